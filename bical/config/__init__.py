@@ -1,0 +1,1 @@
+"""Settings and presets. They are checked here, once; the rest of the library trusts them."""

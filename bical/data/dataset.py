@@ -1,0 +1,25 @@
+"""What every reader of a data set returns."""
+
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+COLUMNS = ("id", "patient_id", "study_id", "image", "view", "split", "report")
+SPLITS = ("train", "validation", "test")
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A data set in one shape, whatever its layout on disk.
+
+    `studies` has the text columns `COLUMNS`, never null, then those of `FINDINGS` that the data
+    set gives, as floats. `id` is unique. `image` is an absolute path. `view` is "" where unknown,
+    and `split` is one of `SPLITS`, or "" in every row where the data gives none.
+    """
+
+    layout: str
+    studies: pd.DataFrame
+    left_out: dict[str, int] = field(default_factory=dict)
+    """A count for each reason."""
+    notes: tuple[str, ...] = ()
+    """Things that the user should know. They hold counts, never ids, paths or report text."""

@@ -1,0 +1,54 @@
+"""The run's top-level tables, rebuilt from its rounds, and Parquet files of vectors."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from bical.files import atomic, write_parquet
+from bical.store.folders import RoundFolder, RunFolder, Trial
+
+
+def rebuild_tables(run: RunFolder) -> None:
+    """Write metrics.parquet and selections.parquet from every finished round."""
+    with run.lock("tables"):
+        rounds = list(run.finished_rounds())
+        metrics = [_placed(path, t, folder) for t, folder in rounds for path in folder.all_scores()]
+        selections = [_placed(folder.selection, trial, folder) for trial, folder in rounds]
+        for parts, target in ((metrics, run.metrics), (selections, run.selections)):
+            if parts:
+                write_parquet(pd.concat(parts, ignore_index=True), target)
+
+
+def _placed(path: Path, trial: Trial, folder: RoundFolder) -> pd.DataFrame:
+    table = pd.read_parquet(path)
+    place = {"strategy": trial.strategy, "seed": trial.seed, "round": folder.number}
+    return table.assign(**place)[[*place, *table.columns]]
+
+
+def write_arrays(target: Path, **columns: np.ndarray) -> None:
+    """Write columns of shape (N,) or (N, D), the latter as lists."""
+    arrays = {
+        name: pa.array(values)
+        if values.ndim == 1
+        else pa.LargeListArray.from_arrays(
+            np.arange(len(values) + 1) * values.shape[1], values.reshape(-1)
+        )
+        for name, values in columns.items()
+    }
+    with atomic(target) as path:
+        pq.write_table(pa.table(arrays), path, use_dictionary=False)
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    """What `write_arrays` wrote."""
+    table = pq.read_table(path)
+    columns = {name: table[name].combine_chunks() for name in table.column_names}
+    return {
+        name: column.flatten().to_numpy().reshape(len(column), -1)
+        if pa.types.is_large_list(column.type)
+        else column.to_numpy(zero_copy_only=False)
+        for name, column in columns.items()
+    }

@@ -1,0 +1,1 @@
+"""Ways in: Prefect flows, and the command line that starts them."""
