@@ -1,0 +1,117 @@
+"""CSV and TSV text as people save it: any common separator, a title, blank or ragged rows."""
+
+import csv
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from bical.errors import BicalError
+
+SEPARATORS = (",", "\t", ";", "|")
+HEADER_WITHIN = 50
+MAX_CELL_CHARACTERS = 2**24
+MAX_COLUMNS = 10_000
+
+# The module's default, 128 kB, is process-wide and cannot be set for one reader.
+csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+
+Lines = Callable[[], Iterator[str]]
+
+
+def column_key(name: str) -> str:
+    """What is left of a column's name without case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_\-\ufeff\u200b]+", "", name).casefold()
+
+
+def read_delimited(
+    path: Path, lines: Lines, required: Sequence[str], separator: str | None
+) -> tuple[list[str], Iterator[list[str]]]:
+    """The header, and the rows below it at the same width. `lines` starts the file afresh."""
+    heads = {mark: _head(lines, mark) for mark in ([separator] if separator else SEPARATORS)}
+    places = {mark: _find_header(head, required) for mark, head in heads.items()}
+    found = {mark: place for mark, place in places.items() if place is not None}
+    if not found:  # The likeliest header then shows the user which columns there are.
+        places = {mark: _find_header(head, ()) for mark, head in heads.items()}
+        found = {mark: place for mark, place in places.items() if place is not None}
+    if not found:
+        raise BicalError(
+            f"{path} has no header in its first {HEADER_WITHIN} rows. "
+            "It may be empty, or have a quote that is never closed."
+        )
+    mark = max(found, key=lambda mark: _fit(heads[mark][found[mark] :]))
+    header = heads[mark][found[mark]]
+    if len(header) > MAX_COLUMNS:
+        raise BicalError(f"{path} has more than {MAX_COLUMNS:,} columns, which is the limit.")
+    spaced = len(header) > 1 and all(name.startswith(" ") for name in header[1:])
+    rows = _rows(path, lines, mark, spaced, found[mark], required)
+    return next(rows), rows
+
+
+def _head(lines: Lines, separator: str) -> list[list[str]]:
+    rows: list[list[str]] = []
+    with suppress(csv.Error):  # The full reading reports it, if this is the right separator.
+        rows.extend(islice(csv.reader(lines(), delimiter=separator), 2 * HEADER_WITHIN))
+    return rows
+
+
+def _filled(row: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def _find_header(head: list[list[str]], required: Sequence[str]) -> int | None:
+    counts = [_filled(row) for row in head]
+    if not any(counts):
+        return None
+    if not required:
+        # A title fills far fewer cells than the rows of the table do.
+        usual = sorted(filter(None, counts))[sum(map(bool, counts)) // 2]
+        return next(place for place, count in enumerate(counts) if count > usual / 2)
+    wanted = set(map(column_key, required))
+    for place, row in enumerate(head[:HEADER_WITHIN]):
+        if wanted <= {column_key(cell.strip(' "')) for cell in row}:
+            # Below a row as full as itself, one such word is a cell that happens to match.
+            below_table = len(wanted) == 1 and max(counts[:place], default=0) >= counts[place] > 1
+            return None if below_table else place
+    return None
+
+
+def _fit(rows: list[list[str]]) -> tuple[bool, bool, int]:
+    """Ranks separators by how well they cut a header and the rows below it."""
+    width = len(rows[0])
+    even = all(len(row) == width for row in rows if _filled(row))
+    return width > 1, even, width
+
+
+def _rows(
+    path: Path, lines: Lines, separator: str, spaced: bool, skip: int, required: Sequence[str]
+) -> Iterator[list[str]]:
+    source = lines()
+    title = csv.reader(source, delimiter=separator)
+    for _ in islice(title, skip):
+        pass
+    reader = csv.reader(source, delimiter=separator, skipinitialspace=spaced, strict=True)
+    line = title.line_num + 1
+    try:
+        header = next(reader)
+        yield header
+        width, wanted = len(header), set(map(column_key, required))
+        needed = max((i + 1 for i, n in enumerate(header) if column_key(n) in wanted), default=0)
+        named = max(i + 1 for i, name in enumerate(header) if name.strip())
+        line = title.line_num + reader.line_num + 1
+        for row in reader:
+            if row != header and any(map(str.strip, row)):  # Joined files repeat their header.
+                if len(row) < needed or any(map(str.strip, row[named:])):
+                    raise BicalError(
+                        f"Line {line} of {path} has {len(row)} cells, but its header names "
+                        f"{named}. Put quotes round any text that holds {separator!r} or a line "
+                        "break, and remove lines that are not part of the table."
+                    )
+                yield row if len(row) == width else (row + [""] * width)[:width]
+            line = title.line_num + reader.line_num + 1
+    except csv.Error as error:
+        raise BicalError(
+            f"The row at line {line} of {path} cannot be read ({error}). Check that the file is "
+            'whole, that each quote is closed, and that a quote inside a cell is doubled ("").'
+        ) from None
