@@ -1,12 +1,19 @@
 """Settings for scoring generated reports and for the HTML report."""
 
+import re
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from bical.config.section import Section
 
 Protocol = Literal["words", "coco", "paper"]
+Convention = Literal["positive", "positive-or-uncertain", "mention"]
+
+_ENDPOINT = re.compile(
+    r"bleu_[1-4]|rouge_[12l]|[\w-]+\.\w+"
+    r"|(clinical_(five_)?(macro|micro|report)|finding_\w+)_(precision|recall|f1)"
+)
 
 
 class ScoringSettings(Section):
@@ -23,7 +30,19 @@ class ReportSettings(Section):
 
     endpoint: str = "clinical_macro_f1"
     """The metric whose area under the learning curve decides each verdict."""
-    convention: Literal["positive", "positive-or-uncertain", "mention"] = "positive"
-    """Which labels count as a finding being present."""
+    lower_is_better: bool = False
+    """Set this where the endpoint is an imported score that counts errors."""
+    convention: Convention | None = None
+    """Which labels count as present. Unless set: `mention` under `paper`, else `positive`."""
     samples: int = Field(0, ge=0, le=50)
     """Sample reports and images to show in report.html and artifacts. Keep 0 for patient data."""
+
+    @field_validator("endpoint")
+    @classmethod
+    def _names_a_metric(cls, endpoint: str) -> str:
+        if not _ENDPOINT.fullmatch(endpoint):
+            raise ValueError(
+                "must be a metric such as clinical_macro_f1, bleu_4 or finding_edema_recall, "
+                "or SCORER.COLUMN for imported scores"
+            )
+        return endpoint

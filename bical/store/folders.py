@@ -91,6 +91,10 @@ class RoundFolder:
         """n_labelled, split, labeler, protocol, convention, metric, value."""
         return self.path / f"scores-{labeler}-{protocol}.parquet"
 
+    def text_tally(self, protocol: str) -> Path:
+        """id and the counts behind BLEU and ROUGE, which the bootstrap resamples."""
+        return self.path / f"text-tally-{protocol}.parquet"
+
     def all_scores(self) -> list[Path]:
         return sorted(self.path.glob("scores-*.parquet"))
 

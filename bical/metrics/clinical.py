@@ -1,0 +1,88 @@
+"""Precision, recall and F1 of the findings in generated reports, against the references'."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from bical.findings import NO_FINDING
+
+CONVENTIONS = {
+    "positive": "A finding is present when it is labelled positive.",
+    "positive-or-uncertain": "A finding is present when it is labelled positive or uncertain.",
+    "mention": "A finding is present when it is mentioned at all, even to deny it.",
+}
+FIVE = ("Atelectasis", "Cardiomegaly", "Consolidation", "Edema", "Pleural Effusion")
+MEASURES = ("precision", "recall", "f1")
+
+
+def present(labels: pd.DataFrame, convention: str) -> pd.DataFrame:
+    """Which labels (1, 0, -1 or NaN) count as present under one of `CONVENTIONS`."""
+    values = {"positive": [1], "positive-or-uncertain": [1, -1], "mention": [1, -1, 0]}
+    found = labels.isin(values[convention])
+    if NO_FINDING in labels:
+        # Some labelers write 0 here where others leave a blank. It is never a mention.
+        found[NO_FINDING] = labels[NO_FINDING].eq(1)
+    return found
+
+
+def finding_metric(finding: str, measure: str) -> str:
+    """A name such as finding_pleural_effusion_f1."""
+    return "_".join(["finding", *re.findall(r"\w+", finding.lower()), measure])
+
+
+def clinical_tally(
+    references: pd.DataFrame, generated: pd.DataFrame, convention: str, empty: float
+) -> np.ndarray:
+    """Counts for each study, from two tables of labels whose columns are matched by name.
+
+    The columns are hits, then findings written, then findings wanted, each for every finding;
+    then the study's own precision, recall and F1 in each group of findings; then a 1.
+    """
+    wanted = present(references, convention).to_numpy(bool)
+    written = present(generated[references.columns], convention).to_numpy(bool)
+    counts = [wanted & written, written, wanted]
+    own = [
+        score
+        for group in _groups(list(references.columns)).values()
+        for score in _measures([count[:, group].sum(axis=1) for count in counts], empty).values()
+    ]
+    return np.column_stack([*counts, *own, np.ones(len(wanted))])
+
+
+def clinical_metrics(
+    total: np.ndarray, findings: Sequence[str], empty: float
+) -> dict[str, np.ndarray]:
+    """Every clinical metric, from a tally summed over studies, of shape (..., columns)."""
+    *counts, own, studies = np.split(
+        np.moveaxis(total, -1, 0), [len(findings), 2 * len(findings), 3 * len(findings), -1]
+    )
+    each = _measures(counts, empty)
+    per_report = iter(own / studies)
+    metrics = {}
+    for prefix, group in _groups(findings).items():
+        micro = _measures([count[group].sum(axis=0) for count in counts], empty)
+        metrics |= {f"{prefix}_macro_{name}": each[name][group].mean(axis=0) for name in MEASURES}
+        metrics |= {f"{prefix}_micro_{name}": micro[name] for name in MEASURES}
+        metrics |= {f"{prefix}_report_{name}": next(per_report) for name in MEASURES}
+    for place, finding in enumerate(findings):
+        for name, values in (each | {"support": counts[2]}).items():
+            metrics[finding_metric(finding, name)] = values[place]
+    return metrics
+
+
+def _groups(findings: Sequence[str]) -> dict[str, list[int]]:
+    groups = {"clinical": list(range(len(findings)))}
+    if set(FIVE) <= set(findings):
+        groups["clinical_five"] = [findings.index(finding) for finding in FIVE]
+    return groups
+
+
+def _measures(counts: Sequence[np.ndarray], empty: float) -> dict[str, np.ndarray]:
+    hits, written, wanted = counts
+    fractions = ((hits, written), (hits, wanted), (2 * hits, written + wanted))
+    return {
+        name: np.where(below > 0, above / np.maximum(below, 1), empty)
+        for name, (above, below) in zip(MEASURES, fractions, strict=True)
+    }

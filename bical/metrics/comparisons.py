@@ -1,0 +1,147 @@
+"""Is a strategy better than the baseline? Paired by seed, with noise from seeds and patients.
+
+A *resampled* value is an array: the value observed, then its value in each bootstrap sample of
+patients. All trials use the same samples, so differences between them stay paired.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import optimize, special
+
+ALPHA = 0.05
+RESAMPLES = 500
+
+Curves = Mapping[int, Mapping[int, np.ndarray]]
+"""Resampled values by seed, then by the number of labels."""
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A mean paired difference. With one seed, its interval and p-value are NaN."""
+
+    mean: float
+    low: float = np.nan
+    high: float = np.nan
+    p: float = np.nan
+
+
+@dataclass(frozen=True)
+class Comparison:
+    seeds: tuple[int, ...]
+    budgets: tuple[int, ...]
+    """The numbers of labels at which both sides have a value, in all of `seeds`."""
+    area: Difference
+    """In the area under the curve, divided by the curve's width: its mean height."""
+    last: Difference
+    labels_to_match: int | None
+    """Labels that the strategy needs to reach the baseline's last score, if it does."""
+    baseline_labels_to_match: int
+
+
+def patient_weights(
+    patients: Sequence[str], rng: np.random.Generator, resamples: int = RESAMPLES
+) -> np.ndarray:
+    """How often each study counts, of shape (1 + resamples, studies). The first row is ones."""
+    patient, distinct = pd.factorize(pd.Series(patients), sort=True)
+    count = len(distinct)
+    drawn = rng.multinomial(count, np.full(count, 1 / count), size=resamples)
+    return np.vstack([np.ones(len(patient)), drawn[:, patient]])
+
+
+def paired_difference(differences: np.ndarray) -> Difference:
+    """The interval and p-value of resampled differences, of shape (seeds, 1 + resamples).
+
+    The half-width is √((t · seed error)² + (z · patient error)²). Each error keeps its own
+    quantile (Banerjee's interval), which holds the level whichever of them is the larger.
+    Pooling their degrees of freedom does not, with so few seeds.
+    """
+    seeds = len(differences)
+    mean = float(differences[:, 0].mean())
+    if seeds < 2:
+        return Difference(mean)
+    seed_error = differences[:, 0].std(ddof=1) / np.sqrt(seeds)
+    patient_error = differences[:, 1:].mean(axis=0).std(ddof=1)
+
+    def half_width(alpha: float) -> float:
+        t, z = special.stdtrit(seeds - 1, alpha / 2), special.ndtri(alpha / 2)
+        return float(np.hypot(t * seed_error, z * patient_error))
+
+    smallest = 1e-12
+    if abs(mean) <= smallest:
+        p = 1.0
+    elif half_width(smallest) <= abs(mean):
+        p = smallest
+    else:
+        p = optimize.brentq(lambda alpha: half_width(alpha) - abs(mean), smallest, 1)
+    return Difference(mean, mean - half_width(ALPHA), mean + half_width(ALPHA), p)
+
+
+def holm(p_values: Sequence[float]) -> np.ndarray:
+    """Holm's adjusted p-values. A NaN stays so, and does not count as a test."""
+    p = np.asarray(p_values, float)
+    order = np.argsort(p)[: np.isfinite(p).sum()]
+    adjusted = np.full(len(p), np.nan)
+    adjusted[order] = np.minimum(1, np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)))
+    return adjusted
+
+
+def compare(
+    strategy: Curves, baseline: Curves, shared: Collection[int] = (), lower_is_better: bool = False
+) -> Comparison | None:
+    """Compare on the seeds and budgets that both sides have, or None if there are none.
+
+    `shared` are budgets at which both sides are one model, which alone compare nothing.
+    """
+    seeds, budgets = _common_ground(strategy, baseline, shared)
+    if not seeds:
+        return None
+    ours, theirs = (
+        np.array([[curves[seed][budget] for budget in budgets] for seed in seeds])
+        for curves in (strategy, baseline)
+    )
+    gaps = ours - theirs
+    if len(budgets) == 1:
+        areas = gaps[:, 0]
+    else:
+        areas = np.trapezoid(gaps, budgets, axis=1) / (budgets[-1] - budgets[0])
+    sign = -1 if lower_is_better else 1
+    target = sign * theirs[:, :, 0].mean(axis=0)[-1]
+    ours_reached, theirs_reached = (
+        [
+            n
+            for n, mean in zip(budgets, side[:, :, 0].mean(axis=0), strict=True)
+            if sign * mean >= target
+        ]
+        for side in (ours, theirs)
+    )
+    return Comparison(
+        seeds,
+        budgets,
+        paired_difference(areas),
+        paired_difference(gaps[:, -1]),
+        min(ours_reached, default=None),
+        min(theirs_reached),
+    )
+
+
+def _common_ground(
+    strategy: Curves, baseline: Curves, shared: Collection[int]
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The largest block of seeds × budgets with no gap, preferring one of several seeds."""
+    both = {
+        seed: strategy[seed].keys() & baseline[seed].keys()
+        for seed in sorted(strategy.keys() & baseline.keys())
+    }
+    blocks = [
+        (tuple(seed for seed in both if both[seed] >= budgets), tuple(sorted(budgets)))
+        for budgets in both.values()
+        if budgets - set(shared)
+    ]
+    return max(
+        blocks,
+        key=lambda block: (len(block[0]) > 1, len(block[0]) * len(block[1]), len(block[0])),
+        default=((), ()),
+    )

@@ -1,0 +1,66 @@
+"""The ways in which papers compute these metrics. They differ enough that a result names one."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+Tokeniser = Callable[[str], Sequence[str]]
+
+# Hyphenated words, decimals and the <unk> of prepared corpora are one token each.
+_WORD_OR_MARK = re.compile(r"<unk>|[\w-]+(?:(?:'|(?<=\d)\.(?=\d))[\w-]+)*|\S")
+_ALPHANUMERIC = re.compile(r"[a-z0-9]+")
+
+
+def words(text: str) -> list[str]:
+    """Lower-cased words, with punctuation split off."""
+    return _WORD_OR_MARK.findall(text.lower())
+
+
+def _alphanumeric(text: str) -> list[str]:
+    return _ALPHANUMERIC.findall(text.lower())
+
+
+def _between_spaces(text: str) -> list[str]:
+    # pycocoevalcap's ROUGE splits on single spaces, so two in a row make an empty token.
+    return text.split(" ") if text.strip() else []
+
+
+@dataclass(frozen=True)
+class Protocol:
+    description: str
+    bleu_tokens: Tokeniser
+    rouge_tokens: Tokeniser
+    rouge_l_beta: float = 1.0
+    fewest_ngrams: int = 1
+    """nltk counts an output that is shorter than n as having one n-gram; pycocoevalcap as none."""
+    convention: str = "positive"
+    """What counts as a finding being present, unless another convention is asked for."""
+    empty: float = 0.0
+    """A clinical score whose denominator is empty."""
+
+
+PROTOCOLS = {
+    "words": Protocol(
+        "Corpus BLEU as nltk computes it, on lower-cased words with punctuation split off, and "
+        "mean ROUGE F-measure as rouge-score does. A clinical score with an empty denominator "
+        "is 0.",
+        bleu_tokens=words,
+        rouge_tokens=_alphanumeric,
+    ),
+    "coco": Protocol(
+        "BLEU and ROUGE-L (β = 1.2) as pycocoevalcap computes them, on the text as it stands, "
+        "split at spaces. A clinical score with an empty denominator is 0.",
+        bleu_tokens=str.split,
+        rouge_tokens=_between_spaces,
+        rouge_l_beta=1.2,
+        fewest_ngrams=0,
+    ),
+    "paper": Protocol(
+        "Our reading of the BiCAL paper, which does not state its protocol: BLEU on characters, "
+        "and ROUGE as rouge-score computes it. A clinical score with an empty denominator is 1.",
+        bleu_tokens=str,
+        rouge_tokens=_alphanumeric,
+        convention="mention",
+        empty=1.0,
+    ),
+}
