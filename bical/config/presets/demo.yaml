@@ -1,0 +1,6 @@
+# `small`, cut down to minutes, for the synthetic phantoms.
+seeds: [0, 1, 2]
+rounds: 3
+batch: 40
+report:
+  samples: 6

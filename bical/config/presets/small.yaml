@@ -1,0 +1,1 @@
+# For a laptop: a small decoder on frozen DINOv2-small features. These are the defaults.

@@ -1,0 +1,61 @@
+"""From a strategy's name in the settings to the strategy."""
+
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+from pydantic import ValidationError, create_model
+
+from bical.config.resolve import explain
+from bical.config.section import Section
+from bical.config.settings import FullTune, Settings, Variant
+from bical.errors import BicalError
+from bical.store import FULL_TUNE
+from bical.strategies import Needs, Strategy, kinds, strategy_class
+from bical.strategies.random import Random
+
+
+@dataclass(frozen=True)
+class NamedStrategy:
+    name: str
+    kind: str
+    parameters: Any
+    """The strategy itself, or `FullTune`."""
+
+    @property
+    def strategy(self) -> Strategy:
+        """Full tune takes the whole pool, in any order."""
+        return Random() if self.kind == FULL_TUNE else self.parameters
+
+    @property
+    def needs(self) -> Needs:
+        return self.strategy.needs
+
+    def identity(self) -> dict[str, Any]:
+        parameters = asdict(self.parameters)
+        return {"kind": self.kind, "parameters": parameters, "version": self.strategy.version}
+
+
+def named_strategy(settings: Settings, name: str) -> NamedStrategy:
+    variant = settings.variants.get(name, Variant())
+    kind = variant.kind or name
+    if kind != FULL_TUNE and kind not in kinds():
+        if name in settings.variants:
+            choices = ", ".join(sorted([*kinds(), FULL_TUNE]))
+            raise BicalError(f"Set variants.{name}.kind to one of {choices}.")
+        choices = ", ".join(sorted({*kinds(), FULL_TUNE, *settings.variants}))
+        raise BicalError(f"There is no strategy '{name}'. Choose from {choices}.")
+    cls: Any = FullTune if kind == FULL_TUNE else strategy_class(kind)
+    checker: Any = create_model("variants", __base__=Section, **{name: (cls, ...)})  # type: ignore[call-overload]
+    try:
+        checked = checker.model_validate({name: variant.model_extra})
+    except ValidationError as error:
+        known = [f"variants.{name}.{field.name}" for field in fields(cls)]
+        raise explain(error, known, "variants.") from None
+    return NamedStrategy(name, kind, getattr(checked, name))
+
+
+def named_strategies(settings: Settings) -> list[NamedStrategy]:
+    """Those that the run uses. The other variants are checked too, to catch a misspelt name."""
+    for name in settings.variants:
+        named_strategy(settings, name)
+    return [named_strategy(settings, name) for name in settings.strategies]

@@ -1,0 +1,54 @@
+"""From image files to a model's input."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from bical.data import load_image
+from bical.data.files import ImageFiles
+from bical.errors import BicalError
+
+# Part of every cache key. Raise it when `load_image` or `read` gives other pixels.
+PIXELS_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """The whole image is resized to a square: a centre crop would cut the apices and bases off."""
+
+    size: int
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+    @classmethod
+    def of_model(cls, folder: Path) -> "Preprocessing":
+        path = folder / "preprocessor_config.json"
+        if not path.is_file():
+            raise BicalError(f"{folder} is not an image model: it has no {path.name}.")
+        config = json.loads(path.read_bytes())
+        size = config.get("crop_size") or config.get("size") or 224
+        if isinstance(size, dict):
+            size = size.get("height") or size["shortest_edge"]
+        halves = [0.5] * 3
+        return cls(
+            size, tuple(config.get("image_mean", halves)), tuple(config.get("image_std", halves))
+        )
+
+    def read(self, images: ImageFiles) -> np.ndarray:
+        """(N, size, size) uint8."""
+
+        def resized(path: str) -> np.ndarray:
+            return np.asarray(load_image(path).resize((self.size,) * 2, Image.Resampling.BICUBIC))
+
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            return np.stack(list(pool.map(resized, images.paths)))
+
+    def normalise(self, pixels: torch.Tensor) -> torch.Tensor:
+        """(N, size, size) uint8 to (N, channels, size, size) float."""
+        mean, std = torch.tensor([self.mean, self.std], device=pixels.device)[:, :, None, None]
+        return (pixels[:, None] / 255 - mean) / std

@@ -1,0 +1,74 @@
+"""Frozen text embeddings from any Hugging Face encoder, mean-pooled over real tokens."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from bical.cache import digest
+from bical.encoders.backbone import load_pretrained
+from bical.encoders.cache import ArrayCache
+from bical.models import resolve_model
+from bical.runtime import Runtime, in_batches
+
+MAX_TOKENS = 512
+_STEP = 16
+
+
+class TextEncoder:
+    """A text is padded by its own length alone, so its vector does not depend on its batch."""
+
+    def __init__(self, name: str, runtime: Runtime) -> None:
+        self._files = resolve_model(name)
+        self._device, self._batch = runtime.torch_device(), runtime.inference_batch
+        self._cache = ArrayCache(f"text-embeddings-{self._files.fingerprint}")
+
+    def prepare(self, texts: Sequence[str]) -> int:
+        """Compute what the cache lacks. Returns how many texts that was."""
+        ordered = sorted(texts, key=len)
+        return self._cache.fill(
+            [digest(text) for text in ordered],
+            lambda rows: self._compute([ordered[row] for row in rows]),
+            "Embedding texts",
+        )
+
+    def embed(self, texts: Sequence[str]) -> np.ndarray:
+        """(N, D)."""
+        self.prepare(texts)
+        return self._cache.get([digest(text) for text in texts])
+
+    @cached_property
+    def _model(self) -> Any:
+        return load_pretrained(self._files.path).to(self._device)
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        from transformers import AutoTokenizer
+
+        return AutoTokenizer.from_pretrained(self._files.path)
+
+    def _compute(self, texts: list[str]) -> np.ndarray:
+        positions = getattr(self._model.config, "max_position_embeddings", MAX_TOKENS)
+        limit = min(MAX_TOKENS, positions, self._tokenizer.model_max_length)
+        tokens = self._tokenizer(texts, truncation=True, max_length=limit)["input_ids"]
+        by_width: dict[int, list[int]] = defaultdict(list)
+        for row, ids in enumerate(tokens):
+            by_width[min(limit, (len(ids) // _STEP + 1) * _STEP)].append(row)
+        vectors = np.empty((len(texts), self._model.config.hidden_size), np.float32)
+        for width, rows in by_width.items():
+            pool = partial(self._pool, [tokens[row] for row in rows], width)
+            vectors[rows] = torch.cat(list(in_batches(len(rows), self._batch, pool))).numpy()
+        return vectors
+
+    @torch.no_grad()
+    def _pool(self, tokens: list[list[int]], width: int, rows: slice) -> torch.Tensor:
+        pad = self._tokenizer.pad_token_id or 0
+        ids = torch.tensor([row + [pad] * (width - len(row)) for row in tokens[rows]])
+        # A tokenizer with no special tokens gives an empty text no tokens at all.
+        lengths = torch.tensor([[max(len(row), 1)] for row in tokens[rows]], device=self._device)
+        real = torch.arange(width, device=self._device) < lengths
+        states = self._model(input_ids=ids.to(self._device), attention_mask=real.long())
+        return ((states.last_hidden_state * real[..., None]).sum(1) / lengths).cpu()

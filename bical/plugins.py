@@ -1,0 +1,22 @@
+"""Strategies and generators, found by name: our own, and other packages' entry points."""
+
+from collections.abc import Mapping
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from bical.errors import BicalError
+
+
+def registry(group: str, built_in: Mapping[str, str]) -> dict[str, EntryPoint]:
+    """`built_in` maps names to "module:class". Another package cannot take one of those names."""
+    outside = {point.name: point for point in entry_points(group=group)}
+    return outside | {name: EntryPoint(name, value, group) for name, value in built_in.items()}
+
+
+def load_class(points: Mapping[str, EntryPoint], name: str, what: str) -> Any:
+    if name not in points:
+        raise BicalError(f"There is no {what} '{name}'. Choose from {', '.join(sorted(points))}.")
+    try:
+        return points[name].load()
+    except (ImportError, AttributeError) as error:
+        raise BicalError(f"The {what} '{name}' cannot be loaded: {error}.") from error

@@ -1,0 +1,27 @@
+"""Ways to choose the next batch: one file each, behind `Strategy`."""
+
+from importlib.metadata import EntryPoint
+
+from bical.plugins import load_class, registry
+from bical.strategies.query import Needs, Neighbours, Query, Strategy, Vectors
+from bical.strategies.ranking import highest
+
+__all__ = ["Needs", "Neighbours", "Query", "Strategy", "Vectors", "highest"]
+
+_BUILT_IN = {
+    "random": "bical.strategies.random:Random",
+    "bical": "bical.strategies.bical:BiCAL",
+    "nsp": "bical.strategies.nsp:NSP",
+    "ensp": "bical.strategies.ensp:ENSP",
+    "ensv": "bical.strategies.ensv:ENSV",
+    "cal": "bical.strategies.cal:CAL",
+}
+
+
+def kinds() -> dict[str, EntryPoint]:
+    return registry("bical.strategies", _BUILT_IN)
+
+
+def strategy_class(kind: str) -> type[Strategy]:
+    found: type[Strategy] = load_class(kinds(), kind, "strategy")
+    return found

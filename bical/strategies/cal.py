@@ -1,0 +1,50 @@
+"""Contrastive active learning (Margatina et al. 2021), carried over to a generator.
+
+A study is worth a label when the model treats it unlike its nearest labelled images. A
+neighbour's report is fed to the decoder under both images, and KL(neighbour ‖ candidate) is
+averaged over its tokens, then over the neighbours.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+
+from bical.options import option
+from bical.progress import track
+from bical.strategies.query import Needs, Query
+from bical.strategies.ranking import highest
+
+
+@dataclass(frozen=True)
+class CAL:
+    k: int = option(10, "Nearest labelled images.", ge=1, le=1000)
+    image_encoder: str = option("generator", "The encoder that finds them.")
+
+    version: ClassVar[int] = 1
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(
+            image_embeddings=True,
+            image_encoder=self.image_encoder,
+            log_probabilities=True,
+            labelled=True,
+        )
+
+    def select(self, query: Query) -> pd.DataFrame:
+        from bical.encoders.neighbours import nearest_among
+
+        images, labelled = query.image_embeddings, np.sort(query.labelled)
+        nearest = nearest_among(images[query.candidates], images[labelled], self.k)
+        total = np.zeros(len(query.candidates))
+        # By neighbour, so that its own distributions are computed once.
+        for neighbour in track(np.unique(nearest), "Comparing with labelled studies"):
+            rows = np.flatnonzero((nearest == neighbour).any(axis=1))
+            study = labelled[neighbour]
+            distributions = query.log_probabilities([study, *query.candidates[rows]], study)
+            own = next(distributions)
+            weights = np.exp(own) / len(own)
+            total[rows] += [(weights * (own - other)).sum(dtype=float) for other in distributions]
+        return highest(query.candidates, total / nearest.shape[1], query.size, query.rng)

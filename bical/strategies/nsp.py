@@ -1,0 +1,24 @@
+"""Normalised sequence probability: the reports that the model is least sure of.
+
+The score is 1 − p̄, where p̄ is exp(mean log-probability) of the generated report (Ueffing and
+Ney 2007, as the BiCAL paper uses it).
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+
+from bical.strategies.query import Needs, Query
+from bical.strategies.ranking import highest
+
+
+@dataclass(frozen=True)
+class NSP:
+    version: ClassVar[int] = 1
+    needs: ClassVar[Needs] = Needs(generations=True)
+
+    def select(self, query: Query) -> pd.DataFrame:
+        probability = np.exp(query.generations.loc[query.candidates, "log_probability"])
+        return highest(query.candidates, 1 - probability, query.size, query.rng)

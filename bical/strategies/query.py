@@ -1,0 +1,118 @@
+"""What a strategy declares, what it is given, and what it gives back."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+import numpy as np
+import pandas as pd
+
+from bical.errors import BicalError
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The inputs that a strategy wants. The loop computes nothing else."""
+
+    image_embeddings: bool = False
+    neighbours: int = 0
+    """How many nearest and furthest images."""
+    image_encoder: str | None = None
+    """For the two above. None is the run's `encoders.image`."""
+    generations: bool = False
+    """For the candidates, and for their neighbours if those are wanted."""
+    text_embeddings: bool = False
+    """Of the generations, which it implies."""
+    text_encoder: str | None = None
+    """None is the run's `encoders.text`."""
+    dropout_passes: int = 0
+    log_probabilities: bool = False
+    labelled: bool = False
+    """The strategy has no meaning before something is labelled."""
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """Unit vectors by study id. Studies with the same text share a row of `values`."""
+
+    rows: pd.Series
+    values: np.ndarray
+
+    def __getitem__(self, ids: np.ndarray) -> np.ndarray:
+        """(*ids.shape, D)."""
+        rows = self.rows.loc[np.ravel(ids)].to_numpy()
+        return self.values[rows.reshape(np.shape(ids))]
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """Over the whole pool, labelled or not. The (N, k) arrays hold positions in `ids`."""
+
+    ids: pd.Index
+    nearest: np.ndarray
+    furthest: np.ndarray
+
+    def of(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The ids of the nearest and of the furthest, each (len(ids), k)."""
+        rows = self.ids.get_indexer(ids)
+        near, far = (
+            self.ids.take(side[rows].ravel()).to_numpy().reshape(len(rows), -1)
+            for side in (self.nearest, self.furthest)
+        )
+        return near, far
+
+
+class _Undeclared:
+    def __getattr__(self, name: str) -> None:
+        raise AttributeError(f"{name}: the strategy used an input that its Needs do not declare")
+
+
+@dataclass(frozen=True)
+class Query:
+    """One round's question. Reading an input that was not declared is an error."""
+
+    candidates: np.ndarray
+    """Unlabelled ids, sorted."""
+    labelled: np.ndarray
+    size: int
+    """How many to pick. Never more than there are candidates."""
+    rng: np.random.Generator
+    image_embeddings: Vectors = _Undeclared()  # type: ignore[assignment]
+    neighbours: Neighbours = _Undeclared()  # type: ignore[assignment]
+    generations: pd.DataFrame = _Undeclared()
+    """Indexed by id: `generated`, and `log_probability`, the mean over its tokens."""
+    text_embeddings: Vectors = _Undeclared()  # type: ignore[assignment]
+    dropout_passes: pd.DataFrame = _Undeclared()
+    """As `generations`, with a row for each candidate and `pass`."""
+    log_probabilities: Callable[[Sequence[str], str], Iterator[np.ndarray]] = _Undeclared()  # type: ignore[assignment]
+    """(ids, a labelled id): for each image in turn, the (tokens, vocabulary) log-probabilities
+    of the next token at each place in the labelled study's report."""
+
+
+class Strategy(Protocol):
+    """A frozen dataclass whose fields are its parameters. Entry point: `bical.strategies`."""
+
+    version: ClassVar[int]
+    """Raise it when the same inputs give other picks, so that old runs refuse to mix."""
+
+    @property
+    def needs(self) -> Needs: ...
+
+    def select(self, query: Query) -> pd.DataFrame:
+        """`query.size` rows with `id` and `score`, and any columns of its own."""
+
+
+def acquire(strategy: Strategy, query: Query) -> pd.DataFrame:
+    """The strategy's picks, held to the contract, since it may be another package's."""
+    picks = strategy.select(query)
+    if not (
+        {"id", "score"} <= set(picks.columns)
+        and len(picks) == picks["id"].nunique() == query.size
+        and picks["id"].isin(query.candidates).all()
+        and picks["score"].notna().all()
+    ):
+        raise BicalError(
+            f"The strategy {type(strategy).__name__} must return {query.size} distinct "
+            "candidates, as a table with `id` and `score`, and no NaN score."
+        )
+    return picks.assign(tie=picks.get("tie", False)).reset_index(drop=True)
