@@ -1,6 +1,8 @@
 """Settings for the labeler, which reads findings from report text."""
 
-from bical.config.section import Section
+from pydantic import PositiveFloat, PositiveInt
+
+from bical.config.section import AbsolutePath, Section
 
 
 class LabelerSettings(Section):
@@ -8,3 +10,30 @@ class LabelerSettings(Section):
 
     name: str = "rules"
     """rules, chexpert or chexbert."""
+
+    vocabulary: AbsolutePath | None = None
+    """rules: a YAML file of phrases to add to the built-in ones."""
+
+    checkout: AbsolutePath | None = None
+    """chexpert: the folder that holds Stanford's label.py."""
+
+    python: AbsolutePath | None = None
+    """chexpert: the interpreter of the environment that the checkout runs in."""
+
+    negbio: AbsolutePath | None = None
+    """chexpert: the NegBio checkout, unless that interpreter already finds it."""
+
+    docker_image: str | None = None
+    """chexpert: an image built from Stanford's Dockerfile, used instead of a checkout."""
+
+    workers: PositiveInt = 2
+    """chexpert: how many copies run at once. Each starts its own Java parser."""
+
+    timeout: PositiveFloat = 1800
+    """chexpert: the seconds allowed for one chunk of up to 500 reports."""
+
+    checkpoint: AbsolutePath | None = None
+    """chexbert: the published chexbert.pth."""
+
+    tokenizer: str = "google-bert/bert-base-uncased"
+    """chexbert: the Hugging Face name or folder of BERT's tokenizer and configuration."""

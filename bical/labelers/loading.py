@@ -1,0 +1,13 @@
+"""From settings to a labeler."""
+
+from bical.config.labeler import LabelerSettings
+from bical.errors import BicalError
+from bical.labelers.interface import Labeler
+from bical.labelers.rules import RulesLabeler
+
+
+def load_labeler(settings: LabelerSettings, device: str = "cpu") -> Labeler:
+    """Quick. Raises BicalError, before any long work, if something that it needs is missing."""
+    if settings.name == "rules":
+        return RulesLabeler(settings.vocabulary)
+    raise BicalError(f"There is no labeler {settings.name!r}. Choose rules, chexpert or chexbert.")

@@ -1,0 +1,105 @@
+"""The default labeler: phrases and cues from vocabulary.yaml, with nothing to install."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from bical.cache import digest
+from bical.findings import NO_FINDING
+from bical.labelers.interface import Labeler
+from bical.labelers.mentions import DEVICES, NEGATIVE, POSITIVE, UNCERTAIN, Mention, find_mentions
+from bical.labelers.sentences import Sentence, read_sentences
+from bical.labelers.vocabulary import BUILT_IN, Vocabulary, load_vocabulary
+
+log = logging.getLogger(__name__)
+
+_STRENGTH = {NEGATIVE: 0, UNCERTAIN: 1, POSITIVE: 2}
+_NAMES = {NEGATIVE: "negative", UNCERTAIN: "uncertain", POSITIVE: "positive"}
+_SOURCES = [BUILT_IN.with_name(f"{name}.py") for name in ("mentions", "rules", "sentences")]
+_SOURCES += [BUILT_IN.with_suffix(".py"), BUILT_IN]
+_FAMILIAR_SHARE = 0.5
+_SAMPLE = 1000
+
+
+class RulesLabeler:
+    name = "rules"
+
+    def __init__(self, extra_vocabulary: Path | None = None) -> None:
+        self._vocabulary = load_vocabulary(extra_vocabulary) if extra_vocabulary else _built_in()
+        self.findings = self._vocabulary.findings
+        # The code is part of the version, so that no change to it can meet stale cached labels.
+        sources = [*_SOURCES, *([extra_vocabulary] if extra_vocabulary else [])]
+        self.version = digest([path.read_text(encoding="utf-8") for path in sources])[:12]
+
+    def label(self, texts: Sequence[str]) -> np.ndarray:
+        rows = [
+            [labels.get(finding, np.nan) for finding in self.findings]
+            for labels in map(self._labels, texts)
+        ]
+        return np.array(rows, dtype=float).reshape(len(texts), len(self.findings))
+
+    def explain(self, text: str) -> list[str]:
+        """The words behind each mention, such as `Pleural Effusion negative: No … effusion`."""
+        lines = []
+        for sentence, (finding, label, terms) in self._mentions(text):
+            words, position = [], None
+            for start, stop in sorted({(term.start, term.stop) for term in terms}):
+                words += ["…"] * (position not in (None, start)) + sentence.written[start:stop]
+                position = stop
+            lines.append(f"{finding} {_NAMES[label]}: {' '.join(words).strip()}")
+        return list(dict.fromkeys(lines))
+
+    def recognises(self, text: str) -> bool:
+        """Whether the text names any finding or part of the chest."""
+        return any(
+            meaning.is_finding or meaning.sites or "other_site" in meaning.cues
+            for sentence in self._sentences(text)
+            for _, _, meaning in self._vocabulary.terms(sentence.words)
+        )
+
+    def _labels(self, text: str) -> dict[str, int]:
+        labels: dict[str, int] = {}
+        for _, (finding, label, _) in self._mentions(text):
+            labels[finding] = max(label, labels.get(finding, label), key=_STRENGTH.__getitem__)
+        if all(label == NEGATIVE or finding == DEVICES for finding, label in labels.items()):
+            labels[NO_FINDING] = POSITIVE
+        return labels
+
+    def _mentions(self, text: str) -> Iterator[tuple[Sentence, Mention]]:
+        for sentence in self._sentences(text):
+            for mention in find_mentions(self._vocabulary.terms(sentence.words)):
+                yield sentence, mention
+
+    def _sentences(self, text: str) -> list[Sentence]:
+        vocabulary = self._vocabulary
+        return read_sentences(text, vocabulary.skipped_sections, vocabulary.read_sections)
+
+
+@cache
+def _built_in() -> Vocabulary:
+    return load_vocabulary()
+
+
+def warn_if_unfamiliar(labeler: Labeler, texts: Iterable[str], what: str = "reports") -> bool:
+    """Log a warning, and return True, if few of the texts read like English chest reports.
+
+    Such texts would pass for normal studies. This reads a sample of the texts, not their labels, so
+    it is quick and the cache does not affect it. Only `rules` knows its words; others never warn.
+    """
+    if not isinstance(labeler, RulesLabeler):
+        return False
+    texts = list(texts)
+    sample = texts[:: max(1, len(texts) // _SAMPLE)]
+    familiar = sum(map(labeler.recognises, sample))
+    if familiar >= _FAMILIAR_SHARE * len(sample):
+        return False
+    log.warning(
+        "Only %.0f%% of the %s hold a word that the rules labeler knows, and the rest count as No "
+        "Finding. It reads English chest X-ray reports: check the column and the language.",
+        100 * familiar / len(sample),
+        what,
+    )
+    return True

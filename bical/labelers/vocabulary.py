@@ -1,0 +1,184 @@
+"""Reads vocabulary.yaml, and a user's additions, and finds their phrases in a sentence."""
+
+import difflib
+import itertools
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from bical.errors import BicalError
+from bical.findings import FINDINGS, NO_FINDING
+from bical.labelers.sentences import phrase_words
+
+BUILT_IN = Path(__file__).with_name("vocabulary.yaml")
+OTHER = "Other Abnormality"
+"""Has no column, but rules out No Finding."""
+
+MAX_BYTES = 1_000_000
+MAX_PHRASES = 200_000
+MAX_PHRASE_WORDS = 16
+
+_CHOICE = re.compile(r"\(([^()]*)\)")
+
+Words = tuple[str, ...]
+
+
+class _Finding(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    named_by: list[str] = []
+    hinted_by: list[str] = []
+    loosely_named_by: list[str] = []
+    unless_near: list[str] = []
+    sites: list[str] = []
+    described_as: list[str] = []
+
+
+class _File(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    findings: dict[str, _Finding] = {}
+    cues: dict[str, list[str]] = {}
+    ignored: list[str] = []
+    skipped_sections: list[str] = []
+    read_sections: list[str] = []
+
+
+@dataclass
+class Meaning:
+    """What a phrase is listed as: its kinds of cue and, for each other list, its findings."""
+
+    cues: set[str] = field(default_factory=set)
+    named_by: set[str] = field(default_factory=set)
+    hinted_by: set[str] = field(default_factory=set)
+    loosely_named_by: set[str] = field(default_factory=set)
+    unless_near: set[str] = field(default_factory=set)
+    sites: set[str] = field(default_factory=set)
+    described_as: set[str] = field(default_factory=set)
+    is_finding: bool = False
+
+
+class Term(NamedTuple):
+    """A known phrase, at `words[start:stop]` of a sentence."""
+
+    start: int
+    stop: int
+    meaning: Meaning
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    findings: tuple[str, ...]
+    meanings: dict[Words, Meaning]
+    beginnings: frozenset[Words]
+    skipped_sections: frozenset[Words]
+    read_sections: frozenset[Words]
+
+    def terms(self, words: list[str]) -> list[Term]:
+        """The known phrases in a sentence, from the left; the longest wins where several start."""
+        terms = []
+        start = 0
+        while start < len(words):
+            longest = None
+            phrase: Words = ()
+            for stop in range(start + 1, len(words) + 1):
+                phrase += (words[stop - 1],)
+                if meaning := self.meanings.get(phrase):
+                    longest = Term(start, stop, meaning)
+                if phrase not in self.beginnings:
+                    break
+            if longest:
+                terms.append(longest)
+            start = longest.stop if longest else start + 1
+        return terms
+
+
+def load_vocabulary(extra: Path | None = None) -> Vocabulary:
+    """The built-in phrases and those of `extra`, whose meaning wins for a phrase in both."""
+    files = {path: _read(path) for path in [BUILT_IN, *([extra] if extra else [])]}
+    meanings: dict[Words, Meaning] = {}
+    skipped: set[Words] = set()
+    read: set[Words] = set()
+    for path, file in files.items():
+        _check_names(path, file, files[BUILT_IN])
+        meanings |= _meanings(path, file)
+        now_read = set(_expand(path, file.read_sections))
+        skipped = (skipped - now_read) | set(_expand(path, file.skipped_sections))
+        read |= now_read
+    added = [name for file in files.values() for name in file.findings if name != OTHER]
+    return Vocabulary(
+        findings=tuple(dict.fromkeys([*FINDINGS, *added])),
+        meanings=meanings,
+        beginnings=frozenset(words[:size] for words in meanings for size in range(1, len(words))),
+        skipped_sections=frozenset(skipped),
+        read_sections=frozenset(read),
+    )
+
+
+def _read(path: Path) -> _File:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise BicalError(f"The vocabulary {path} is over the limit of {MAX_BYTES:,} bytes.")
+        # The base loader keeps `no` a word, where the others make it False.
+        content = yaml.load(path.read_text(encoding="utf-8-sig"), Loader=yaml.BaseLoader)
+        return _File.model_validate(content or {})
+    except OSError as error:
+        raise BicalError(f"Cannot read labeler.vocabulary {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise BicalError(f"The vocabulary {path} is not UTF-8. Save it as UTF-8.") from error
+    except (yaml.YAMLError, RecursionError) as error:
+        raise BicalError(f"The vocabulary {path} is not valid YAML.", str(error)) from error
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = ".".join(map(str, problem["loc"])) or "the top level"
+        expected = {"extra_forbidden": "is not a known key", "list_type": "should be a list"}
+        fault = expected.get(problem["type"], "has the wrong form")
+        raise BicalError(f"In {path}, {place} {fault}. {BUILT_IN} shows the layout.") from error
+
+
+def _check_names(path: Path, file: _File, built_in: _File) -> None:
+    for name in file.cues.keys() - built_in.cues.keys():
+        raise BicalError(f"In {path}, {name!r} is not one of the cues: {', '.join(built_in.cues)}.")
+    # A new name makes a new column, which a slip of the pen should not.
+    known = {name.lower(): name for name in [NO_FINDING, *built_in.findings]}
+    for name in file.findings.keys() - built_in.findings.keys():
+        for close in difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.88):
+            if known[close] == NO_FINDING:
+                raise BicalError(f"In {path}, {name} takes no phrases. List them under {OTHER}.")
+            raise BicalError(f"In {path}, write {known[close]!r} for {name!r}.")
+
+
+def _meanings(path: Path, file: _File) -> dict[Words, Meaning]:
+    lists = [("cues", cue, phrases) for cue, phrases in file.cues.items()]
+    lists += [(key, name, phrases) for name, on in file.findings.items() for key, phrases in on]
+    meanings: dict[Words, Meaning] = defaultdict(Meaning)
+    count = 0
+    for key, name, phrases in lists:
+        for words in _expand(path, phrases):
+            if (count := count + 1) > MAX_PHRASES:
+                raise BicalError(f"{path} spells out to more than {MAX_PHRASES:,} phrases.")
+            getattr(meanings[words], key).add(name)
+            meanings[words].is_finding |= key in ("named_by", "hinted_by", "loosely_named_by")
+    return meanings | {words: Meaning() for words in _expand(path, file.ignored)}
+
+
+def _expand(path: Path, phrases: list[str]) -> Iterator[Words]:
+    """Spell out the choices: `(left|right|) base` is `left base`, `right base` and `base`."""
+    for phrase in phrases:
+        parts = [part.split("|") for part in _CHOICE.split(phrase)]
+        if any(len(part) > 1 or "(" in part[0] or ")" in part[0] for part in parts[::2]):
+            raise BicalError(f"In {path}, write the choices of {phrase!r} as (one|other).")
+        if math.prod(map(len, parts)) > MAX_PHRASES:
+            raise BicalError(f"In {path}, {phrase!r} has more than {MAX_PHRASES:,} spellings.")
+        for choice in itertools.product(*parts):
+            words = phrase_words("".join(choice))
+            if not 0 < len(words) <= MAX_PHRASE_WORDS:
+                raise BicalError(f"In {path}, {phrase!r} must have 1 to {MAX_PHRASE_WORDS} words.")
+            yield words
