@@ -1,0 +1,114 @@
+"""The findings and impression of a free-text report, and the choice between them."""
+
+import difflib
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+import pandas as pd
+
+
+class Sections(NamedTuple):
+    findings: str
+    impression: str
+
+
+_FINAL_REPORT = re.compile(r"^[ \t]*FINAL REPORT\b", re.MULTILINE)
+_ADDENDUM = re.compile(r"^[ \t]*(?:FINAL )?ADDENDUM\b", re.MULTILINE)
+# Three underscores stand for a removed word. A long row of them is a rule between parts.
+_RULE = re.compile(r"[_=-]{10,}")
+_HEADING = re.compile(
+    r"""^[ \t]*(?:
+        ([A-Z][A-Za-z ,/&()-]{1,70}):                                  # opens a line
+        | (FINDINGS?|IMPRESSIONS?|CONCLUSIONS?)(?:[.;]|[ \t]*$)        # lacks its colon
+    ) | (?<=[. ])(FINDINGS|IMPRESSION):                                # follows a sentence
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
+
+# What a word in a heading says about the text under it.
+_ROLES = {
+    "findings": ("findings", "finding"),
+    "impression": ("impression", "impressions", "conclusion", "conclusions", "summary"),
+    "other": (
+        *("history", "indication", "indications", "reason", "clinical", "information"),
+        *("comparison", "comparisons", "reference", "technique", "date"),
+        *("recommendation", "recommendations", "notification", "comment", "comments", "wet"),
+    ),
+    "procedure": ("exam", "examination", "study", "procedure"),
+    "view": ("chest", "view", "views", "radiograph", "radiographs", "portable"),
+}
+_ROLE_OF = {word: role for role, words in _ROLES.items() for word in words}
+_LONG_WORDS = [word for word in _ROLE_OF if len(word) >= 7]
+_SHORTEST_DESCRIPTION = 8  # words; fewer under a view's name are a date or a technique
+
+
+def find_sections(report: str) -> Sections:
+    """Each section on one line, or "" where the report has none.
+
+    Only the final report is read, not a preliminary reading or an addendum. The parts under a
+    repeated heading are joined. A report with no findings heading may have them under the name of
+    its views, such as "PORTABLE CHEST:".
+    """
+    body = _FINAL_REPORT.split(report.replace("\r\n", "\n").replace("\r", "\n"))[-1]
+    body = _RULE.sub(" ", _ADDENDUM.split(body)[0])
+    parts: dict[str, list[str]] = {"findings": [], "impression": [], "view": [], "other": []}
+    current, start = "other", 0
+    for match in _HEADING.finditer(body):
+        role = _role(match[1] or match[2] or match[3])
+        # An unknown heading, such as "LUNGS:", is a part of the section that it stands in.
+        if role is None or (role == "view" and current in Sections._fields):
+            continue
+        parts[current].append(body[start : match.start()])
+        current, start = role, match.end()
+    parts[current].append(body[start:])
+    described = [part for part in parts["view"] if len(part.split()) >= _SHORTEST_DESCRIPTION]
+    return Sections(_join(parts["findings"]) or _join(described), _join(parts["impression"]))
+
+
+@lru_cache(maxsize=4096)
+def _role(heading: str) -> str | None:
+    words = re.findall("[a-z]+", heading.lower())
+    if heading.isupper():
+        roles = {_ROLE_OF.get(_respell(word)) for word in words}
+    elif all(word in _ROLE_OF or word in ("and", "for", "of") for word in words):
+        roles = {_ROLE_OF.get(word) for word in words}
+    else:  # a sentence with a colon in it
+        return None
+    # "CLINICAL IMPRESSION" is the referrer's, and "FINDINGS AND IMPRESSION" is an impression.
+    if "clinical" in words:
+        return "other"
+    for role in ("impression", "findings", "other", "view"):
+        if role in roles:
+            return role
+    return "other" if "procedure" in roles else None
+
+
+def _respell(word: str) -> str:
+    close = difflib.get_close_matches(word, _LONG_WORDS, n=1, cutoff=0.86)
+    return close[0] if close and word not in _ROLE_OF else word
+
+
+def _join(parts: list[str]) -> str:
+    return " ".join(dict.fromkeys(filter(None, map(one_line, parts))))
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def choose_text(sections: pd.DataFrame, text: str) -> pd.Series:
+    """The report that the setting `data.text` asks for, from `findings` and `impression`."""
+    choose = {
+        "findings-else-impression": lambda findings, impression: findings or impression,
+        "findings": lambda findings, impression: findings,
+        "impression": lambda findings, impression: impression,
+        "both": lambda findings, impression: f"{findings} {impression}".strip(),
+    }[text]
+    chosen = map(choose, map(_worded, sections["findings"]), map(_worded, sections["impression"]))
+    return pd.Series(list(chosen), index=sections.index, dtype=str)
+
+
+def _worded(section: str) -> str:
+    """A section with no letter in it, such as "___" or ".", says nothing."""
+    return one_line(section) if any(map(str.isalpha, section)) else ""

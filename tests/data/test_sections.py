@@ -1,0 +1,96 @@
+import pandas as pd
+import pytest
+
+from bical.data.sections import choose_text, find_sections
+
+LONG = "The lungs are clear and the heart is normal in size."
+CASES = {
+    "banner and wraps": (
+        "      FINAL REPORT\n EXAMINATION:  CHEST (PA AND LAT)\n \n INDICATION:  ___ with cough\n"
+        " \n FINDINGS: \n \n Lungs are\n clear since ___.\n \n IMPRESSION: \n \n Normal.\n",
+        "Lungs are clear since ___.",
+        "Normal.",
+    ),
+    "Windows line ends": ("FINDINGS\r\nClear.\r\nIMPRESSION\r\nNormal.", "Clear.", "Normal."),
+    "title case": (
+        "Findings: Clear.\nImpression: Normal.\nRecommendation: CT.",
+        "Clear.",
+        "Normal.",
+    ),
+    "one line": ("FINDINGS: Clear. IMPRESSION: Normal.", "Clear.", "Normal."),
+    "conclusion": ("FINDINGS: Clear.\nCONCLUSION: Normal.", "Clear.", "Normal."),
+    "combined": ("FINDINGS AND IMPRESSION: Normal.", "", "Normal."),
+    "with advice": ("IMPRESSION AND RECOMMENDATIONS: Mass.", "", "Mass."),
+    "the referrer's": ("CLINICAL IMPRESSION: Pneumonia?\nFINDINGS: Clear.", "Clear.", ""),
+    "the referrer's, later": ("FINDINGS: Clear.\n CLINICAL IMPRESSION: Flu.", "Clear.", ""),
+    "repeated": ("FINDINGS:\nFINDINGS: A.\nCOMPARISON: None.\nFINDINGS: B.", "A. B.", ""),
+    "repeated word for word": ("IMPRESSION: Normal.\nIMPRESSION: Normal.", "", "Normal."),
+    "doubled": ("IMPRESSION: IMPRESSION: Normal.", "", "Normal."),
+    "subheadings": (
+        "FINDINGS:\n CHEST: Clear.\n SOFT TISSUES: Normal.\n NOTIFICATION: Dr. ___ was told.",
+        "CHEST: Clear. SOFT TISSUES: Normal.",
+        "",
+    ),
+    "a sentence with a colon": (
+        "IMPRESSION:\n Compared with the prior study: stable, with these\n findings: a mass.",
+        "",
+        "Compared with the prior study: stable, with these findings: a mass.",
+    ),
+    "preliminary reading": (
+        f" WET READ: ___\n IMPRESSION: Mass?\n{'_' * 70}\n   FINAL REPORT\n IMPRESSION: Normal.",
+        "",
+        "Normal.",
+    ),
+    "addendum first": (
+        f"  FINAL ADDENDUM\n FINDINGS: Told.\n{'_' * 70}\n  FINAL REPORT\n FINDINGS: Clear.",
+        "Clear.",
+        "",
+    ),
+    "addendum last": (f"FINDINGS: Clear.\n{'_' * 70}\n FINAL ADDENDUM\n Told.", "Clear.", ""),
+    "under a view": (f" PORTABLE CHEST:  {LONG}\n IMPRESSION: Normal.", LONG, "Normal."),
+    "a view that only names the study": (" CHEST RADIOGRAPH:  ___.\n HISTORY: Cough.", "", ""),
+    "findings beat a view": (f"CHEST, TWO VIEWS: {LONG}\nFINDINGS: Clear.", "Clear.", ""),
+    "why it was asked for": (f"REASON FOR CHEST EXAM: {LONG}", "", ""),
+    "no headings": (f"  FINAL REPORT\n {LONG}", "", ""),
+    "empty": ("", "", ""),
+}
+
+
+@pytest.mark.parametrize(("report", "findings", "impression"), CASES.values(), ids=CASES)
+def test_sections(report, findings, impression):
+    assert find_sections(report) == (findings, impression)
+
+
+def slips(word):
+    """`word` with each letter dropped, doubled, replaced, or swapped with the next."""
+    for i, letter in enumerate(word):
+        before, after = word[:i], word[i + 1 :]
+        yield from (before + middle + after for middle in ("", letter * 2, "Q"))
+        yield before + after[:1] + letter + after[1:]
+
+
+def test_any_one_slip_in_a_heading_is_read_through():
+    for heading in slips("FINDINGS"):
+        assert find_sections(f"{heading}: A.\nIMPRESSION: B.") == ("A.", "B."), heading
+    for heading in slips("IMPRESSION"):
+        assert find_sections(f"FINDINGS: A.\n{heading}: B.") == ("A.", "B."), heading
+
+
+def test_a_word_that_only_looks_like_a_heading_is_text():
+    assert find_sections("FINDINGS: A.\nCOMPRESSION: B.") == ("A. COMPRESSION: B.", "")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("findings-else-impression", ["F f.", "I.", "NA", ""]),
+        ("findings", ["F f.", "", "NA", ""]),
+        ("impression", ["I.", "I.", "", ""]),
+        ("both", ["F f. I.", "I.", "NA", ""]),
+    ],
+)
+def test_choose_text(text, expected):
+    sections = pd.DataFrame(
+        {"findings": [" F\n f. ", "___.", "NA", ""], "impression": ["I.", "I.", "", " "]}
+    )
+    assert choose_text(sections, text).tolist() == expected
