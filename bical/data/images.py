@@ -1,5 +1,6 @@
 """Image files of any depth and colour mode, as the 8-bit grey pictures that models are given."""
 
+import os
 from pathlib import Path
 from typing import BinaryIO
 
@@ -42,8 +43,6 @@ def decode(path: Path) -> Image.Image:
             return _decode_picture(file)
     except (UnreadableError, ImportError, MemoryError):
         raise
-    except PermissionError:
-        raise UnreadableError("no permission to read it") from None
     except Image.DecompressionBombError:
         raise UnreadableError(f"too large, over {MAX_PIXELS // 10**6} megapixels") from None
     except UnidentifiedImageError:
@@ -62,6 +61,8 @@ def file_problem(path: Path) -> str | None:
         return "no permission to read it"
     except OSError:
         return "missing"
+    if not os.access(path, os.R_OK):
+        return "no permission to read it"
     if size > MAX_BYTES:
         return f"too large, over {MAX_BYTES // 2**20} MiB"
     return None if size else "empty"

@@ -1,6 +1,5 @@
 """A seeded synthetic data set: chest-like images with drawn findings, and reports that match."""
 
-import io
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -85,7 +84,7 @@ _MAX_WORDS = 30
 def write_phantoms(folder: str | Path, studies: int = 600, seed: int = 0) -> Path:
     """Write `manifest.csv` and `images/` in `folder`, and return the manifest's path.
 
-    The same arguments give the same files. Files that are already right are left untouched, and a
+    The same arguments give the same files. A second call writes only those that are missing, and a
     folder that holds any other manifest is refused.
     """
     if not 1 <= studies <= MAX_STUDIES:
@@ -101,22 +100,20 @@ def write_phantoms(folder: str | Path, studies: int = 600, seed: int = 0) -> Pat
         for other in folder.glob("manifest.*"):
             if table_format(other) and (other != manifest or other.read_bytes() != content):
                 raise BicalError(f"{folder} already holds another manifest. Choose a new folder.")
+        finished = manifest.exists()  # It is written last.
         for n in track(range(studies), "Drawing phantoms"):
-            anatomy = derive_rng(seed, "anatomy", patients[n])
-            png = io.BytesIO()
-            image = draw_chest(findings[n], anatomy, derive_rng(seed, "exposure", n))
-            image.save(png, "PNG", compress_level=1)
-            _write_if_changed(folder / table["image"][n], png.getvalue())
-        _write_if_changed(manifest, content)
+            target = folder / table["image"][n]
+            if not (finished and target.exists()):
+                anatomy = derive_rng(seed, "anatomy", patients[n])
+                image = draw_chest(findings[n], anatomy, derive_rng(seed, "exposure", n))
+                with atomic(target) as partial:
+                    image.save(partial, compress_level=1)
+        if not finished:
+            with atomic(manifest) as partial:
+                partial.write_bytes(content)
     except OSError as error:
         raise BicalError(f"{folder} cannot be written to: {error.strerror}.") from None
     return manifest
-
-
-def _write_if_changed(path: Path, content: bytes) -> None:
-    if not path.exists() or path.read_bytes() != content:
-        with atomic(path) as partial:
-            partial.write_bytes(content)
 
 
 def _choose_findings(rng: np.random.Generator) -> list[Finding]:

@@ -38,6 +38,12 @@ _FORMULA = r"'*[=+\-@\t\r]"
 _NUMBER = r"-(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 
 
+class MissingColumnError(BicalError):
+    """Lets a caller that has a setting for a column's name say so."""
+
+    columns: Sequence[str] = ()
+
+
 def table_format(path: Path) -> str | None:
     """`csv`, `tsv`, `jsonl` or `parquet`, going by the file's name; None for any other."""
     return FORMATS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
@@ -299,11 +305,13 @@ def _name_columns(path: Path, table: pd.DataFrame, required: Sequence[str]) -> p
     table = table.set_axis(names, axis=1).loc[:, kept]
     spellings = match_columns(table, required)
     if missing := [name for name in required if name not in spellings]:
-        raise BicalError(
+        error = MissingColumnError(
             f"{path} has no column {' or '.join(map(repr, missing))}. Check the names in its "
             "header, and that its cells are separated by commas, tabs, semicolons or bars.",
             "Its columns are: " + ", ".join(repr(name[:40]) for name in table.columns[:40]),
         )
+        error.columns = missing
+        raise error
     if repeated := [name for name, count in Counter(table.columns).items() if count > 1]:
         raise BicalError(f"{path} has two columns of one name. Rename one.", repr(repeated[0]))
     return table.rename(columns={column: name for name, column in spellings.items()})

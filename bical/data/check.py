@@ -1,0 +1,77 @@
+"""What a data set holds, what was left out and why, without running anything."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from bical.config.data import DataSettings
+from bical.data.dataset import SPLITS
+from bical.data.layouts import IMAGE_FOLDER, read_dataset
+from bical.data.prepare import assign_splits
+from bical.data.splits import count_leaks, leak_notes
+from bical.data.verify import count_problems, file_problems, list_problems, verify_images
+from bical.findings import FINDINGS
+
+DECODE_UP_TO = 20_000
+
+
+@dataclass(frozen=True)
+class Check:
+    layout: str
+    studies: int
+    """Those that are usable. With the counts of `left_out`, they add up to all that there are."""
+    left_out: dict[str, int]
+    patients: int
+    splits: dict[str, int]
+    views: dict[str, int]
+    positives: dict[str, int]
+    """For each finding that the data set labels, the studies that are positive."""
+    median_report_words: float | None
+    leaks: dict[str, int | None]
+    """Patients and images that are in more than one split. None where it was not checked."""
+    notes: tuple[str, ...]
+    unreadable: list[str]
+    """Each image's path and problem."""
+
+
+def check_dataset(
+    path: str | Path, settings: DataSettings, scored_split: str, decode: bool | None = None
+) -> Check:
+    """Describe the data at `path`. By default its images are decoded unless they are very many."""
+    dataset = read_dataset(path, settings)
+    has_reports = dataset.layout != IMAGE_FOLDER
+    if has_reports:
+        dataset = assign_splits(dataset, settings, scored_split)
+    listed, notes = dataset.studies, dataset.notes
+    if decode is None:
+        decode = len(listed) <= DECODE_UP_TO
+    if decode:
+        listed = listed.join(verify_images(listed["image"]))
+    else:
+        listed = listed.assign(problem=file_problems(listed["image"]))
+        notes += ("The images were not opened. --decode finds those that are damaged or repeated.",)
+    studies = listed[listed["problem"] == ""]
+
+    patient_leaks = count_leaks(studies["split"], studies["patient_id"])
+    image_leaks = count_leaks(studies["split"], studies["digest"]) if decode else None
+    notes += leak_notes("Patients", patient_leaks) + leak_notes("Images", image_leaks or 0)
+    if decode and (copies := int(studies["digest"].duplicated().sum())):
+        notes += (f"Images that are a copy of another: {copies:,}.",)
+    if has_reports and len(studies) < len(listed) and not settings.skip_unreadable:
+        notes += ("A run stops at unreadable images, unless data.skip_unreadable is true.",)
+
+    splits = studies["split"].value_counts()
+    views = studies["view"].replace("", "unknown").value_counts().sort_index()
+    words = studies["report"].str.count(r"\S+")
+    return Check(
+        layout=dataset.layout,
+        studies=len(studies),
+        left_out=count_problems(dataset.left_out, listed["problem"]),
+        patients=studies["patient_id"].nunique(),
+        splits={name: int(splits.get(name, 0)) for name in SPLITS if has_reports},
+        views={view: int(count) for view, count in views.items()},
+        positives={name: int((studies[name] == 1).sum()) for name in FINDINGS if name in studies},
+        median_report_words=float(words.median()) if has_reports and len(studies) else None,
+        leaks={"patients": patient_leaks, "images": image_leaks},
+        notes=notes,
+        unreadable=list_problems(listed["image"], listed["problem"]),
+    )

@@ -1,0 +1,154 @@
+"""From a path to the studies that a run uses: read, split, subset, verify."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+
+from bical.config.data import DataSettings
+from bical.data.dataset import Dataset
+from bical.data.layouts import IMAGE_FOLDER, read_dataset
+from bical.data.splits import count_leaks, leak_notes, split_by_patient
+from bical.data.subset import label_shares, stratified_subset
+from bical.data.verify import content_keys, count_problems, list_problems, verify_images
+from bical.errors import BicalError
+from bical.findings import FINDINGS
+
+PAPER_SUBSET = 0.1
+
+Label = Callable[[Sequence[str]], pd.DataFrame]
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """The studies of one run."""
+
+    layout: str
+    studies: pd.DataFrame
+    """The pool and the scored split, sorted by id: `Dataset`'s columns, and `digest`."""
+    left_out: dict[str, int]
+    notes: tuple[str, ...]
+    subset: pd.DataFrame | None
+    """Each label's share before and after the subset, if one was drawn."""
+    fingerprint: str
+    """Changes with any id, patient, image, split or report, but not when the data is moved."""
+
+
+def prepare(path: str | Path, settings: DataSettings, scored_split: str, label: Label) -> Prepared:
+    """`label` gives a row of findings for each report. Only a subset of unlabelled data uses it."""
+    dataset = read_and_split(path, settings, scored_split)
+    dataset, shares = draw_subset(dataset, settings, label)
+    return finish(dataset, settings, scored_split, shares)
+
+
+def read_and_split(path: str | Path, settings: DataSettings, scored_split: str) -> Dataset:
+    """Every usable study, each with a split."""
+    dataset = read_dataset(path, settings)
+    if dataset.layout == IMAGE_FOLDER:
+        raise BicalError(
+            f"{path} holds images but no reports. List them in a manifest with the columns image "
+            "and report, and give its path."
+        )
+    if dataset.studies.empty:
+        reasons = ", ".join(f"{reason} ({count:,})" for reason, count in dataset.left_out.items())
+        raise BicalError(f"{path} has no study with both an image and a report: {reasons}.")
+    dataset = assign_splits(dataset, settings, scored_split)
+    leaks = count_leaks(dataset.studies["split"], dataset.studies["patient_id"])
+    return replace(dataset, notes=dataset.notes + leak_notes("Patients", leaks))
+
+
+def assign_splits(dataset: Dataset, settings: DataSettings, scored_split: str) -> Dataset:
+    """Split data that has no split, or take a validation split that it needs from its train."""
+    studies = dataset.studies
+    given = set(studies["split"].unique()) - {""}
+    shares = {"test": settings.test_share, "validation": settings.validation_share}
+    if studies.empty:
+        return dataset
+    if not given:
+        free, note = studies, "The data gives no split, so it was split by patient."
+    elif scored_split == "validation" and "train" in given and "validation" not in given:
+        free, shares["test"] = studies[studies["split"] == "train"], 0
+        note = "The data gives no validation split, so one was taken from train, by patient."
+    else:
+        return dataset
+    sizes = {name: max(1, round(share * len(free))) for name, share in shares.items() if share}
+    made = split_by_patient(free, content_keys(free["image"]), sizes, settings.seed)
+    studies = studies.assign(split=made.reindex(studies.index).fillna(studies["split"]))
+    return replace(dataset, studies=studies, notes=(*dataset.notes, note))
+
+
+def draw_subset(
+    dataset: Dataset, settings: DataSettings, label: Label
+) -> tuple[Dataset, pd.DataFrame | None]:
+    """`dataset` with its train split cut to `settings.subset`, and the labels' shares if it was."""
+    paper = PAPER_SUBSET if dataset.layout.startswith("mimic") else 1
+    share = paper if settings.subset == "paper" else settings.subset
+    studies = dataset.studies
+    train = studies[studies["split"] == "train"].set_index("id")
+    if share == 1 or train.empty:
+        return dataset, None
+    labels, source = train[[name for name in FINDINGS if name in train]], "the data set's labels"
+    if labels.isna().all(axis=None):
+        found = label(train["report"].tolist()).set_axis(train.index)
+        labels, source = found[[name for name in FINDINGS if name in found]], "the labeler's labels"
+    chosen = stratified_subset(labels, share, settings.seed)
+    if chosen.empty:
+        raise BicalError(f"data.subset={share} keeps none of {len(train):,} studies. Raise it.")
+    kept = studies[(studies["split"] != "train") | studies["id"].isin(chosen)]
+    note = (
+        f"The pool is {len(chosen):,} of {len(train):,} training studies, stratified on {source}."
+    )
+    subset = replace(dataset, studies=kept.reset_index(drop=True), notes=(*dataset.notes, note))
+    return subset, label_shares(labels, labels.loc[chosen])
+
+
+def finish(
+    dataset: Dataset, settings: DataSettings, scored_split: str, subset: pd.DataFrame | None = None
+) -> Prepared:
+    """Keep the pool and the scored split, and verify and hash their images."""
+    studies = dataset.studies[dataset.studies["split"].isin(["train", scored_split])]
+    studies = studies.sort_values("id", ignore_index=True)
+    _require_splits(studies, scored_split)
+    verified = verify_images(studies["image"])
+    problems = verified["problem"]
+    if (bad := list_problems(studies["image"], problems)) and not settings.skip_unreadable:
+        raise BicalError(
+            f"{len(bad):,} of {len(studies):,} images cannot be read. Restore them, or leave them "
+            "out with --set data.skip_unreadable=true.",
+            "\n".join(bad),
+        )
+    studies = studies.assign(digest=verified["digest"])[problems == ""].reset_index(drop=True)
+    _require_splits(studies, scored_split, " whose image can be read")
+    return Prepared(
+        layout=dataset.layout,
+        studies=studies,
+        left_out=count_problems(dataset.left_out, problems),
+        notes=dataset.notes
+        + leak_notes("Images", count_leaks(studies["split"], studies["digest"])),
+        subset=subset,
+        fingerprint=_fingerprint(studies),
+    )
+
+
+def _require_splits(studies: pd.DataFrame, scored_split: str, condition: str = "") -> None:
+    splits = set(studies["split"].unique())
+    advice = "`bical data check` shows the splits."
+    if "train" not in splits:
+        raise BicalError(f"The train split has no study{condition}, so there is no pool. {advice}")
+    if scored_split not in splits:
+        raise BicalError(
+            f"The {scored_split} split has no study{condition}, so nothing can be scored. Score "
+            f"another split, or add studies to this one (data.{scored_split}_share, or the "
+            f"manifest's split column); {advice}"
+        )
+
+
+def _fingerprint(studies: pd.DataFrame) -> str:
+    summary = hashlib.sha256()
+    columns = (studies[name].tolist() for name in ("id", "patient_id", "digest", "split", "report"))
+    for row in zip(*columns, strict=True):
+        summary.update(json.dumps(row).encode())
+    return summary.hexdigest()[:32]

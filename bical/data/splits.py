@@ -1,0 +1,60 @@
+"""Splits by patient, and the leaks in splits that were made elsewhere."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from bical.cache import digest
+
+
+def split_by_patient(
+    studies: pd.DataFrame, content: pd.Series, sizes: Mapping[str, int], seed: int
+) -> pd.Series:
+    """Each study's split: about `sizes[name]` studies for each name, and `train` for the rest.
+
+    Studies that share a patient, a study id or an image (equal `content`) stay together. Groups
+    are dealt in an order that depends only on the seed and their ids, so most keep their split
+    when the data set grows.
+    """
+    groups = _linked(studies["patient_id"], studies["study_id"], content)
+    names: dict[int, str] = {}
+    for group, patient in zip(groups, studies["patient_id"].tolist(), strict=True):
+        names[group] = min(names.get(group, patient), patient)
+    members = Counter(groups)
+
+    room = {name: size for name, size in sizes.items() if size}
+    split_of = {}
+    for group in sorted(names, key=lambda group: digest(seed, "split", names[group])):
+        # A group goes in if that leaves the split no further from its size.
+        split = next((name for name in room if members[group] <= 2 * room[name]), "train")
+        split_of[group] = split
+        if split in room:
+            room[split] -= members[group]
+    return pd.Series([split_of[group] for group in groups], index=studies.index, dtype="str")
+
+
+def _linked(*keys: pd.Series) -> list[int]:
+    """A number for each row, shared by rows that any chain of equal keys joins."""
+    count = len(keys[0])
+    rows = np.tile(np.arange(count), len(keys))
+    values = np.concatenate([pd.factorize(key)[0] + count * n for n, key in enumerate(keys, 1)])
+    nodes = count * (len(keys) + 1)
+    graph = coo_array((np.ones(len(rows), dtype=bool), (rows, values)), shape=(nodes, nodes))
+    return connected_components(graph, directed=False)[1][:count].tolist()
+
+
+def count_leaks(splits: pd.Series, key: pd.Series) -> int:
+    """How many values of `key` (patients, or image contents) are in more than one split."""
+    return int((splits.groupby(key).nunique() > 1).sum())
+
+
+def leak_notes(what: str, count: int) -> tuple[str, ...]:
+    note = (
+        f"{what} in more than one of the data set's own splits, which can flatter the scores: "
+        f"{count:,}. Without a split column, the data is split by patient."
+    )
+    return (note,) if count else ()

@@ -1,0 +1,83 @@
+"""Finding unreadable and repeated images before any long work."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pandas as pd
+
+from bical.cache import Memo, file_digests
+from bical.data.images import decode, file_problem
+from bical.data.pixels import UnreadableError
+from bical.progress import track
+
+_CHUNK = 64
+_THREADS = min(8, os.cpu_count() or 1)
+
+
+def file_problems(images: pd.Series) -> pd.Series:
+    """For each path, what is wrong with it as far as can be told without opening it, or ""."""
+    paths = track(images.tolist(), "Looking for images")
+    problems = [file_problem(Path(path)) or "" for path in paths]
+    return pd.Series(problems, index=images.index, dtype="str")
+
+
+def verify_images(images: pd.Series) -> pd.DataFrame:
+    """For each path, its content's `digest` and its `problem`, which is "" if it can be read.
+
+    Each content is decoded once, and remembered if it was sound.
+    """
+    problems = file_problems(images)
+    present = images[problems == ""]
+    digests = pd.Series(file_digests(present.tolist()), index=present.index, dtype="str")
+    files = dict(zip(digests.tolist(), present.tolist(), strict=True))
+
+    memo = Memo("readable-images")
+    found = memo.get(files)
+    unseen = [digest for digest in files if digest not in found]
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for start in track(range(0, len(unseen), _CHUNK), "Checking images"):
+            chunk = unseen[start : start + _CHUNK]
+            results = dict(
+                zip(
+                    chunk,
+                    pool.map(_decoding_problem, [files[digest] for digest in chunk]),
+                    strict=True,
+                )
+            )
+            # A failure is not remembered: installing a decoder may cure it.
+            memo.put({digest: "" for digest, problem in results.items() if not problem})
+            found |= results
+    problems[present.index] = [found[digest] for digest in digests.tolist()]
+    return pd.DataFrame({"digest": digests.reindex(images.index).fillna(""), "problem": problems})
+
+
+def _decoding_problem(path: str) -> str:
+    try:
+        decode(Path(path))
+    except UnreadableError as error:
+        return str(error)
+    return ""
+
+
+def content_keys(images: pd.Series) -> pd.Series:
+    """A key for each path, equal where files are. Only files that share a size are hashed."""
+    present = images[file_problems(images) == ""]
+    sizes = pd.Series([Path(path).stat().st_size for path in present.tolist()], index=present.index)
+    alike = present[sizes.duplicated(keep=False)]
+    digests = pd.Series(file_digests(alike.tolist()), index=alike.index, dtype="str")
+    return digests.reindex(images.index).fillna(images)
+
+
+def count_problems(left_out: dict[str, int], problems: pd.Series) -> dict[str, int]:
+    """`left_out`, with the unreadable images counted in."""
+    counts = dict(left_out)
+    for problem, count in problems[problems != ""].value_counts().sort_index().items():
+        reason = "image files missing" if problem == "missing" else f"image unreadable: {problem}"
+        counts[reason] = counts.get(reason, 0) + int(count)
+    return counts
+
+
+def list_problems(images: pd.Series, problems: pd.Series) -> list[str]:
+    """A line for each unreadable image, with its path."""
+    return sorted((images + ": " + problems)[problems != ""].tolist())
