@@ -1,3 +1,95 @@
+"""`bical report`, and `bical export` and `bical import` for outside scorers."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from bical.errors import BicalError
+from flows.cli.label import Labeler
+from flows.cli.options import Overrides
+from flows.cli.score import Encoding, Protocol
+
 app = typer.Typer()
+
+Run = Annotated[Path, typer.Argument(help="A run folder.")]
+Strategy = Annotated[str | None, typer.Option(help="One strategy, by its name in the run.")]
+Seed = Annotated[int | None, typer.Option(help="One seed.")]
+Round = Annotated[int | None, typer.Option("--round", help="One round, in place of the last.")]
+
+
+@app.command()
+def report(
+    runs: Annotated[
+        list[Path], typer.Argument(metavar="RUN...", help="Run folders made on the same data.")
+    ],
+    labeler: Labeler = None,
+    protocol: Annotated[
+        list[Protocol] | None,
+        typer.Option(help="In place of the run's. Can be repeated: the first leads."),
+    ] = None,
+    overrides: Overrides = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="In place of RUN/report.html.")
+    ] = None,
+) -> None:
+    """Write the HTML report. With another labeler or protocol, first score the run again."""
+    from bical.config.resolve import recorded_settings
+    from bical.labelers import load_labeler
+    from bical.report import write_report
+    from bical.store import RunFolder
+
+    overrides = list(overrides or [])
+    for override in overrides:
+        if not override.startswith(("report.", "labeler.", "scoring.protocols=")):
+            raise BicalError(
+                f"--set {override}: only report.*, labeler.* and scoring.protocols can change "
+                "once a run is made."
+            )
+    if labeler is not None:
+        overrides.append(f"labeler.name={json.dumps(labeler)}")
+    folders = [RunFolder.open(path) for path in runs]
+    settings = recorded_settings(folders[0], overrides)
+    protocols = [choice.value for choice in protocol or []] or list(settings.scoring.protocols)
+    written = write_report(folders, settings.report, load_labeler(settings.labeler), protocols, out)
+    print(written.summary.to_string(index=False), *written.verdicts, written.path, sep="\n\n")
+
+
+@app.command()
+def export(
+    run: Run,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="CSV, TSV, Parquet or JSON Lines.")],
+    strategy: Strategy = None,
+    seed: Seed = None,
+    number: Round = None,
+    all_rounds: Annotated[
+        bool, typer.Option("--all-rounds", help="Every round, not only the last.")
+    ] = False,
+) -> None:
+    """Write id, reference and generated for an outside scorer: by default, every last round."""
+    from bical.exchange import export_generations
+    from bical.store import RunFolder
+
+    choice = {"strategy": strategy, "seed": seed, "round": number}
+    rows = export_generations(RunFolder.open(run), out, choice, all_rounds)
+    print(f"Wrote {rows:,} rows to {out}. They hold the data set's reports.")
+
+
+@app.command("import")
+def import_(
+    run: Run,
+    file: Annotated[Path, typer.Argument(help="An exported table with columns of scores added.")],
+    scorer: Annotated[str, typer.Option(metavar="NAME", help="Metrics are named NAME.COLUMN.")],
+    strategy: Strategy = None,
+    seed: Seed = None,
+    number: Round = None,
+    encoding: Encoding = "utf-8-sig",
+) -> None:
+    """Add an outside scorer's values for each study to a run's comparisons."""
+    from bical.exchange import import_scores
+    from bical.store import RunFolder
+
+    choice = {"strategy": strategy, "seed": seed, "round": number}
+    metrics, rounds = import_scores(RunFolder.open(run), file, scorer, choice, encoding)
+    print(f"Imported {', '.join(metrics)}. Rounds: {rounds}. `bical report {run}` compares them.")

@@ -1,0 +1,158 @@
+"""What can be scored without looking at the image."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bical.cache import digest
+from bical.files import write_parquet
+from bical.labelers import label_reports
+from bical.metrics.clinical import clinical_metrics, clinical_tally, present
+from bical.metrics.protocols import PROTOCOLS
+from bical.metrics.text import best_fixed_report, text_metrics, text_tally
+from bical.report.page import Block, Table, Text
+from bical.report.results import Arm, Results, Round
+from bical.report.tables import last_scores
+from bical.report.wording import listed, metric_heading, metric_title, number
+from bical.scoring import read_pairs, score_reports
+from bical.seeds import derive_rng
+
+SHUFFLES = 20
+MOST_CANDIDATES = 1000
+METRICS = ("clinical_macro_f1", "clinical_micro_f1", "bleu_4", "rouge_l")
+
+
+@dataclass(frozen=True)
+class Controls:
+    shuffled: dict[Arm, pd.Series]
+    """`METRICS` of each strategy's last outputs, given to the wrong studies: means over seeds."""
+    fixed: pd.DataFrame
+    """`METRICS` of one report given to every study, indexed by the metric that chose it."""
+
+
+def measure_controls(results: Results) -> Controls:
+    shuffled = {
+        arm: pd.concat([_cached(results, round_, _shuffled) for round_ in arm.last_rounds]).mean()
+        for arm in results.arms
+    }
+    fixed = _cached(results, results.arms[0].last_rounds[0], _fixed)
+    return Controls(shuffled, fixed.set_index("chosen_by"))
+
+
+def control_blocks(results: Results, controls: Controls) -> list[Block]:
+    rows = []
+    for arm in results.arms:
+        own = last_scores(arm, results.protocol).mean()
+        rows.append({"outputs": arm.name, "distinct_outputs": own["distinct_outputs"]})
+        for metric in METRICS:
+            rows[-1] |= {metric: own[metric], f"{metric}_shuffled": controls.shuffled[arm][metric]}
+    for metric, scores in controls.fixed.iterrows():
+        name = f"One report, best in {metric_title(metric).removeprefix('clinical ')}"
+        rows.append({"outputs": name, "distinct_outputs": 1, **scores})
+    data = pd.DataFrame(rows)
+    shown = pd.DataFrame(
+        {"Outputs": data["outputs"], "Distinct": data["distinct_outputs"].map("{:,.0f}".format)}
+    )
+    for metric in METRICS:
+        heading = metric_heading(metric.removeprefix("clinical_"))
+        shown[heading] = data[metric].map(number)
+        shown[f"{heading} shuffled"] = data[f"{metric}_shuffled"].map(number)
+    note = (
+        f"Last round, mean over seeds. Distinct: different reports written for the "
+        f"{len(results.studies):,} scored studies. Shuffled: the same outputs dealt to the studies "
+        f"at random, {SHUFFLES} times for the clinical metrics and once for the text metrics. "
+        f"One report: the answer to everything, chosen from up to {MOST_CANDIDATES:,} reports "
+        f"that {results.arms[0].name} labelled in one seed, by its score on those and not on "
+        "the scored studies."
+    )
+    return [
+        Text(
+            "This task is easy to score well on without looking at the image. A model has "
+            "learned something from the images only so far as it beats its own outputs shuffled, "
+            "and it is useful only if it beats one fixed report."
+        ),
+        Table("controls", "Scores with and without the image", shown, data, note),
+    ]
+
+
+def cautions(results: Results, controls: Controls) -> list[str]:
+    """What the controls say that should be read with the verdicts."""
+    metric = results.settings.endpoint if results.settings.endpoint in METRICS else METRICS[0]
+    own = {arm: last_scores(arm, results.protocol)[metric].mean() for arm in results.arms}
+    fixed = controls.fixed[metric].max()
+    beaten = {
+        "shuffling the outputs across studies": [
+            arm.name for arm in own if own[arm] <= controls.shuffled[arm][metric] + 1e-9
+        ],
+        f"one fixed report for every study ({number(fixed)})": [
+            arm.name for arm in own if own[arm] <= fixed + 1e-9
+        ],
+    }
+    return [
+        f"In {metric_title(metric)} at the last round, {control} scores at least as well as "
+        f"{listed(names)}."
+        for control, names in beaten.items()
+        if names
+    ]
+
+
+def _cached(
+    results: Results, round_: Round, measure: Callable[[Results, Round], pd.DataFrame]
+) -> pd.DataFrame:
+    inputs = (round_.folder.findings(results.labeler.name), round_.folder.generations)
+    key = digest(
+        [
+            hashlib.sha256(path.read_bytes()).hexdigest()
+            for path in (*inputs, round_.folder.labelled)
+        ],
+        results.protocol,
+        results.convention(results.protocol),
+        (METRICS, SHUFFLES, MOST_CANDIDATES),
+    )
+    path = round_.run.diagnostics(f"{measure.__name__.strip('_')}-{key}")
+    if not path.exists():
+        write_parquet(measure(results, round_), path)
+    return pd.read_parquet(path)
+
+
+def _shuffled(results: Results, round_: Round) -> pd.DataFrame:
+    protocol, convention = PROTOCOLS[results.protocol], results.convention(results.protocol)
+    rng = derive_rng(0, "shuffle")
+    orders = [rng.permutation(len(results.studies)) for _ in range(SHUFFLES)]
+    pairs = read_pairs(round_.run, round_.folder).sort_values("id")
+    text = text_tally(pairs["reference"], pairs["generated"].iloc[orders[0]], protocol)
+    references, generated = results.labels(round_)
+    totals = [
+        clinical_tally(references, generated.iloc[order], convention, protocol.empty).sum(axis=0)
+        for order in orders
+    ]
+    scores = text_metrics(text.sum(axis=0)) | clinical_metrics(
+        np.array(totals), list(references.columns), protocol.empty
+    )
+    return pd.DataFrame([{metric: float(scores[metric].mean()) for metric in METRICS}])
+
+
+def _fixed(results: Results, round_: Round) -> pd.DataFrame:
+    protocol, convention = PROTOCOLS[results.protocol], results.convention(results.protocol)
+    labelled = pd.read_parquet(round_.folder.labelled).sort_values("id")["report"]
+    size = min(len(labelled), MOST_CANDIDATES)
+    reports = labelled.sample(size, random_state=derive_rng(0, "fixed report")).tolist()
+    found = present(label_reports(results.labeler, reports), convention).to_numpy()
+    # A finding that is claimed for every study has precision = its share, and recall = 1.
+    share = found.mean(axis=0)
+    macro_f1 = np.where(found, 2 * share / (1 + share), (share == 0) * protocol.empty).mean(axis=1)
+    chosen = {
+        "clinical_macro_f1": reports[int(macro_f1.argmax())],
+        "bleu_4": best_fixed_report(reports, protocol),
+    }
+    references = read_pairs(round_.run, round_.folder)["reference"].tolist()
+    rows = [
+        score_reports(
+            references, [report] * len(references), results.labeler, results.protocol, convention
+        )
+        for report in chosen.values()
+    ]
+    return pd.DataFrame(rows)[list(METRICS)].assign(chosen_by=list(chosen))

@@ -1,0 +1,146 @@
+"""The data, the time taken, and how the numbers were computed."""
+
+from collections.abc import Mapping
+from pathlib import PurePath, PureWindowsPath
+from typing import Any
+
+import pandas as pd
+
+from bical.config.resolve import flatten
+from bical.metrics.clinical import CONVENTIONS
+from bical.metrics.comparisons import RESAMPLES
+from bical.metrics.protocols import PROTOCOLS
+from bical.report.page import Block, Facts, Table
+from bical.report.results import Results, run_label
+from bical.report.wording import count, listed, metric_title, number
+
+
+def data_blocks(results: Results) -> list[Block]:
+    run = results.runs[0]
+    data = run.record()["data"]
+    patients = results.studies["patient_id"]
+    people = patients[patients != ""].nunique() + int((patients == "").sum())
+    facts = [
+        ("Layout", data["layout"]),
+        ("Pool", count(data["pool"], "study", "studies")),
+        ("Scored", f"{count(len(patients), 'study', 'studies')} of {count(people, 'patient')}"),
+        ("Left out", "\n".join(f"{why}: {n:,}" for why, n in data["left_out"].items() if n)),
+        ("Notes", "\n".join(data["notes"])),
+        ("Fingerprint", data["fingerprint"]),
+    ]
+    blocks: list[Block] = [Facts([(term, text) for term, text in facts if text])]
+    if run.subset.exists():
+        blocks.append(_subset_table(pd.read_parquet(run.subset)))
+    return blocks
+
+
+def time_blocks(results: Results) -> list[Block]:
+    seconds = {}
+    for run in results.runs:
+        place = f" ({run_label(run, results.runs)})" if len(results.runs) > 1 else ""
+        seconds[f"Once for the run{place}"] = pd.Series(run.timings(), dtype=float)
+    shared = {r.folder for arm in results.arms for r in arm.rounds if r.shared}
+    seconds["First round, shared"] = pd.DataFrame([f.timings() for f in shared]).mean()
+    for arm in results.arms:
+        own = [round_.folder.timings() for round_ in arm.rounds if not round_.shared]
+        seconds[arm.name] = pd.DataFrame(own).sum() / len(arm.trials)
+    rows = {name: steps.to_dict() for name, steps in seconds.items() if len(steps)}
+    if not rows:
+        return []
+    table = pd.DataFrame(rows.values(), index=list(rows))
+    table["total"] = table.sum(axis=1)
+    shown = table.map(number, form=",.1f").rename(
+        columns=lambda s: s.replace("_", " ").capitalize()
+    )
+    return [
+        Table(
+            "time",
+            "Seconds in each step",
+            shown.reset_index(names="Work"),
+            table.reset_index(names="work"),
+            "By the clock, summed over a trial's finished rounds and averaged over seeds.",
+        )
+    ]
+
+
+def method_blocks(results: Results) -> list[Block]:
+    settings, labeler = results.settings, results.labeler
+    facts = [
+        (
+            "Endpoint",
+            f"The area under the curve of {metric_title(settings.endpoint)} against the number of "
+            "labels, divided by the curve's width so that it reads as a mean height. "
+            f"{'Lower' if settings.lower_is_better else 'Higher'} is better. "
+            "The other tables describe the run, and test nothing.",
+        ),
+        (
+            "Pairing",
+            "Each trial is paired with random's trial of the same seed, on the largest block of "
+            "seeds and rounds that both have finished. One seed gives no verdict.",
+        ),
+        (
+            "Interval",
+            "A 95% t-interval over the seeds' differences, widened by their standard error over "
+            f"{RESAMPLES} bootstrap samples of the scored patients. The two half-widths add in "
+            "quadrature. It covers other seeds and other patients like these, and not another "
+            "pool or hospital.",
+        ),
+        (
+            "Verdict",
+            "Better or worse needs p < 0.05 after Holm's correction across the strategies. No "
+            "clear difference does not mean no difference: the interval shows what is still "
+            "possible, and more seeds narrow it.",
+        ),
+        ("Labeler", f"{labeler.name}, version {labeler.version}, on both reports of each pair."),
+        *(
+            (
+                f"Protocol: {name}",
+                f"{PROTOCOLS[name].description} {CONVENTIONS[results.convention(name)]}",
+            )
+            for name in results.protocols
+        ),
+        (
+            "Strategies",
+            "\n".join(
+                f"{arm.name}: " + _inline({"kind": arm.kind} | arm.parameters)
+                for arm in results.planned
+            ),
+        ),
+    ]
+    blocks: list[Block] = [Facts(facts)]
+    for run in results.runs:
+        record = run.record()
+        place = f" of {run_label(run, results.runs)}" if len(results.runs) > 1 else ""
+        details = [("Seeds", listed(record["seeds"]))]
+        details += [(f"Model {_value(name)}", _inline(m)) for name, m in record["models"].items()]
+        starts = record["circumstances"]
+        for part in ("versions", "hardware"):
+            distinct = dict.fromkeys(_inline(start[part]) for start in starts)
+            details.append((part.capitalize(), "\n".join(distinct)))
+        details += [
+            (name, _inline(value) if isinstance(value, Mapping) else _value(value))
+            for name, value in record["settings"].items()
+            if name not in ("strategies", "variants", "seeds", "report", "labeler")
+        ]
+        blocks.append(Facts(details, folded=f"Models, versions, hardware and settings{place}"))
+    return blocks
+
+
+def _subset_table(shares: pd.DataFrame) -> Table:
+    shown = shares.set_index("finding").map(number, form=".2f").reset_index(names="observation")
+    shown = shown.rename(columns=lambda name: name.replace("_", " ").capitalize())
+    note = "Percentages of the training split, and the largest move in percentage points."
+    return Table("subset", "Label shares before and after the subset", shown, shares, note)
+
+
+def _inline(values: Mapping[str, Any]) -> str:
+    return "; ".join(f"{name} {_value(value)}" for name, value in flatten(values).items())
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_value, value)) or "none"
+    # The page gets passed around, and a full path tells of the machine and its users.
+    if isinstance(value, str) and (PurePath(value).is_absolute() or PureWindowsPath(value).drive):
+        return f"…/{PureWindowsPath(value).name}"
+    return "none" if value is None else str(value)

@@ -1,0 +1,166 @@
+"""A self-contained HTML page of text, tables and figures. It knows nothing about runs."""
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+import matplotlib.figure
+import pandas as pd
+
+from bical.data.tables import write_table
+from bical.files import remove, write_text
+
+_LATEX = str.maketrans(
+    {mark: "\\" + mark for mark in "&%$#_{}"}
+    | {mark: "{" + mark + "}" for mark in "[*"}  # After \\ these would be read as its options.
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "±": r"$\pm$",
+        "−": "$-$",
+        "×": r"$\times$",
+        "–": "--",
+        "\n": " ",
+    }
+)
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    style: str = ""
+    """Empty for a plain paragraph, or `caution`."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The page's conclusions: (tone, heading, sentence), the tone good, bad or plain."""
+
+    items: Sequence[tuple[str, str, str]]
+
+
+@dataclass(frozen=True)
+class Facts:
+    items: Sequence[tuple[str, str]]
+    folded: str = ""
+    """If given, the list is folded away under this heading."""
+
+
+@dataclass(frozen=True)
+class Card:
+    title: str
+    items: Sequence[tuple[str, str]]
+    jpeg: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    """The stem of its files."""
+    title: str
+    shown: pd.DataFrame
+    """Text, as the page and LaTeX show it. The first column names the rows."""
+    data: pd.DataFrame
+    """Full precision, for CSV."""
+    note: str = ""
+    shades: pd.DataFrame | None = None
+    """From 0 to 1, for some of the columns of `shown`."""
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    title: str
+    figure: matplotlib.figure.Figure
+    note: str = ""
+
+
+Block = Text | Findings | Facts | Card | Table | Figure
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+def write_page(
+    title: str, subtitle: str, sections: Sequence[Section], footer: str, target: Path
+) -> None:
+    """Write the page, and its tables and figures in a folder beside it, NAME-files."""
+    folder = target.with_name(f"{target.stem}-files")
+    sections = [section for section in sections if section.blocks]
+    files = [
+        path for section in sections for block in section.blocks for path in _save(block, folder)
+    ]
+    _remove_earlier_files(folder, [path.name for path in files])
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("bical.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    templates.filters["kind"] = lambda block: type(block).__name__
+    html = templates.get_template("page.html").render(
+        title=title,
+        subtitle=subtitle,
+        sections=sections,
+        footer=footer,
+        files={path.name: path.read_bytes() for path in files},
+    )
+    write_text(html, target)
+
+
+def latex(table: Table) -> str:
+    """A table float. It needs the booktabs package."""
+    header, *rows = (
+        " & ".join(str(cell).translate(_LATEX) for cell in row) + r" \\"
+        for row in [table.shown.columns, *table.shown.to_numpy()]
+    )
+    return "\n".join(
+        [
+            r"\begin{table}",
+            r"\centering",
+            r"\caption{" + f"{table.title}. {table.note}".strip().translate(_LATEX) + "}",
+            r"\label{tab:" + table.name + "}",
+            r"\begin{tabular}{l" + "r" * (table.shown.shape[1] - 1) + "}",
+            *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
+            r"\end{tabular}",
+            r"\end{table}",
+            "",
+        ]
+    )
+
+
+def _save(block: Block, folder: Path) -> list[Path]:
+    if isinstance(block, Table):
+        csv, tex = folder / f"{block.name}.csv", folder / f"{block.name}.tex"
+        write_table(block.data, csv)
+        write_text(latex(block), tex)
+        return [csv, tex]
+    if isinstance(block, Figure):
+        svg, drawn = folder / f"{block.name}.svg", io.StringIO()
+        block.figure.savefig(drawn, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
+        write_text(drawn.getvalue(), svg)
+        return [svg]
+    return []
+
+
+def _remove_earlier_files(folder: Path, names: list[str]) -> None:
+    """Remove what an earlier page put here and this one has not. The user's own files stay."""
+    listing = folder / ".written"
+    if listing.exists():
+        stale = set(listing.read_text(encoding="utf-8").splitlines()) - set(names)
+        for path in list(folder.iterdir()):
+            if path.name in stale:
+                remove(path)
+    write_text("\n".join(names), listing)

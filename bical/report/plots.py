@@ -1,0 +1,71 @@
+"""The look that all figures share. Nothing here touches matplotlib's global state."""
+
+import math
+from collections.abc import Sequence
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+WIDTH = 10
+INK, MUTED, RULE, PALE = "#1f2933", "#5c6773", "#e6e9ed", "#c9cfd6"
+GOOD, BAD = "#1a7f5a", "#b8462f"
+PALETTE = (
+    *("#1b6ca8", "#e08a1e", "#1f9e77", "#c2477f", "#7a5cc0"),
+    *("#56b4e9", "#8c5a2b", "#9aa81f", "#d1452f", "#17415f"),
+)
+MARKERS = "osD^vP<>Xh*"
+
+
+def panels(
+    titles: Sequence[str], columns: int, height: float, share: bool = False
+) -> tuple[Figure, list[Axes]]:
+    """A figure of the page's width with a panel for each title, in rows `height` inches high."""
+    rows = math.ceil(len(titles) / columns)
+    figure = Figure(figsize=(WIDTH, rows * height + 0.5), layout="constrained")
+    axes: list[Axes] = []
+    for place, title in enumerate(titles, 1):
+        first = axes[0] if share and axes else None
+        panel = figure.add_subplot(rows, columns, place, sharex=first, sharey=first)
+        # A fixed height spares matplotlib from measuring every tick to place the title.
+        panel.set_title(plain(title), loc="left", y=1, fontsize=9.5, color=INK)
+        panel.spines[["top", "right", "left"]].set_visible(False)
+        panel.spines["bottom"].set_color(PALE)
+        panel.tick_params(length=0, pad=4, labelsize=8.5, labelcolor=MUTED)
+        panel.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+        panel.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        panel.grid(axis="y", color=RULE, linewidth=0.8)
+        panel.set_axisbelow(True)
+        axes.append(panel)
+    return figure, axes
+
+
+def columns_for(count: int, most: int = 4) -> int:
+    """As few rows as `most` columns allow, filled evenly."""
+    return math.ceil(count / math.ceil(count / most))
+
+
+def finish(figure: Figure, x_label: str) -> Figure:
+    """Add the label under all panels, and one legend of their labelled lines above."""
+    figure.supxlabel(plain(x_label), fontsize=9, color=MUTED)
+    entries = {}
+    for panel in figure.axes:
+        handles, labels = panel.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles, strict=True))
+    if entries:
+        longest = max(map(len, entries))
+        figure.legend(
+            entries.values(),
+            entries.keys(),
+            loc="outside upper left",
+            ncols=columns_for(len(entries), max(1, 125 // (longest + 8))),
+            frameon=False,
+            fontsize=9,
+            labelcolor=INK,
+        )
+    return figure
+
+
+def plain(text: str) -> str:
+    """Keep a user's name for something from being read as a formula, or hidden from a legend."""
+    return (" " if text.startswith("_") else "") + text.replace("$", r"\$")

@@ -1,0 +1,218 @@
+"""What one run or several have finished, gathered by strategy."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from bical.cache import digest
+from bical.config.scoring import ReportSettings
+from bical.errors import BicalError
+from bical.labelers import Labeler
+from bical.metrics.protocols import PROTOCOLS
+from bical.store import FULL_TUNE, RoundFolder, RunFolder
+
+BASELINE = "random"
+
+# Runs may differ in these and still be one experiment. Encoders belong to the strategies.
+_FREE_SETTINGS = {
+    *("strategies", "variants", "seeds", "rounds", "keep_models"),
+    *("encoders", "scoring", "labeler", "report", "runtime"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Round:
+    run: RunFolder
+    folder: RoundFolder
+    n_labelled: int
+    shared: bool
+    """Whether all strategies of the seed have this very round."""
+    scores: dict[str, dict[str, float]]
+    """By protocol, then by metric. Imported scores are under every protocol."""
+
+
+@dataclass(eq=False)
+class Arm:
+    """A strategy with all of its trials."""
+
+    name: str
+    kind: str
+    parameters: dict[str, Any]
+    run: RunFolder
+    setup: int
+    """Arms are paired only within a setup: the same data, model, training and batches."""
+    trials: dict[int, list[Round]] = field(default_factory=dict)
+    planned: dict[int, int] = field(default_factory=dict)
+    """How many rounds each seed was to have."""
+
+    @property
+    def is_ceiling(self) -> bool:
+        return self.kind == FULL_TUNE
+
+    @property
+    def rounds(self) -> list[Round]:
+        return [round_ for rounds in self.trials.values() for round_ in rounds]
+
+    @property
+    def last_rounds(self) -> list[Round]:
+        """The round with the most labels, in each seed that got so far."""
+        most = max(round_.n_labelled for round_ in self.rounds)
+        return [rounds[-1] for rounds in self.trials.values() if rounds[-1].n_labelled == most]
+
+    def curve(self, protocol: str, metric: str) -> pd.DataFrame:
+        """The metric by number of labels (rows) and seed (columns)."""
+        values = {
+            seed: {r.n_labelled: r.scores[protocol].get(metric) for r in rounds}
+            for seed, rounds in self.trials.items()
+        }
+        return pd.DataFrame(values, dtype=float).dropna(how="all").sort_index()
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    runs: Sequence[RunFolder]
+    settings: ReportSettings
+    labeler: Labeler
+    protocols: Sequence[str]
+    planned: list[Arm]
+    """Baselines first and ceilings last, with those that have finished nothing."""
+    studies: pd.DataFrame
+    """patient_id and image of the scored studies, indexed by id."""
+
+    @property
+    def arms(self) -> list[Arm]:
+        return [arm for arm in self.planned if arm.trials]
+
+    @property
+    def protocol(self) -> str:
+        return self.protocols[0]
+
+    @property
+    def imported(self) -> list[str]:
+        """The metrics that came from outside scorers."""
+        scores = (round_.scores[self.protocol] for arm in self.arms for round_ in arm.rounds)
+        return sorted({metric for values in scores for metric in values if "." in metric})
+
+    def convention(self, protocol: str) -> str:
+        return self.settings.convention or PROTOCOLS[protocol].convention
+
+    def baseline(self, arm: Arm) -> Arm | None:
+        baselines = (a for a in self.arms if a.kind == BASELINE and a.setup == arm.setup)
+        return next(baselines, None)
+
+    def labels(self, round_: Round) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The findings of the references and of the generations, in the order of `studies`."""
+        table = pd.read_parquet(round_.folder.findings(self.labeler.name)).set_index("id")
+        references, generated = (
+            table[table["side"] == side].loc[self.studies.index, list(self.labeler.findings)]
+            for side in ("reference", "generated")
+        )
+        return references, generated
+
+
+def check_mergeable(runs: Sequence[RunFolder]) -> None:
+    def basis(run: RunFolder) -> dict[str, object]:
+        record = run.record()
+        split = record["settings"]["scoring"]["split"]
+        studies = pd.read_parquet(run.studies, columns=["id", "split"])
+        return {
+            "data": record["data"]["fingerprint"],
+            "scored split (scoring.split)": split,
+            "scored studies": set(studies.loc[studies["split"] == split, "id"]),
+        }
+
+    for run in runs:
+        if not any(run.finished_rounds()):
+            raise BicalError(f"{run.path} has no finished round to report on yet.")
+    first = basis(runs[0])
+    for run in runs[1:]:
+        for name, value in basis(run).items():
+            if value != first[name]:
+                raise BicalError(
+                    f"{runs[0].path} and {run.path} differ in their {name}, so their scores "
+                    "cannot be compared. Report on each by itself."
+                )
+
+
+def gather(
+    runs: Sequence[RunFolder], settings: ReportSettings, labeler: Labeler, protocols: Sequence[str]
+) -> Results:
+    """Read runs that are already scored. A strategy that several runs share becomes one arm."""
+    arms: dict[str, Arm] = {}
+    setups: list[dict[str, Any]] = []
+    for run in runs:
+        record = run.record()
+        setup = next((i for i, other in enumerate(setups) if _alike(record, other)), len(setups))
+        if setup == len(setups):
+            setups.append(record)
+        finished = _read_rounds(run, settings, labeler, protocols)
+        for name, strategy in record["strategies"].items():
+            kind = strategy["kind"]
+            encoders = None if kind in (BASELINE, FULL_TUNE) else record["settings"].get("encoders")
+            arm = arms.setdefault(
+                digest(setup, name, strategy, encoders),
+                Arm(name, kind, strategy["parameters"], run, setup),
+            )
+            for seed in record["seeds"]:
+                planned = 1 if arm.is_ceiling else record["rounds"]
+                arm.planned[seed] = max(planned, arm.planned.get(seed, 0))
+                # The same seed in two runs is the same trial, and is counted once.
+                if len(rounds := finished.get((name, seed), [])) > len(arm.trials.get(seed, [])):
+                    arm.trials[seed] = rounds
+    ordered = sorted(arms.values(), key=lambda arm: (arm.kind != BASELINE, arm.is_ceiling))
+    _tell_apart(ordered, runs)
+    first = next(arm for arm in ordered if arm.trials).rounds[0]
+    ids = pd.read_parquet(first.folder.generations, columns=["id"])["id"].sort_values()
+    studies = pd.read_parquet(first.run.studies, columns=["id", "patient_id", "image"])
+    return Results(runs, settings, labeler, protocols, ordered, studies.set_index("id").loc[ids])
+
+
+def run_label(run: RunFolder, runs: Sequence[RunFolder]) -> str:
+    """Its folder's name, numbered if another of `runs` has that name too."""
+    if sum(other.path.name == run.path.name for other in runs) > 1:
+        return f"{run.path.name} {runs.index(run) + 1}"
+    return run.path.name
+
+
+def _alike(record: dict[str, Any], other: dict[str, Any]) -> bool:
+    settings, theirs = record["settings"], other["settings"]
+    names = (settings.keys() | theirs.keys()) - _FREE_SETTINGS
+    models = record["models"].keys() & other["models"].keys()
+    return all(settings.get(name) == theirs.get(name) for name in names) and all(
+        record["models"][name] == other["models"][name] for name in models
+    )
+
+
+def _tell_apart(arms: list[Arm], runs: Sequence[RunFolder]) -> None:
+    names = Counter(arm.name for arm in arms)
+    several_setups = len({arm.setup for arm in arms}) > 1
+    for arm in arms:
+        if several_setups or names[arm.name] > 1:
+            arm.name = f"{arm.name} ({run_label(arm.run, runs)})"
+
+
+def _read_rounds(
+    run: RunFolder, settings: ReportSettings, labeler: Labeler, protocols: Sequence[str]
+) -> dict[tuple[str, int], list[Round]]:
+    table = pd.read_parquet(run.metrics)
+    ours = (table["labeler"] == labeler.name) & (table["labeler_version"] == labeler.version)
+    table = table[ours | (table["protocol"] == "outside")]
+    places = table.groupby(["strategy", "seed", "round", "protocol", "convention"]).indices
+    metrics, values, sizes = (table[name].to_numpy() for name in ("metric", "value", "n_labelled"))
+    trials: dict[tuple[str, int], list[Round]] = {}
+    for trial, folder in run.finished_rounds():
+        place = (trial.strategy, trial.seed, folder.number)
+        keys = {p: (*place, p, settings.convention or PROTOCOLS[p].convention) for p in protocols}
+        # A run that is still going may have finished a round since it was scored.
+        if not all(key in places for key in keys.values()):
+            continue
+        imported = list(places.get((*place, "outside", ""), []))
+        rows = {protocol: [*places[key], *imported] for protocol, key in keys.items()}
+        scores = {p: dict(zip(metrics[at], values[at], strict=True)) for p, at in rows.items()}
+        n_labelled = int(sizes[rows[protocols[0]][0]])
+        shared = folder.number == 1 and trial.shares_first_round
+        trials.setdefault(place[:2], []).append(Round(run, folder, n_labelled, shared, scores))
+    return trials

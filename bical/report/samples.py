@@ -1,0 +1,50 @@
+"""Sample reports beside their images: the only part of the report that holds patient data."""
+
+import io
+from collections import defaultdict
+
+from bical.data import load_image
+from bical.errors import BicalError
+from bical.report.page import Block, Card, Text
+from bical.report.results import Results
+from bical.scoring import read_pairs
+from bical.seeds import derive_rng
+
+_PIXELS = 384
+
+
+def sample_blocks(results: Results) -> list[Block]:
+    size = min(results.settings.samples, len(results.studies))
+    if not size:
+        return []
+    rounds = {arm.name: arm.last_rounds[0] for arm in results.arms}
+    pairs = {name: read_pairs(r.run, r.folder).set_index("id") for name, r in rounds.items()}
+    references = next(iter(pairs.values()))["reference"]
+    blocks: list[Block] = [
+        Text(
+            "Scored studies drawn at random, with what each strategy's last model wrote in one "
+            "seed. Generated reports are for research, and not for the care of patients."
+        )
+    ]
+    images = results.studies["image"].sample(size, random_state=derive_rng(0, "samples"))
+    for study, image in images.items():
+        writers = defaultdict(list)
+        for name, table in pairs.items():
+            writers[table.at[study, "generated"]].append(name)
+        written = [(", ".join(names), text or "(nothing)") for text, names in writers.items()]
+        jpeg = _thumbnail(image)
+        title = f"Study {study}" + ("" if jpeg else " (its image cannot be read now)")
+        blocks.append(Card(title, [("Reference", references[study]), *written], jpeg))
+    return blocks
+
+
+def _thumbnail(path: str) -> bytes | None:
+    try:
+        image = load_image(path)
+    except BicalError:
+        # The run folder may have been moved away from its data.
+        return None
+    image.thumbnail((_PIXELS, _PIXELS))
+    jpeg = io.BytesIO()
+    image.save(jpeg, "JPEG", quality=80)
+    return jpeg.getvalue()

@@ -1,0 +1,179 @@
+"""Each strategy against random selection, in plain words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bical.metrics.clinical import clinical_metrics, clinical_tally
+from bical.metrics.comparisons import (
+    ALPHA,
+    Comparison,
+    Curves,
+    Difference,
+    compare,
+    holm,
+    patient_weights,
+)
+from bical.metrics.protocols import PROTOCOLS
+from bical.metrics.text import TALLY_COLUMNS, TEXT_METRICS, text_metrics
+from bical.report.page import Table
+from bical.report.results import BASELINE, Arm, Results, Round
+from bical.report.wording import MISSING, count, metric_title, p_value, signed
+from bical.seeds import derive_rng
+from bical.store import RoundFolder
+
+
+@dataclass(frozen=True)
+class Verdict:
+    arm: Arm
+    outcome: str
+    """better, worse, no clear difference or no verdict."""
+    reason: str
+    comparison: Comparison | None
+    adjusted_p: float
+
+    @property
+    def tone(self) -> str:
+        return {"better": "good", "worse": "bad"}.get(self.outcome, "plain")
+
+    @property
+    def heading(self) -> str:
+        ending = {"no verdict": "", "no clear difference": " from random"}
+        return f"{self.arm.name}: {self.outcome}{ending.get(self.outcome, ' than random')}."
+
+    def __str__(self) -> str:
+        return f"{self.heading} {self.reason}"
+
+
+def judge(results: Results, metric: str) -> list[Verdict]:
+    """A verdict for each strategy but the baseline and the ceiling, corrected for their number."""
+    studies = results.studies
+    patients = studies["patient_id"].where(studies["patient_id"] != "", studies.index)
+    weights = patient_weights(patients, derive_rng(0, "bootstrap"))
+    resampled: dict[RoundFolder, np.ndarray] = {}
+
+    def curves(arm: Arm) -> Curves:
+        for round_ in arm.rounds:
+            if round_.folder not in resampled and metric in round_.scores[results.protocol]:
+                resampled[round_.folder] = _resample(results, round_, metric, weights)
+        return {
+            seed: {r.n_labelled: resampled[r.folder] for r in rounds if r.folder in resampled}
+            for seed, rounds in arm.trials.items()
+        }
+
+    lower_is_better = results.settings.lower_is_better and metric == results.settings.endpoint
+    comparisons: dict[Arm, Comparison | None] = {}
+    for arm in results.planned:
+        if arm.kind != BASELINE and not arm.is_ceiling:
+            baseline = results.baseline(arm)
+            shared = {round_.n_labelled for round_ in arm.rounds if round_.shared}
+            comparisons[arm] = baseline and compare(
+                curves(arm), curves(baseline), shared, lower_is_better
+            )
+    adjusted = holm([found.area.p if found else np.nan for found in comparisons.values()])
+    tests = int(np.isfinite(adjusted).sum())
+    verdicts = []
+    for (arm, comparison), p in zip(comparisons.items(), adjusted, strict=True):
+        if comparison is None:
+            outcome, reason = "no verdict", _why_not(results, arm)
+        else:
+            outcome = _outcome(comparison.area.mean, p, lower_is_better)
+            reason = _describe(comparison, arm, metric, p, tests)
+        verdicts.append(Verdict(arm, outcome, reason, comparison, p))
+    return verdicts
+
+
+def comparison_table(verdicts: Sequence[Verdict], metric: str, name: str, title: str) -> Table:
+    shown, data = [], []
+    for verdict in verdicts:
+        if (found := verdict.comparison) is None:
+            continue
+        needed = f"{found.labels_to_match:,}" if found.labels_to_match else "not reached"
+        shown.append(
+            {
+                "Strategy": verdict.arm.name,
+                "Seeds": str(len(found.seeds)),
+                "Rounds": str(len(found.budgets)),
+                "Over the curve": _with_interval(found.area),
+                "Holm's p": p_value(verdict.adjusted_p),
+                "At the last round": _with_interval(found.last),
+                "Labels to match (random's own)": f"{needed} ({found.baseline_labels_to_match:,})",
+            }
+        )
+        data.append(
+            {
+                "strategy": verdict.arm.name,
+                "metric": metric,
+                "seeds": len(found.seeds),
+                "rounds": len(found.budgets),
+                "n_labelled": found.budgets[-1],
+                **{f"area_{key}": value for key, value in vars(found.area).items()},
+                "area_holm_p": verdict.adjusted_p,
+                **{f"last_{key}": value for key, value in vars(found.last).items()},
+                "labels_to_match": found.labels_to_match,
+                "random_labels_to_match": found.baseline_labels_to_match,
+            }
+        )
+    note = (
+        f"Strategy minus random in {metric_title(metric)}, with 95% intervals. Labels to match: "
+        "where the mean curve first reaches random's last score. That is a description with no "
+        "test behind it, and random's own curve can get there early too."
+    )
+    return Table(name, title, pd.DataFrame(shown), pd.DataFrame(data), note)
+
+
+def _resample(results: Results, round_: Round, metric: str, weights: np.ndarray) -> np.ndarray:
+    ids = results.studies.index
+    if "." in metric:
+        table = pd.read_parquet(round_.folder.outside_scores(metric.partition(".")[0]))
+        return weights @ table.set_index("id").loc[ids, metric].to_numpy() / weights.sum(axis=1)
+    if metric in TEXT_METRICS:
+        table = pd.read_parquet(round_.folder.text_tally(results.protocol)).set_index("id")
+        return text_metrics(weights @ table.loc[ids, list(TALLY_COLUMNS)].to_numpy())[metric]
+    empty = PROTOCOLS[results.protocol].empty
+    tally = clinical_tally(*results.labels(round_), results.convention(results.protocol), empty)
+    return clinical_metrics(weights @ tally, list(results.labeler.findings), empty)[metric]
+
+
+def _outcome(mean: float, p: float, lower_is_better: bool) -> str:
+    if np.isnan(p):
+        return "no verdict"
+    if p >= ALPHA:
+        return "no clear difference"
+    return "better" if (mean < 0) == lower_is_better else "worse"
+
+
+def _why_not(results: Results, arm: Arm) -> str:
+    if not arm.trials:
+        return "It has finished no round."
+    if results.baseline(arm) is None:
+        return "There is no random baseline with the same settings to compare it with."
+    return "It and random have no scored round in common after the first batch that they share."
+
+
+def _describe(comparison: Comparison, arm: Arm, metric: str, p: float, tests: int) -> str:
+    area, seeds, budgets = comparison.area, comparison.seeds, comparison.budgets
+    where = f"Averaged from {budgets[0]:,} to" if len(budgets) > 1 else "At"
+    text = (
+        f"{where} {budgets[-1]:,} labels, its {metric_title(metric)} differs by {signed(area.mean)}"
+    )
+    if len(seeds) == 1:
+        text += ". One seed cannot tell that from chance: run three or more."
+    else:
+        text += f" (95% interval {signed(area.low)} to {signed(area.high)}; {len(seeds)} seeds)."
+    if area.p < ALPHA <= p:
+        text += f" Among {tests} strategies, chance could give that."
+    if len(seeds) < len(arm.planned) or len(budgets) < max(arm.planned.values()):
+        text += (
+            f" This uses the {count(len(budgets), 'round')} of {count(len(seeds), 'seed')} "
+            "that both sides have."
+        )
+    return text
+
+
+def _with_interval(difference: Difference) -> str:
+    if np.isnan(difference.low):
+        return f"{signed(difference.mean)} ({MISSING})"
+    return f"{signed(difference.mean)} ({signed(difference.low)} to {signed(difference.high)})"

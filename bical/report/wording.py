@@ -1,0 +1,51 @@
+"""How the report names metrics and writes numbers."""
+
+import math
+import re
+from collections.abc import Iterable
+
+MISSING = "–"
+
+
+def metric_title(metric: str) -> str:
+    """`clinical_macro_f1` as "clinical macro F1". An imported metric keeps its name."""
+    if "." in metric:
+        return metric
+    if metric.startswith(("bleu_", "rouge_")):
+        return metric.upper().replace("_", "-")
+    title = metric.removeprefix("finding_").replace("_", " ")
+    title = title.replace("clinical five", "five-finding").replace(" report ", " per-report ")
+    return re.sub(r"f1$", "F1", title)
+
+
+def metric_heading(metric: str) -> str:
+    title = metric_title(metric)
+    return title if "." in metric else title[0].upper() + title[1:]
+
+
+def number(value: float, form: str = ".3f") -> str:
+    return MISSING if math.isnan(value) else format(value, form).replace("-", "−")
+
+
+def signed(value: float) -> str:
+    """With more digits where three would make a difference look like none."""
+    return number(value, "+.4f" if 0 < abs(value) < 0.0005 else "+.3f")
+
+
+def with_spread(mean: float, spread: float, form: str = ".3f") -> str:
+    if math.isnan(spread):
+        return number(mean, form)
+    return f"{number(mean, form)} ± {number(spread, form)}"
+
+
+def p_value(p: float) -> str:
+    return "< 0.001" if p < 0.001 else number(p)
+
+
+def count(n: int, one: str, many: str = "") -> str:
+    return f"{n:,} {one if n == 1 else many or one + 's'}"
+
+
+def listed(items: Iterable[object]) -> str:
+    *most, last = map(str, items)
+    return f"{', '.join(most)} and {last}" if most else last

@@ -1,0 +1,215 @@
+"""The report's sections, in order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pandas as pd
+
+from bical import __version__
+from bical.config.scoring import ReportSettings
+from bical.errors import BicalError
+from bical.labelers import Labeler
+from bical.report import curves
+from bical.report.controls import Controls, cautions, control_blocks, measure_controls
+from bical.report.method import data_blocks, method_blocks, time_blocks
+from bical.report.page import Block, Figure, Findings, Section, Text, write_page
+from bical.report.picks import pick_blocks
+from bical.report.results import Results, check_mergeable, gather, run_label
+from bical.report.samples import sample_blocks
+from bical.report.tables import finding_tables, last_scores, score_tables
+from bical.report.verdicts import Verdict, comparison_table, judge
+from bical.report.wording import count, listed, metric_heading, metric_title, number, with_spread
+from bical.scoring import rescore
+from bical.store import RunFolder
+
+_OVERVIEW = (
+    *("clinical_macro_precision", "clinical_macro_recall", "clinical_micro_f1"),
+    *("bleu_4", "rouge_l", "distinct_outputs"),
+)
+
+
+@dataclass(frozen=True)
+class Report:
+    """None of these fields holds patient data."""
+
+    path: Path
+    verdicts: list[str]
+    """A verdict for each strategy, then any cautions to read with them."""
+    summary: pd.DataFrame
+    """Each strategy at its last round, as text."""
+
+
+def write_report(
+    runs: Sequence[RunFolder],
+    settings: ReportSettings,
+    labeler: Labeler,
+    protocols: Sequence[str],
+    out: Path | None = None,
+) -> Report:
+    """Score what is finished and not yet scored, and write the page: in the run, unless `out`."""
+    runs = list({run.path.resolve(): run for run in runs}.values())
+    protocols = list(dict.fromkeys(protocols))
+    if out is None and len(runs) > 1:
+        raise BicalError("A report on several runs belongs to none of them. Give it --out FILE.")
+    target = out or runs[0].report
+    if target.is_dir() or target.suffix.lower() not in (".html", ".htm"):
+        raise BicalError(f"{target} is not the name of a page. Give --out a file ending in .html.")
+    check_mergeable(runs)
+    try:
+        for run in runs:
+            rescore(run, labeler, protocols)
+        results = gather(runs, settings, labeler, protocols)
+        _check_endpoint(results)
+        verdicts = judge(results, settings.endpoint)
+        controls = measure_controls(results)
+        warnings = [*_unfinished(results), *cautions(results, controls)]
+        with runs[0].lock("report"):
+            write_page(
+                listed(run_label(run, runs) for run in runs),
+                _subtitle(results),
+                _sections(results, verdicts, controls, warnings),
+                f"bical {__version__}, {datetime.now(UTC):%Y-%m-%d}. For research use.",
+                target,
+            )
+    except OSError as error:
+        raise BicalError(f"The report on {runs[0].path} cannot be written: {error}.") from error
+    said = [str(verdict) for verdict in verdicts] or [_NOTHING_TO_COMPARE]
+    return Report(target, [*said, *warnings], _summary(results, controls))
+
+
+_NOTHING_TO_COMPARE = "No verdict: there is no strategy here to compare with random selection."
+
+
+def _sections(
+    results: Results, verdicts: list[Verdict], controls: Controls, warnings: list[str]
+) -> list[Section]:
+    lead, *others = results.protocols
+    return [
+        Section("Verdict", _verdict_blocks(results, verdicts, warnings)),
+        Section("Learning curves", _curve_blocks(results)),
+        Section("Last round", score_tables(results, lead)),
+        Section("Controls", control_blocks(results, controls)),
+        Section("Observations", finding_tables(results, lead)),
+        *(
+            Section(
+                f"Protocol: {name}", score_tables(results, name) + finding_tables(results, name)
+            )
+            for name in others
+        ),
+        Section("What was picked", pick_blocks(results)),
+        Section("Samples", sample_blocks(results)),
+        Section("Data", data_blocks(results)),
+        Section("Time", time_blocks(results)),
+        Section("Method", method_blocks(results)),
+    ]
+
+
+def _verdict_blocks(results: Results, verdicts: list[Verdict], warnings: list[str]) -> list[Block]:
+    endpoint = results.settings.endpoint
+    blocks: list[Block] = [
+        Findings([(verdict.tone, verdict.heading, verdict.reason) for verdict in verdicts])
+        if verdicts
+        else Text(_NOTHING_TO_COMPARE),
+        *(Text(warning, "caution") for warning in warnings),
+    ]
+    if any(verdict.comparison for verdict in verdicts):
+        blocks += [
+            Figure(
+                "differences",
+                "Differences from random, with 95% intervals",
+                curves.differences_figure(verdicts, endpoint),
+            ),
+            comparison_table(verdicts, endpoint, "comparisons", "Comparisons with random"),
+        ]
+    for metric in (metric for metric in results.imported if metric != endpoint):
+        found = judge(results, metric)
+        if any(verdict.comparison for verdict in found):
+            title = f"Imported, and not the endpoint: {metric}"
+            blocks.append(comparison_table(found, metric, f"comparisons-{metric}", title))
+    return blocks
+
+
+def _curve_blocks(results: Results) -> list[Block]:
+    if all(arm.is_ceiling for arm in results.arms):
+        return []
+    ceiling = " Full tune, trained on the whole pool, is the level line."
+    return [
+        Figure(
+            "learning-curves",
+            metric_heading(results.settings.endpoint),
+            curves.endpoint_figure(results),
+            "Means over the seeds that finished each round. Bands are 95% t-intervals over seeds "
+            "alone, and are not paired, so read differences from the verdict."
+            + (ceiling if any(arm.is_ceiling for arm in results.arms) else ""),
+        ),
+        Figure(
+            "other-curves",
+            "Other metrics",
+            curves.overview_figure(results, _OVERVIEW),
+            f"Means over seeds. Protocol: {results.protocol}.",
+        ),
+    ]
+
+
+def _check_endpoint(results: Results) -> None:
+    endpoint = results.settings.endpoint
+    rounds = (round_ for arm in results.arms for round_ in arm.rounds)
+    if not any(endpoint in round_.scores[results.protocol] for round_ in rounds):
+        known = listed(["clinical_macro_f1", "bleu_4", *results.imported])
+        raise BicalError(
+            f"report.endpoint is {endpoint}, which no round has a score for. The rounds have "
+            f"metrics such as {known}; `bical import` adds an outside scorer's."
+        )
+
+
+def _unfinished(results: Results) -> list[str]:
+    short = {
+        arm.name: [
+            f"{done} of {planned} in seed {seed}"
+            for seed, planned in arm.planned.items()
+            if (done := len(arm.trials.get(seed, []))) < planned
+        ]
+        for arm in results.planned
+    }
+    behind = "; ".join(f"{name} has {listed(seeds)}" for name, seeds in short.items() if seeds)
+    return [f"Not every planned round is here: {behind}."] if behind else []
+
+
+def _subtitle(results: Results) -> str:
+    record = results.runs[0].record()
+    seeds = {seed for arm in results.arms for seed in arm.trials}
+    split = record["settings"]["scoring"]["split"]
+    return " · ".join(
+        [
+            count(len(results.planned), "strategy", "strategies"),
+            count(len(seeds), "seed"),
+            f"pool of {record['data']['pool']:,}",
+            count(len(results.studies), f"{split} study", f"{split} studies"),
+            f"{results.labeler.name} labeler",
+            f"{results.protocol} protocol",
+        ]
+    )
+
+
+def _summary(results: Results, controls: Controls) -> pd.DataFrame:
+    rows = []
+    for arm in results.arms:
+        scores = last_scores(arm, results.protocol)
+        mean = scores.mean()
+        rows.append(
+            {
+                "strategy": arm.name,
+                "labels": f"{arm.last_rounds[0].n_labelled:,}",
+                "seeds": str(len(scores)),
+                "macro F1": with_spread(
+                    mean["clinical_macro_f1"], scores["clinical_macro_f1"].std()
+                ),
+                "shuffled": number(controls.shuffled[arm]["clinical_macro_f1"]),
+                "micro F1": number(mean["clinical_micro_f1"]),
+                **{metric_title(name): number(mean[name]) for name in ("bleu_4", "rouge_l")},
+                "distinct": f"{mean['distinct_outputs']:,.0f}",
+            }
+        )
+    return pd.DataFrame(rows)
