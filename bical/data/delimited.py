@@ -40,7 +40,7 @@ def read_delimited(
             f"{path} has no header in its first {HEADER_WITHIN} rows. "
             "It may be empty, or have a quote that is never closed."
         )
-    mark = max(found, key=lambda mark: _fit(heads[mark][found[mark] :]))
+    mark = max(found, key=lambda mark: _fit(heads[mark], found[mark]))
     header = heads[mark][found[mark]]
     if len(header) > MAX_COLUMNS:
         raise BicalError(f"{path} has more than {MAX_COLUMNS:,} columns, which is the limit.")
@@ -67,7 +67,9 @@ def _find_header(head: list[list[str]], required: Sequence[str]) -> int | None:
     if not required:
         # A title fills far fewer cells than the rows of the table do.
         usual = sorted(filter(None, counts))[sum(map(bool, counts)) // 2]
-        return next(place for place, count in enumerate(counts) if count > usual / 2)
+        # pandas leaves the name of its index column blank.
+        named = (n + (n > 0 and row[0] == "") for n, row in zip(counts, head, strict=True))
+        return next(place for place, count in enumerate(named) if count > usual / 2)
     wanted = set(map(column_key, required))
     for place, row in enumerate(head[:HEADER_WITHIN]):
         if wanted <= {column_key(cell.strip(' "')) for cell in row}:
@@ -77,11 +79,11 @@ def _find_header(head: list[list[str]], required: Sequence[str]) -> int | None:
     return None
 
 
-def _fit(rows: list[list[str]]) -> tuple[bool, bool, int]:
+def _fit(head: list[list[str]], place: int) -> tuple[bool, bool, int, int]:
     """Ranks separators by how well they cut a header and the rows below it."""
-    width = len(rows[0])
-    even = all(len(row) == width for row in rows if _filled(row))
-    return width > 1, even, width
+    width = len(head[place])
+    even = all(len(row) == width for row in head[place:] if _filled(row))
+    return width > 1, even, -place, width
 
 
 def _rows(
@@ -104,9 +106,9 @@ def _rows(
             if row != header and any(map(str.strip, row)):  # Joined files repeat their header.
                 if len(row) < needed or any(map(str.strip, row[named:])):
                     raise BicalError(
-                        f"Line {line} of {path} has {len(row)} cells, but its header names "
-                        f"{named}. Put quotes round any text that holds {separator!r} or a line "
-                        "break, and remove lines that are not part of the table."
+                        f"Line {line} of {path} has {len(row)} cell{'s' * (len(row) > 1)}, but the "
+                        f"header names {named}. Put quotes round any text that holds {separator!r} "
+                        "or a line break, and remove lines that are not part of the table."
                     )
                 yield row if len(row) == width else (row + [""] * width)[:width]
             line = title.line_num + reader.line_num + 1

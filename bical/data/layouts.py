@@ -11,7 +11,7 @@ from bical.data import iu_xray, mimic
 from bical.data.dataset import COLUMNS, Dataset
 from bical.data.images import file_problem, is_image
 from bical.data.manifest import read_manifest
-from bical.data.tables import table_format
+from bical.data.tables import find_manifests
 from bical.errors import BicalError
 
 IMAGE_FOLDER = "images"
@@ -44,13 +44,8 @@ def _read_layout(path: Path, settings: DataSettings) -> Dataset:
     return _read_image_folder(path) if path.is_dir() else read_manifest(path, settings)
 
 
-def _tables_in(folder: Path) -> list[Path]:
-    return sorted(file for file in folder.iterdir() if table_format(file) and file.is_file())
-
-
 def _find_manifest(path: Path) -> Path | None:
-    tables = _tables_in(path) if path.is_dir() else []
-    manifests = [file for file in tables if file.name.lower().startswith("manifest.")]
+    manifests = find_manifests(path)
     if len(manifests) > 1:
         names = " and ".join(file.name for file in manifests)
         raise BicalError(f"{path} holds {names}. Give the path of the one to read.")

@@ -25,6 +25,9 @@ def read_manifest(path: Path, settings: DataSettings) -> Dataset:
     rows = table.reindex(columns=list(COLUMNS), fill_value="").astype("str")
     rows = rows.assign(**{name: rows[name].str.strip() for name in COLUMNS})
     rows["report"] = rows["report"].str.replace(r"\r\n?", "\n", regex=True)
+    rows["view"] = rows["view"].str.upper()
+    for name in ("patient_id", "study_id"):  # pandas writes 12 as 12.0 in a column that has gaps.
+        rows[name] = rows[name].str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
     rows["image"] = rows["image"].str.replace("\\", "/").str.replace(r"^(\./)+", "", regex=True)
     if os.name != "nt":
         _refuse(

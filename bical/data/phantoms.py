@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bical.data.phantom_images import Finding, draw_chest
-from bical.data.tables import table_format
+from bical.data.tables import find_manifests
 from bical.errors import BicalError
 from bical.files import atomic
 from bical.findings import FINDINGS, NO_FINDING
@@ -97,8 +97,8 @@ def write_phantoms(folder: str | Path, studies: int = 600, seed: int = 0) -> Pat
     table = pd.DataFrame(_row(n, patients[n], findings[n], seed) for n in range(studies))
     content = table.to_csv(index=False, lineterminator="\n").encode()
     try:
-        for other in folder.glob("manifest.*"):
-            if table_format(other) and (other != manifest or other.read_bytes() != content):
+        for other in find_manifests(folder):
+            if other != manifest or other.read_bytes() != content:
                 raise BicalError(f"{folder} already holds another manifest. Choose a new folder.")
         finished = manifest.exists()  # It is written last.
         for n in track(range(studies), "Drawing phantoms"):
@@ -144,7 +144,7 @@ def _row(number: int, patient: int, findings: Sequence[Finding], seed: int) -> d
 
 def _report(findings: Sequence[Finding], rng: np.random.Generator) -> str:
     def pick(wordings: Sequence[str]) -> str:
-        return wordings[0 if rng.random() < 0.5 else rng.integers(len(wordings))]
+        return wordings[0 if rng.random() < 0.5 else int(rng.integers(len(wordings)))]
 
     names = {finding.name for finding in findings}
     sentences = [

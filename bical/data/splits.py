@@ -20,7 +20,7 @@ def split_by_patient(
     are dealt in an order that depends only on the seed and their ids, so most keep their split
     when the data set grows.
     """
-    groups = _linked(studies["patient_id"], studies["study_id"], content)
+    groups = _linked(studies["patient_id"].str.casefold(), studies["study_id"], content)
     names: dict[int, str] = {}
     for group, patient in zip(groups, studies["patient_id"].tolist(), strict=True):
         names[group] = min(names.get(group, patient), patient)
@@ -29,8 +29,9 @@ def split_by_patient(
     room = {name: size for name, size in sizes.items() if size}
     split_of = {}
     for group in sorted(names, key=lambda group: digest(seed, "split", names[group])):
-        # A group goes in if that leaves the split no further from its size.
-        split = next((name for name in room if members[group] <= 2 * room[name]), "train")
+        # An empty split may overfill, or a small one might find no group that fits.
+        limits = {name: left * (2 if left == sizes[name] else 1) for name, left in room.items()}
+        split = next((name for name in room if members[group] <= limits[name]), "train")
         split_of[group] = split
         if split in room:
             room[split] -= members[group]
@@ -49,7 +50,7 @@ def _linked(*keys: pd.Series) -> list[int]:
 
 def count_leaks(splits: pd.Series, key: pd.Series) -> int:
     """How many values of `key` (patients, or image contents) are in more than one split."""
-    return int((splits.groupby(key).nunique() > 1).sum())
+    return int((splits.groupby(key.str.casefold()).nunique() > 1).sum())
 
 
 def leak_notes(what: str, count: int) -> tuple[str, ...]:

@@ -49,6 +49,12 @@ def table_format(path: Path) -> str | None:
     return FORMATS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
 
 
+def find_manifests(folder: Path) -> list[Path]:
+    """The tables in `folder` that are named `manifest`, in any case."""
+    files = sorted(folder.iterdir()) if folder.is_dir() else []
+    return [f for f in files if f.name.lower().startswith("manifest.") and table_format(f)]
+
+
 def read_table(
     path: str | Path,
     required: Sequence[str] = (),
@@ -198,9 +204,9 @@ def _too_large(path: Path) -> BicalError:
     )
 
 
-def _wrong_encoding(path: Path, encoding: str) -> BicalError:
+def _wrong_encoding(path: Path, encoding: str, fault: str = "is not") -> BicalError:
     return BicalError(
-        f"{path} is not {encoding.removesuffix('-sig')} text. Save it as CSV UTF-8, or name its "
+        f"{path} {fault} {encoding.removesuffix('-sig')} text. Save it as UTF-8, or name its "
         "encoding (--set data.encoding=NAME, or --encoding NAME where a command has it): "
         "cp1252 for Excel's CSV on Windows, utf-16 for its Unicode Text."
     )
@@ -221,7 +227,7 @@ def _lines(path: Path, encoding: str) -> Iterator[str]:
             if total > MAX_BYTES or len(line) == MAX_LINE_CHARACTERS:
                 raise _too_large(path)
             if "\0" in line:
-                raise _wrong_encoding(path, encoding)
+                raise _wrong_encoding(path, encoding, "holds NUL bytes, so it is damaged or not")
             yield line
 
 
@@ -275,7 +281,9 @@ def _cell(value: object) -> str:
 
 def _read_json_lines(path: Path, lines: Iterable[str]) -> pd.DataFrame:
     # Numbers keep the spelling that they have in the file.
-    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
+    decoder = json.JSONDecoder(
+        parse_int=str, parse_float=str, parse_constant=lambda word: "" if word == "NaN" else word
+    )
     records = []
     header: dict[str, object] = {}
     for number, line in enumerate(lines, 1):

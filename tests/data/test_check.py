@@ -1,0 +1,59 @@
+import json
+import shutil
+
+from typer.testing import CliRunner
+
+from flows.cli import app
+from tests.data.manifests import write_manifest
+
+
+def bical_data(*arguments):
+    result = CliRunner().invoke(app, ["data", *map(str, arguments)], catch_exceptions=False)
+    assert result.exit_code == 0
+    return result.stdout
+
+
+def check(*arguments):
+    return json.loads(bical_data("check", "--json", *arguments))
+
+
+def test_phantoms_are_written_and_checked(tmp_path):
+    manifest = bical_data("phantom", tmp_path, "--studies", 10).strip()
+    found = check(manifest, "--set", "data.test_share=0")
+    assert (found["layout"], found["studies"], found["left_out"]) == ("manifest", 10, {})
+    assert found["splits"]["test"] == 0
+    assert sum(found["splits"].values()) == 10
+
+
+def test_bad_images_and_leaks_are_counted_rather_than_fatal(tmp_path):
+    write_manifest(
+        tmp_path,
+        6,
+        split=["train", "test"] * 3,
+        patient_id=list("aabcde"),
+        report=["Clear."] * 5 + [""],
+    )
+    shutil.copy(tmp_path / "images/0.png", tmp_path / "images/1.png")
+    (tmp_path / "images/2.png").unlink()
+    (tmp_path / "images/3.png").write_text("<html>")
+    found = check(tmp_path)
+    assert found["studies"] == 3
+    assert list(found["left_out"].values()) == [1, 1, 1]
+    assert found["leaks"] == {"patients": 1, "images": 1}
+    assert f"{tmp_path}/images/2.png: missing" in bical_data("check", tmp_path)
+
+    quick = check(tmp_path, "--no-decode")
+    assert (quick["studies"], quick["leaks"]["images"]) == (4, None)
+
+
+def test_a_folder_of_images_is_described(tmp_path):
+    write_manifest(tmp_path)
+    found = check(tmp_path / "images")
+    assert (found["layout"], found["studies"], found["splits"]) == ("images", 4, {})
+
+
+def test_data_with_nothing_usable_is_described(tmp_path):
+    assert check(write_manifest(tmp_path, report=""))["left_out"] == {"no report text": 4}
+    write_manifest(tmp_path)
+    shutil.rmtree(tmp_path / "images")
+    assert check(tmp_path)["left_out"] == {"image files missing": 4}

@@ -1,0 +1,143 @@
+import shutil
+
+import pandas as pd
+import pytest
+
+from bical.config.data import DataSettings
+from bical.data import verify
+from bical.data.dataset import Dataset
+from bical.data.prepare import draw_subset, prepare, read_and_split
+from bical.errors import BicalError
+from tests.data.manifests import write_manifest
+
+GIVEN = ["train"] * 4 + ["dev", "test"]
+
+
+def never(*_):
+    raise AssertionError("This was not needed.")
+
+
+def run(path, scored="test", label=never, **settings):
+    return prepare(path, DataSettings(**settings), scored, label)
+
+
+def test_a_run_gets_the_pool_and_the_scored_split(tmp_path):
+    path = write_manifest(tmp_path, 40, id=[f"{n:03}" for n in range(40, 0, -1)])
+    test, validation = run(path).studies, run(path, "validation").studies
+    assert test["split"].value_counts().to_dict() == {"train": 30, "test": 6}
+    assert validation["split"].value_counts().to_dict() == {"train": 30, "validation": 4}
+    assert len({*test["id"], *validation["id"]}) == 40
+    assert test["id"].is_monotonic_increasing
+    assert test["digest"].is_unique
+
+
+def test_reports_do_not_decide_the_split(tmp_path):
+    first = run(write_manifest(tmp_path, 40))
+    second = run(write_manifest(tmp_path, 40, report="Other."))
+    assert first.studies[["id", "split"]].equals(second.studies[["id", "split"]])
+    assert first.fingerprint != second.fingerprint
+
+
+def test_copies_of_an_image_stay_on_one_side(tmp_path):
+    path = write_manifest(tmp_path, 40)
+    for n in range(20):
+        shutil.copy(tmp_path / f"images/{n}.png", tmp_path / f"images/{n + 20}.png")
+    splits = read_and_split(path, DataSettings(), "test").studies["split"].tolist()
+    assert splits[:20] == splits[20:]
+    assert len(set(splits)) == 3
+
+
+def test_real_images_under_two_patients_stay_on_one_side(real_data):
+    for seed in range(3):
+        studies = run(
+            real_data / "covid_cxr", seed=seed, validation_share=0, test_share=0.5
+        ).studies
+        assert (studies.groupby("digest")["patient_id"].nunique() > 1).any()
+        assert studies.groupby("digest")["split"].nunique().max() == 1
+        assert studies.groupby("patient_id")["split"].nunique().max() == 1
+
+
+def test_leaks_in_a_given_split_are_reported_and_left_alone(tmp_path):
+    path = write_manifest(tmp_path, 6, split=GIVEN, patient_id=list("abcdab"))
+    shutil.copy(tmp_path / "images/3.png", tmp_path / "images/5.png")
+    prepared = run(path)
+    assert prepared.studies["split"].tolist() == ["train"] * 4 + ["test"]
+    patients, images = prepared.notes
+    assert patients.startswith("Patients in more than one") and ": 2." in patients
+    assert images.startswith("Images in more than one") and ": 1." in images
+
+
+def test_validation_is_taken_from_train_only_when_it_is_scored(tmp_path):
+    path = write_manifest(tmp_path, 22, split=["train"] * 20 + ["test"] * 2)
+    assert (run(path).studies["split"] == "train").sum() == 20
+    studies = run(path, "validation").studies
+    assert studies["split"].value_counts().to_dict() == {"train": 18, "validation": 2}
+    assert studies["id"].max() == "019"
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"split": "train"}, "test split has no study"),
+        ({"split": "test"}, "no pool"),
+        ({"report": ""}, r"no report text \(4\)"),
+    ],
+)
+def test_nothing_to_train_or_score_on_is_named(tmp_path, columns, message):
+    with pytest.raises(BicalError, match=message):
+        run(write_manifest(tmp_path, **columns))
+
+
+def test_images_without_reports_are_refused(tmp_path):
+    write_manifest(tmp_path)
+    with pytest.raises(BicalError, match="no reports"):
+        run(tmp_path / "images")
+
+
+def test_unreadable_images_are_named_together_or_skipped_and_counted(tmp_path):
+    path = write_manifest(tmp_path, 6, split=GIVEN)
+    missing, empty, cut, _, unused, _ = (tmp_path / f"images/{n}.png" for n in range(6))
+    missing.unlink()
+    unused.unlink()
+    empty.write_bytes(b"")
+    cut.write_bytes(cut.read_bytes()[:70])
+    with pytest.raises(BicalError, match=r"3 of 5 images .*data\.skip_unreadable") as caught:
+        run(path)
+    assert caught.value.details.splitlines() == [
+        f"{missing}: missing",
+        f"{empty}: empty",
+        f"{cut}: cut off or damaged",
+    ]
+    skipped = run(path, skip_unreadable=True)
+    assert skipped.studies["id"].tolist() == ["003", "005"]
+    assert list(skipped.left_out.values()) == [1, 1, 1]
+
+
+def test_the_fingerprint_follows_content_and_not_place(tmp_path, monkeypatch):
+    before = run(write_manifest(tmp_path / "a", 6, id=None, split=GIVEN)).fingerprint
+    moved = (tmp_path / "a").rename(tmp_path / "b")
+    with monkeypatch.context() as patch:
+        patch.setattr(verify, "decode", never)  # Verified content is remembered.
+        assert run(moved).fingerprint == before
+    shutil.copy(moved / "images/4.png", moved / "images/0.png")
+    assert run(moved).fingerprint != before
+
+
+def test_a_subset_uses_the_labeler_only_where_the_data_has_no_labels(tmp_path):
+    def label(reports):
+        return pd.DataFrame({"Edema": [float(report == "Edema.") for report in reports]})
+
+    columns = {"split": ["train"] * 40 + ["test"] * 4, "report": ["Edema.", *["Clear."] * 3] * 11}
+    for labels, labeler in (({}, label), ({"Edema": [1, 0, 0, 0] * 11}, never)):
+        prepared = run(write_manifest(tmp_path, 44, **columns, **labels), label=labeler, subset=0.2)
+        pool = prepared.studies.query("split == 'train'")
+        assert pool["report"].value_counts().to_dict() == {"Clear.": 6, "Edema.": 2}
+        assert len(prepared.studies) == 12
+        assert prepared.subset["finding"].tolist() == ["Edema"]
+
+
+@pytest.mark.parametrize(("layout", "size"), [("mimic-cxr", 5), ("manifest", 50)])
+def test_the_papers_subset_is_a_tenth_of_mimic_alone(layout, size):
+    studies = pd.DataFrame({"id": list(map(str, range(50))), "split": "train", "Edema": 1.0})
+    dataset, _ = draw_subset(Dataset(layout, studies), DataSettings(subset="paper"), never)
+    assert len(dataset.studies) == size
