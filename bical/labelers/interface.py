@@ -11,7 +11,7 @@ from bical.cache import Memo, digest
 from bical.progress import track
 
 # How many reports' labels an interruption can lose.
-_SAVE_EVERY = 8000
+_SAVE_EVERY = 4000
 
 
 class Labeler(Protocol):

@@ -2,6 +2,7 @@
 
 from bical.config.labeler import LabelerSettings
 from bical.errors import BicalError
+from bical.labelers.chexpert import load_chexpert
 from bical.labelers.interface import Labeler
 from bical.labelers.rules import RulesLabeler
 
@@ -10,4 +11,10 @@ def load_labeler(settings: LabelerSettings, device: str = "cpu") -> Labeler:
     """Quick. Raises BicalError, before any long work, if something that it needs is missing."""
     if settings.name == "rules":
         return RulesLabeler(settings.vocabulary)
+    if settings.name == "chexpert":
+        return load_chexpert(settings)
+    if settings.name == "chexbert":
+        from bical.labelers.chexbert import ChexbertLabeler  # loads torch
+
+        return ChexbertLabeler(settings, device)
     raise BicalError(f"There is no labeler {settings.name!r}. Choose rules, chexpert or chexbert.")

@@ -12,14 +12,14 @@ from bical.findings import NO_FINDING
 from bical.labelers.interface import Labeler
 from bical.labelers.mentions import DEVICES, NEGATIVE, POSITIVE, UNCERTAIN, Mention, find_mentions
 from bical.labelers.sentences import Sentence, read_sentences
-from bical.labelers.vocabulary import BUILT_IN, Vocabulary, load_vocabulary
+from bical.labelers.vocabulary import BUILT_IN, OTHER, Vocabulary, load_vocabulary
 
 log = logging.getLogger(__name__)
 
 _STRENGTH = {NEGATIVE: 0, UNCERTAIN: 1, POSITIVE: 2}
 _NAMES = {NEGATIVE: "negative", UNCERTAIN: "uncertain", POSITIVE: "positive"}
-_SOURCES = [BUILT_IN.with_name(f"{name}.py") for name in ("mentions", "rules", "sentences")]
-_SOURCES += [BUILT_IN.with_suffix(".py"), BUILT_IN]
+_MODULES = ("mentions", "rules", "scope", "sentences", "vocabulary")
+_SOURCES = [BUILT_IN, *(BUILT_IN.with_name(f"{name}.py") for name in _MODULES)]
 _FAMILIAR_SHARE = 0.5
 _SAMPLE = 1000
 
@@ -45,7 +45,10 @@ class RulesLabeler:
         """The words behind each mention, such as `Pleural Effusion negative: No … effusion`."""
         lines = []
         for sentence, (finding, label, terms) in self._mentions(text):
-            words, position = [], None
+            if finding == OTHER and label == NEGATIVE:
+                continue
+            words: list[str] = []
+            position = None
             for start, stop in sorted({(term.start, term.stop) for term in terms}):
                 words += ["…"] * (position not in (None, start)) + sentence.written[start:stop]
                 position = stop
@@ -55,9 +58,9 @@ class RulesLabeler:
     def recognises(self, text: str) -> bool:
         """Whether the text names any finding or part of the chest."""
         return any(
-            meaning.is_finding or meaning.sites or "other_site" in meaning.cues
+            term.kinds & {"finding", "site"}
             for sentence in self._sentences(text)
-            for _, _, meaning in self._vocabulary.terms(sentence.words)
+            for term in self._vocabulary.terms(sentence.words)
         )
 
     def _labels(self, text: str) -> dict[str, int]:

@@ -4,12 +4,13 @@ import re
 import unicodedata
 from collections.abc import Container, Iterator
 from functools import lru_cache
+from itertools import takewhile
 from typing import NamedTuple
 
 END = "."
 
 # Each alternative reads a character once, so splitting is linear in the report's length.
-_TOKEN = re.compile(r"\d+(?:\.\d+)?|[^\W\d_]+(?:['’]t\b)?|\n\s*|[.!?;:,/()•]", re.IGNORECASE)
+_TOKEN = re.compile(r"\d+(?:\.\d+)?|[^\W\d_]+(?:['’]t\b)?|\n\s*|[.!?;:,/•]", re.IGNORECASE)
 _ABBREVIATIONS = frozenset(["vs", "dr", "approx", "fig", "e", "g", "i", "cf", "rt", "lt"])
 # A line that ends in one of these was wrapped, even if the next one starts with a capital.
 _UNFINISHED = frozenset(
@@ -29,12 +30,12 @@ class Sentence(NamedTuple):
 def plain(word: str) -> str:
     """One spelling for a word's cases, its plural, and its British and American forms."""
     word = word.lower().replace("œ", "oe").replace("’", "'")
+    if len(word) > 4 and word.endswith("ies"):
+        word = word[:-3] + "y"
+    elif len(word) > 3 and word.endswith("s") and not word.endswith(("ss", "is", "us")):
+        word = word[:-1]
     if len(word) > 4:
         word = word.replace("oe", "e").replace("ae", "e").replace("our", "or").replace("z", "s")
-    if len(word) > 4 and word.endswith("ies"):
-        return word[:-3] + "y"
-    if len(word) > 3 and word.endswith("s") and not word.endswith(("ss", "is", "us")):
-        return word[:-1]
     return word
 
 
@@ -80,7 +81,7 @@ def _split(
     written: list[str] = []
     for index, token in enumerate(tokens):
         if token[0] == "\n":
-            ends = bool(words) and _line_ends_sentence(words[-1], tokens[index : index + 6])
+            ends = bool(words) and _line_ends_sentence(words[-1], tokens[index : index + 5])
         elif token in ".!;•":
             if token == "." and words and words[-1] in _ABBREVIATIONS:
                 continue
@@ -93,7 +94,9 @@ def _split(
             words.append(plain(token))
             written.append(token)
             # Before a word, as in "?pneumonia", a question mark is a hedge and ends nothing.
-            ends = token == "?" and "".join(tokens[index + 1 : index + 2]).istitle()
+            ends = (
+                token == "?" and len(words) > 1 and "".join(tokens[index + 1 : index + 2]).istitle()
+            )
         if ends and words:
             blank_line = any(near.count("\n") > 1 for near in tokens[index : index + 2])
             yield Sentence([*words, END], [*written, ""]), blank_line
@@ -104,11 +107,11 @@ def _split(
 
 def _line_ends_sentence(last_word: str, tokens: list[str]) -> bool:
     """`tokens` starts at a line break, which hard-wrapped reports have in mid-sentence."""
-    if last_word == ":":
-        return ":" in tokens[1:4]
+    if ":" in takewhile(str.strip, tokens[1:]):
+        return True  # the next line has a heading
     if last_word in _UNFINISHED:
         return False
-    return tokens[0].count("\n") > 1 or ":" in tokens[1:4] or "".join(tokens[1:2]).istitle()
+    return tokens[0].count("\n") > 1 or "".join(tokens[1:2]).istitle()
 
 
 def _heading_size(

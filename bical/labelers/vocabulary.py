@@ -4,7 +4,7 @@ import difflib
 import itertools
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,6 +26,15 @@ MAX_PHRASES = 200_000
 MAX_PHRASE_WORDS = 16
 
 _CHOICE = re.compile(r"\(([^()]*)\)")
+_KINDS = {
+    "named_by": "finding",
+    "loosely_named_by": "finding",
+    "hinted_by": "finding",
+    "sites": "site",
+    "other_site": "site",
+    "described_as": "description",
+    "normal": "description",
+}
 
 Words = tuple[str, ...]
 
@@ -39,6 +48,7 @@ class _Finding(BaseModel):
     unless_near: list[str] = []
     sites: list[str] = []
     described_as: list[str] = []
+    left_open_by: list[str] = []
 
 
 class _File(BaseModel):
@@ -53,16 +63,21 @@ class _File(BaseModel):
 
 @dataclass
 class Meaning:
-    """What a phrase is listed as: its kinds of cue and, for each other list, its findings."""
+    """What a phrase is listed as and, for each list that a finding has, under which findings."""
 
-    cues: set[str] = field(default_factory=set)
+    kinds: set[str] = field(default_factory=set)
+    """Names of cues, and "finding", "site" or "description"."""
     named_by: set[str] = field(default_factory=set)
     hinted_by: set[str] = field(default_factory=set)
     loosely_named_by: set[str] = field(default_factory=set)
     unless_near: set[str] = field(default_factory=set)
     sites: set[str] = field(default_factory=set)
     described_as: set[str] = field(default_factory=set)
-    is_finding: bool = False
+    left_open_by: set[str] = field(default_factory=set)
+
+    @property
+    def findings(self) -> set[str]:
+        return self.named_by | self.loosely_named_by | self.hinted_by
 
 
 class Term(NamedTuple):
@@ -70,6 +85,7 @@ class Term(NamedTuple):
 
     start: int
     stop: int
+    kinds: set[str]
     meaning: Meaning
 
 
@@ -91,7 +107,7 @@ class Vocabulary:
             for stop in range(start + 1, len(words) + 1):
                 phrase += (words[stop - 1],)
                 if meaning := self.meanings.get(phrase):
-                    longest = Term(start, stop, meaning)
+                    longest = Term(start, stop, meaning.kinds, meaning)
                 if phrase not in self.beginnings:
                     break
             if longest:
@@ -122,12 +138,21 @@ def load_vocabulary(extra: Path | None = None) -> Vocabulary:
     )
 
 
+class _Loader(yaml.BaseLoader):
+    """Keeps `no` a word, which other loaders make False, and drops no repeated key in silence."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
+        for key, count in Counter(str(key.value) for key, _ in node.value).items():
+            if count > 1:
+                raise BicalError(f"The vocabulary has {key!r} twice in one place. Merge the two.")
+        return super().construct_mapping(node, deep)
+
+
 def _read(path: Path) -> _File:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise BicalError(f"The vocabulary {path} is over the limit of {MAX_BYTES:,} bytes.")
-        # The base loader keeps `no` a word, where the others make it False.
-        content = yaml.load(path.read_text(encoding="utf-8-sig"), Loader=yaml.BaseLoader)
+        content = yaml.load(path.read_text(encoding="utf-8-sig"), Loader=_Loader)
         return _File.model_validate(content or {})
     except OSError as error:
         raise BicalError(f"Cannot read labeler.vocabulary {path}: {error.strerror}.") from error
@@ -156,7 +181,7 @@ def _check_names(path: Path, file: _File, built_in: _File) -> None:
 
 
 def _meanings(path: Path, file: _File) -> dict[Words, Meaning]:
-    lists = [("cues", cue, phrases) for cue, phrases in file.cues.items()]
+    lists = [("kinds", cue, phrases) for cue, phrases in file.cues.items()]
     lists += [(key, name, phrases) for name, on in file.findings.items() for key, phrases in on]
     meanings: dict[Words, Meaning] = defaultdict(Meaning)
     count = 0
@@ -165,7 +190,8 @@ def _meanings(path: Path, file: _File) -> dict[Words, Meaning]:
             if (count := count + 1) > MAX_PHRASES:
                 raise BicalError(f"{path} spells out to more than {MAX_PHRASES:,} phrases.")
             getattr(meanings[words], key).add(name)
-            meanings[words].is_finding |= key in ("named_by", "hinted_by", "loosely_named_by")
+            if kind := _KINDS.get(key) or _KINDS.get(name):
+                meanings[words].kinds.add(kind)
     return meanings | {words: Meaning() for words in _expand(path, file.ignored)}
 
 

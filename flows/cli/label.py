@@ -34,3 +34,29 @@ def labeler_settings(name: str | None, overrides: list[str] | None) -> "LabelerS
     if name is not None:
         overrides.append(f"labeler.name={json.dumps(name)}")
     return resolve_settings(preset="small", config=None, overrides=overrides).labeler
+
+
+@app.command()
+def label(
+    table: Annotated[Path, typer.Argument(help="A CSV, TSV, JSON Lines or Parquet file.")],
+    out: Annotated[Path, typer.Option(help="The table to write, in any of those formats.")],
+    text_column: Annotated[str, typer.Option(help="The column that holds the reports.")] = "text",
+    labeler: Labeler = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add a column with the words behind each label.")
+    ] = False,
+    encoding: Annotated[str, typer.Option(help="The table's, such as cp1252.")] = "utf-8-sig",
+    overrides: Overrides = None,
+) -> None:
+    """Add a column for each finding: 1 positive, 0 negative, -1 uncertain, blank not mentioned."""
+    from bical.labelers import load_labeler
+    from bical.labelers.table import label_table, summarise
+
+    settings = labeler_settings(labeler, overrides)
+    if explain and settings.name != "rules":
+        raise BicalError("--explain works only with the rules labeler.")
+    labels = label_table(
+        load_labeler(settings), table, out, text_column, encoding=encoding, explain=explain
+    )
+    typer.echo(f"Wrote {len(labels):,} rows to {out}, labelled with {settings.name}.\n")
+    typer.echo(summarise(labels).to_string())

@@ -1,0 +1,114 @@
+"""Accuracy and speed of the rules labeler.
+
+    python benchmarks/labeler.py accuracy DATA [--part development|held-out]
+    python benchmarks/labeler.py speed DATA
+
+DATA holds labels/iu_human.csv, iu_chexpert.csv and iu_chexbert.csv: `id`, `text`, and a column a
+finding. Change the vocabulary against the development part only.
+"""
+
+import argparse
+import hashlib
+import time
+from pathlib import Path
+
+import pandas as pd
+from scipy.cluster.hierarchy import DisjointSet
+from sklearn.metrics import f1_score, precision_recall_fscore_support
+
+from bical.labelers.rules import RulesLabeler
+
+SOURCES = ("human", "chexpert", "chexbert")
+HELD_OUT_SHARE = 0.4
+
+
+def read_labels(data: Path) -> dict[str, pd.DataFrame]:
+    """Each source's distinct texts, with the `study` and the `part` of each.
+
+    The files hold different sections of the same reports. Studies that share a text in any of them
+    form a group, and a hash of the group decides its part, so no study or text is in both.
+    """
+    tables = {name: pd.read_csv(data / "labels" / f"iu_{name}.csv") for name in SOURCES}
+    groups = DisjointSet()
+    for table in tables.values():
+        table["text"] = table["text"].fillna("")
+        table["study"] = table["id"].str.split("_").str[0]
+        for study, text in zip(table["study"], table["text"], strict=True):
+            words = " ".join(text.lower().split())
+            groups.add(study)
+            groups.add(words)
+            groups.merge(study, words)
+    parts = {}
+    for group in groups.subsets():
+        held_out = hashlib.sha256(min(group).encode()).digest()[0] < 256 * HELD_OUT_SHARE
+        parts |= dict.fromkeys(group, "held-out" if held_out else "development")
+    return {
+        name: table.assign(part=table["study"].map(parts)).drop_duplicates("text")
+        for name, table in tables.items()
+    }
+
+
+def compare(truth: pd.DataFrame, labels: pd.DataFrame, title: str) -> None:
+    findings = [name for name in labels if name in truth]
+    expected, found = truth[findings].to_numpy() == 1, labels[findings].to_numpy() == 1
+    scores = precision_recall_fscore_support(expected, found, zero_division=0)
+    micro, macro = (f1_score(expected, found, average=mean) for mean in ("micro", "macro"))
+    print(f"\n{title}, {len(truth):,} texts: micro F1 {micro:.3f}, macro F1 {macro:.3f}")
+    columns = dict(zip(["precision", "recall", "F1", "positives"], scores, strict=True))
+    print(pd.DataFrame(columns, index=findings).round(2).to_string())
+
+
+def accuracy(data: Path, part: str) -> None:
+    labeler = RulesLabeler()
+    tables = {name: table[table["part"] == part] for name, table in read_labels(data).items()}
+    for name, table in tables.items():
+        labels = pd.DataFrame(labeler.label(list(table["text"])), columns=labeler.findings)
+        compare(table, labels, f"rules against {name}")
+    # The baseline: the other labelers on the same studies, though not always on the same sections.
+    for name, truth in [("chexpert", "human"), ("chexbert", "chexpert")]:
+        left, right = (tables[key].set_index("study") for key in (truth, name))
+        shared = left.index.intersection(right.index)
+        labels = right.loc[shared, list(labeler.findings)]
+        compare(left.loc[shared], labels, f"{name} against {truth}")
+
+
+def cpu_seconds(labeler: RulesLabeler, texts: list[str]) -> float:
+    """The best of three."""
+    times = []
+    for _ in range(3):
+        start = time.process_time()
+        labeler.label(texts)
+        times.append(time.process_time() - start)
+    return min(times)
+
+
+def speed(data: Path) -> None:
+    labeler = RulesLabeler()
+    texts = list(read_labels(data)["human"]["text"])
+    rate = len(texts) / cpu_seconds(labeler, texts)
+    print(f"{len(texts):,} distinct reports, no cache: {rate:,.0f} a second of CPU time\n")
+    shapes = {
+        "reports with no full stop": " ".join(texts).replace(".", " "),
+        "one negated list": "no effusion, mass or ",
+        "sites with no description": "heart and mediastinum and ",
+        "headings": "history: findings:\n",
+        "one word": "a",
+        "blank lines": "a" + " \n" * 500_000,
+    }
+    print(f"{'one report of':28}{'250 kB':>9}{'1 MB':>9}  ratio (4 is linear)")
+    for name, unit in shapes.items():
+        text = unit * (1_000_000 // len(unit) + 1)
+        short, long = (cpu_seconds(labeler, [text[:size] + "a"]) for size in (250_000, 1_000_000))
+        print(f"{name:28}{short:8.3f}s{long:8.3f}s  {long / short:.1f}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description="Accuracy and speed of the rules labeler.")
+    parser.add_argument("measure", choices=["accuracy", "speed"])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--part", choices=["development", "held-out"], default="development")
+    arguments = parser.parse_args()
+    if arguments.measure == "accuracy":
+        accuracy(arguments.data, arguments.part)
+    else:
+        speed(arguments.data)

@@ -1,0 +1,71 @@
+"""A user's table of reports, with their labels added."""
+
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from bical.data.delimited import column_key
+from bical.data.tables import read_table, table_format, write_table
+from bical.errors import BicalError
+from bical.labelers.interface import Labeler, label_reports
+from bical.labelers.rules import RulesLabeler, warn_if_unfamiliar
+
+log = logging.getLogger(__name__)
+
+EXPLANATION = "explanation"
+
+
+def label_table(
+    labeler: Labeler,
+    source: Path,
+    out: Path,
+    text_column: str = "text",
+    *,
+    encoding: str = "utf-8-sig",
+    explain: bool = False,
+) -> pd.DataFrame:
+    """Write `source`'s rows and columns to `out` with the labels after them; return the labels."""
+    if not table_format(out) or out.is_dir():
+        raise BicalError(f"--out {out} must name a .csv, .tsv, .jsonl or .parquet file.")
+    table = read_table(source, [text_column], encoding=encoding)
+    if out.exists() and out.samefile(source):
+        raise BicalError("--out names the table that is being read. Choose another file.")
+    texts = list(table[text_column])
+    if empty := sum(not text.strip() for text in texts):
+        log.warning("%d of %d reports are empty, and so mention nothing.", empty, len(texts))
+    warn_if_unfamiliar(labeler, texts)
+
+    labels = label_reports(labeler, texts)
+    added = labels.astype("Int8")
+    if explain and isinstance(labeler, RulesLabeler):
+        explanations = {text: "; ".join(labeler.explain(text)) for text in set(texts)}
+        added[EXPLANATION] = [explanations[text] for text in texts]
+    kept = _make_room(table, added.columns).reset_index(drop=True)
+    write_table(pd.concat([kept, added], axis=1), out)
+    return labels
+
+
+def _make_room(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    """Rename the columns that would be taken for `names`: `Edema` becomes `Edema (input)`."""
+    wanted = set(map(column_key, names))
+    taken = set(map(column_key, table.columns)) | wanted
+    renamed = {}
+    for column in table.columns:
+        if column_key(column) in wanted:
+            name, number = f"{column} (input)", 1
+            while column_key(name) in taken:
+                name = f"{column} (input {(number := number + 1)})"
+            renamed[column] = name
+            taken.add(column_key(name))
+    if renamed:
+        old, new = next(iter(renamed.items()))
+        log.warning("The table's own label columns are kept, renamed as %r is to %r.", old, new)
+    return table.rename(columns=renamed)
+
+
+def summarise(labels: pd.DataFrame) -> pd.DataFrame:
+    """For each finding, how many reports have each label."""
+    names = {"positive": 1, "uncertain": -1, "negative": 0}
+    return pd.DataFrame({name: (labels == label).sum() for name, label in names.items()})

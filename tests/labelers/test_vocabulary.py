@@ -1,0 +1,60 @@
+import pytest
+
+from bical.errors import BicalError
+from bical.findings import FINDINGS
+from bical.labelers import label_reports
+from bical.labelers.rules import RulesLabeler
+
+ADDITIONS = """
+findings:
+  Edema:
+    named_by: [(wet|boggy) lung]
+  Emphysema:
+    named_by: [emphysema]
+cues:
+  negation: [no, zero]
+ignored: [stent]
+"""
+
+
+def test_a_file_adds_phrases_findings_and_cues(tmp_path):
+    path = tmp_path / "ours.yaml"
+    path.write_text(ADDITIONS, encoding="utf-8-sig", newline="\r\n")
+    texts = ["Wet lungs. Zero effusion. Stent.", "Emphysema", "No emphysema"]
+    assert label_reports(RulesLabeler(), texts)["Edema"].isna().all()
+
+    labels = label_reports(RulesLabeler(path), texts)
+    assert tuple(labels) == (*FINDINGS, "Emphysema")
+    assert [dict(row.dropna()) for _, row in labels.iterrows()] == [
+        {"Edema": 1, "Pleural Effusion": 0},
+        {"Emphysema": 1},
+        {"No Finding": 1, "Emphysema": 0},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("findings: {pleural efusion: {named_by: [x]}}", "write 'Pleural Effusion'"),
+        ("findings: {No Finding: {named_by: [x]}}", "takes no phrases"),
+        ("findings: {Edema: {words: [x]}}", "findings.Edema.words is not a known key"),
+        ("findings: {Edema: {named_by: wet}}", "should be a list"),
+        ("cues: {denial: [x]}", "not one of the cues"),
+        ("ignored: ['(a|b']", "choices"),
+        ("ignored: ['(a|)']", "1 to 16 words"),
+        (f"ignored: ['{'(a|b)' * 40}']", "spellings"),
+        ("ignored: [a]\nignored: [b]", "'ignored' twice"),
+        ("- wet lung", "top level"),
+        ("findings: [", "not valid YAML"),
+        pytest.param("[" * 5000, "not valid YAML", id="nested"),
+        pytest.param("#" * 1_000_001, "limit", id="large"),
+        ("ignored: [œdème]", "UTF-8"),
+        (None, "Cannot read"),
+    ],
+)
+def test_a_mistake_in_the_file_is_named(tmp_path, content, message):
+    path = tmp_path / "ours.yaml"
+    if content:
+        path.write_text(content, encoding="cp1252")
+    with pytest.raises(BicalError, match=message):
+        RulesLabeler(path)
