@@ -174,6 +174,12 @@ def _read_projections(folder: Path, settings: DataSettings) -> pd.DataFrame:
             "view": table["projection"].str.strip().str.lower(),
         }
     )
+    unknown = ~listed["view"].isin(["frontal", "lateral", ""])
+    if unknown.any():
+        raise BicalError(
+            f"{source.name}: projection is not Frontal, Lateral or blank in data row "
+            f"{unknown.argmax() + 1:,}. Correct it, or download the file again."
+        )
     return one_row_each(listed, "id", source)
 
 

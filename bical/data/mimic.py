@@ -85,7 +85,7 @@ def _read_official(root: Path, index: Path, source: Path, settings: DataSettings
         present=present,
         reports=choose_text(sections, settings.text),
         labels=_read_labels(root, settings),
-        notes=_missing_tables(root, "split", "metadata"),
+        notes=_notes(root, present, "split", "metadata"),
     )
 
 
@@ -105,14 +105,15 @@ def _read_r2gen(file: Path, settings: DataSettings) -> Dataset:
     images = one_row_each(ids.join(table[["split", "report"]])[~unlisted], "dicom_id", file)
     reports = one_row_each(images[["study_id", "report"]], "study_id", file)
     listed = _locate(images.drop(columns="report"), file.parent, settings)
+    present = on_disk(listed)
     return account(
         "mimic-cxr-r2gen",
         listed=listed,
-        present=on_disk(listed),
+        present=present,
         reports=reports.set_index("study_id")["report"],
         labels=_read_labels(file.parent, settings),
         studies=table.loc[unlisted, "entry"],
-        notes=_missing_tables(file.parent, "metadata"),
+        notes=_notes(file.parent, present, "metadata"),
     )
 
 
@@ -157,13 +158,15 @@ def _read_labels(root: Path, settings: DataSettings) -> pd.DataFrame | None:
     return one_row_each(labels, "study_id", source).set_index("study_id")
 
 
-def _missing_tables(root: Path, *names: str) -> list[str]:
+def _notes(root: Path, images: pd.DataFrame, *tables: str) -> list[str]:
     lost = {"split": "the official split is not used", "metadata": "the views are unknown"}
     notes = [
         f"mimic-cxr-2.0.0-{name}.csv.gz is missing, so {lost[name]}."
-        for name in names
+        for name in tables
         if not _find_table(root, name)
     ]
+    if _find_table(root, "metadata") and (unknown := (images["view"] == "").sum()):
+        notes.append(f"Images whose view the metadata does not give: {unknown:,}.")
     if not _find_labels(root):
         notes.append("mimic-cxr-2.0.0-chexpert.csv.gz is missing, so the data set has no labels.")
     return notes

@@ -4,11 +4,13 @@ import shutil
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 from bical.config.data import DataSettings
 from bical.data import archives, iu_xray, mimic
 from bical.data.dataset import COLUMNS
 from bical.errors import BicalError
+from flows.cli.data import app
 from tests.data.iu_files import IMAGES, REPORTS, tgz, write_files
 
 PROJECTIONS = (
@@ -101,6 +103,12 @@ def test_kaggle(tmp_path, target):
     assert dataset.left_out == {"no image listed": 1, "image files missing": 1}
 
 
+def test_an_unknown_projection_is_refused(tmp_path):
+    views = {"indiana_projections.csv": PROJECTIONS.replace(b"Lateral", b"Side")}
+    with pytest.raises(BicalError, match="not Frontal, Lateral or blank in data row 2"):
+        read(write_files(tmp_path, REPORTS | views))
+
+
 def test_r2gen(tmp_path):
     def entry(name, report="Clear."):
         return {"id": name, "report": report, "image_path": [f"{name}/0.png", f"{name}\\1.png"]}
@@ -129,3 +137,14 @@ def test_real_open_i_has_its_published_counts(real_data, tmp_path):
     assert dataset.studies["study_id"].nunique() == 3337
     assert dataset.left_out == {"no image listed": 104, "no report text": 514}
     assert (dataset.studies["view"] == "").sum() <= 7470 - 7466
+
+
+@pytest.mark.parametrize(
+    ("layout", "usable", "total"), [("openi", 25, 3955), ("kaggle", 2, 3851), ("r2gen", 3, 2955)]
+)
+def test_data_check_accounts_for_every_real_study(real_data, layout, usable, total):
+    result = CliRunner().invoke(app, ["check", str(real_data / "iu_xray" / layout), "--json"])
+    assert result.exit_code == 0, result.exception
+    found = json.loads(result.stdout)
+    assert (found["layout"], found["studies"]) == (f"iu-xray-{layout}", usable)
+    assert found["studies"] + sum(found["left_out"].values()) == total

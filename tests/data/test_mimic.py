@@ -41,7 +41,8 @@ def assert_whole(dataset):
     assert studies["split"].tolist() == IMAGES["split"].replace("validate", "validation").tolist()
     pd.testing.assert_frame_equal(studies[list(FINDINGS)], IMAGES[list(FINDINGS)])
     assert all(Path(image).is_absolute() and Path(image).is_file() for image in studies["image"])
-    assert (dataset.left_out, dataset.notes) == ({}, ())
+    assert dataset.left_out == {}
+    assert dataset.notes == ("Images whose view the metadata does not give: 7.",)
 
 
 @pytest.mark.parametrize("gzipped", [True, False])
@@ -107,7 +108,7 @@ def test_a_partial_download_accounts_for_every_study(tmp_path, reports):
         "no report text": 1,
     }
     assert dataset.studies["study_id"].nunique() + sum(dataset.left_out.values()) == STUDIES
-    assert dataset.notes == (
+    assert dataset.notes[1:] == (
         "Image files missing from studies that have another image: 1.",
         "Studies with no row of labels, which count as blank: 1.",
     )
