@@ -1,5 +1,6 @@
 """Joining a data set's images to its reports, so that every study is kept or counted."""
 
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -12,8 +13,9 @@ from bical.progress import track
 
 def on_disk(images: pd.DataFrame) -> pd.DataFrame:
     """The rows whose `image` is a file."""
-    paths = track(images["image"], "Looking for images", len(images))
-    return images.loc[[Path(path).is_file() for path in paths]]
+    paths = track(images["image"].tolist(), "Looking for images")
+    # Making a Path costs more than the look at the disk.
+    return images.loc[[os.path.isfile(path) for path in paths]]  # noqa: PTH113
 
 
 def account(
