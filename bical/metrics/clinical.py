@@ -17,14 +17,13 @@ FIVE = ("Atelectasis", "Cardiomegaly", "Consolidation", "Edema", "Pleural Effusi
 MEASURES = ("precision", "recall", "f1")
 
 
-def present(labels: pd.DataFrame, convention: str) -> pd.DataFrame:
+def present(labels: pd.DataFrame, convention: str) -> np.ndarray:
     """Which labels (1, 0, -1 or NaN) count as present under one of `CONVENTIONS`."""
     values = {"positive": [1], "positive-or-uncertain": [1, -1], "mention": [1, -1, 0]}
-    found = labels.isin(values[convention])
-    if NO_FINDING in labels:
-        # Some labelers write 0 here where others leave a blank. It is never a mention.
-        found[NO_FINDING] = labels[NO_FINDING].eq(1)
-    return found
+    cells = labels.to_numpy(float)
+    # Some labelers write 0 for No Finding where others leave a blank. It is never a mention.
+    no_finding = np.array([finding == NO_FINDING for finding in labels.columns])
+    return np.where(no_finding, cells == 1, np.isin(cells, values[convention]))
 
 
 def finding_metric(finding: str, measure: str) -> str:
@@ -40,8 +39,8 @@ def clinical_tally(
     The columns are hits, then findings written, then findings wanted, each for every finding;
     then the study's own precision, recall and F1 in each group of findings; then a 1.
     """
-    wanted = present(references, convention).to_numpy(bool)
-    written = present(generated[references.columns], convention).to_numpy(bool)
+    wanted = present(references, convention)
+    written = present(generated[references.columns], convention)
     counts = [wanted & written, written, wanted]
     own = [
         score

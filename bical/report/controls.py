@@ -58,8 +58,8 @@ def control_blocks(results: Results, controls: Controls) -> list[Block]:
     )
     for metric in METRICS:
         heading = metric_heading(metric.removeprefix("clinical_"))
-        shown[heading] = data[metric].map(number)
-        shown[f"{heading} shuffled"] = data[f"{metric}_shuffled"].map(number)
+        brackets = data[f"{metric}_shuffled"].map(lambda x: "" if pd.isna(x) else f" ({number(x)})")
+        shown[f"{heading} (shuffled)"] = data[metric].map(number) + brackets
     note = (
         f"Last round, mean over seeds. Distinct: different reports written for the "
         f"{len(results.studies):,} scored studies. Shuffled: the same outputs dealt to the studies "
@@ -140,7 +140,7 @@ def _fixed(results: Results, round_: Round) -> pd.DataFrame:
     labelled = pd.read_parquet(round_.folder.labelled).sort_values("id")["report"]
     size = min(len(labelled), MOST_CANDIDATES)
     reports = labelled.sample(size, random_state=derive_rng(0, "fixed report")).tolist()
-    found = present(label_reports(results.labeler, reports), convention).to_numpy()
+    found = present(label_reports(results.labeler, reports), convention)
     # A finding that is claimed for every study has precision = its share, and recall = 1.
     share = found.mean(axis=0)
     macro_f1 = np.where(found, 2 * share / (1 + share), (share == 0) * protocol.empty).mean(axis=1)

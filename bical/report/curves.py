@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import AutoLocator
+from matplotlib.ticker import MaxNLocator
 from scipy import special
 
 from bical.labelers import Labeler
@@ -112,7 +112,7 @@ def differences_figure(verdicts: Sequence[Verdict], metric: str) -> Figure:
             panel.plot(gap.mean, row, "o", color=colour, markersize=6)
     for panel in (area, last):
         panel.axvline(0, color=plots.INK, linewidth=0.8)
-        panel.xaxis.set_major_locator(AutoLocator())
+        panel.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     area.set_yticks(np.arange(len(compared)), [plots.plain(v.arm.name) for v, _ in compared])
     area.set_ylim(len(compared) - 0.4, -0.6)
     area.tick_params(axis="y", labelsize=9.5, labelcolor=plots.INK)

@@ -35,32 +35,33 @@ def data_blocks(results: Results) -> list[Block]:
 
 
 def time_blocks(results: Results) -> list[Block]:
-    seconds = {}
-    for run in results.runs:
-        place = f" ({run_label(run, results.runs)})" if len(results.runs) > 1 else ""
-        seconds[f"Once for the run{place}"] = pd.Series(run.timings(), dtype=float)
+    once = {run_label(run, results.runs): run.timings() for run in results.runs}
     shared = {r.folder for arm in results.arms for r in arm.rounds if r.shared}
-    seconds["First round, shared"] = pd.DataFrame([f.timings() for f in shared]).mean()
+    trials = {"Shared first round": pd.DataFrame([f.timings() for f in shared]).mean().to_dict()}
     for arm in results.arms:
         own = [round_.folder.timings() for round_ in arm.rounds if not round_.shared]
-        seconds[arm.name] = pd.DataFrame(own).sum() / len(arm.trials)
-    rows = {name: steps.to_dict() for name, steps in seconds.items() if len(steps)}
-    if not rows:
-        return []
-    table = pd.DataFrame(rows.values(), index=list(rows))
-    table["total"] = table.sum(axis=1)
-    shown = table.map(number, form=",.1f").rename(
-        columns=lambda s: s.replace("_", " ").capitalize()
-    )
+        trials[arm.name] = (pd.DataFrame(own).sum() / len(arm.trials)).to_dict()
+    note = "By the clock, summed over a trial's finished rounds and averaged over seeds."
     return [
-        Table(
-            "time",
-            "Seconds in each step",
-            shown.reset_index(names="Work"),
-            table.reset_index(names="work"),
-            "By the clock, summed over a trial's finished rounds and averaged over seeds.",
-        )
+        *_time_table("time-run", "Seconds in the steps that are done once", "run", once),
+        *_time_table("time-trials", "Seconds in the steps of a trial", "strategy", trials, note),
     ]
+
+
+def _time_table(
+    name: str, title: str, row: str, seconds: dict[str, dict[str, float]], note: str = ""
+) -> list[Table]:
+    timed = {key: steps for key, steps in seconds.items() if steps}
+    if not timed:
+        return []
+    table = pd.DataFrame(timed.values(), index=pd.Index(timed, name=row))
+    table["total"] = table.sum(axis=1)
+    shown = table.map(number, form=",.1f").reset_index().rename(columns=_heading)
+    return [Table(name, title, shown, table.reset_index(), note)]
+
+
+def _heading(column: str) -> str:
+    return column.replace("_", " ").replace("-", " ").capitalize()
 
 
 def method_blocks(results: Results) -> list[Block]:
@@ -122,13 +123,18 @@ def method_blocks(results: Results) -> list[Block]:
             for name, value in record["settings"].items()
             if name not in ("strategies", "variants", "seeds", "report", "labeler")
         ]
-        blocks.append(Facts(details, folded=f"Models, versions, hardware and settings{place}"))
+        blocks.append(
+            Facts(
+                [fact for fact in details if fact[1]],
+                folded=f"Models, versions, hardware and settings{place}",
+            )
+        )
     return blocks
 
 
 def _subset_table(shares: pd.DataFrame) -> Table:
     shown = shares.set_index("finding").map(number, form=".2f").reset_index(names="observation")
-    shown = shown.rename(columns=lambda name: name.replace("_", " ").capitalize())
+    shown = shown.rename(columns=_heading)
     note = "Percentages of the training split, and the largest move in percentage points."
     return Table("subset", "Label shares before and after the subset", shown, shares, note)
 

@@ -1,10 +1,12 @@
 """What each strategy picked."""
 
+import math
+
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize
+from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from bical.findings import NO_FINDING
@@ -74,7 +76,7 @@ def _shares(
 
     means = data.groupby(["strategy", "round"], sort=False)["abnormal_share"].mean().unstack()
     shown = means.reindex(index=[arm.name for arm in arms], columns=sorted(means.columns))
-    shown = shown.iloc[:, -12:].rename(columns="Round {}".format)
+    shown = shown.iloc[:, :: math.ceil(shown.shape[1] / 10)].rename(columns="Round {}".format)
     shown["Pool"] = pool_share
     shown["Ties"] = data.groupby("strategy")["tie_share"].mean()
     shown = shown.map(number, form=".0%").rename_axis(index="Strategy", columns=None)
@@ -92,7 +94,8 @@ def _shares(
             "Abnormal share of each batch",
             shown.reset_index(),
             data,
-            "Ties: the share of the strategy's own picks that a tie decided, over all rounds.",
+            "The CSV has every round of every trial. Ties: the share of the strategy's own picks "
+            "that a tie decided, over all rounds.",
         ),
     ]
 
@@ -106,7 +109,8 @@ def _pool_reports(arm: Arm) -> pd.DataFrame:
 
 def _sample(table: pd.DataFrame, most: int) -> pd.Series:
     reports = table.sort_values("id")["report"]
-    return reports.sample(min(most, len(reports)), random_state=derive_rng(0, "picks"))
+    rng = derive_rng(0, "picks", *sorted(table["id"].tolist()))
+    return reports.sample(min(most, len(reports)), random_state=rng)
 
 
 def _abnormal(results: Results, reports: list[str]) -> pd.Series:
@@ -132,9 +136,8 @@ def _map(arms: list[Arm], selections: dict[RoundFolder, pd.DataFrame]) -> list[B
     seed = max(sorted(set(seeds)), key=lambda s: sum(len(arm.trials.get(s, [])) for arm in arms))
     arms = [arm for arm in arms if seed in arm.trials]
     rounds = max(arm.trials[seed][-1].folder.number for arm in arms)
-    scale = ScalarMappable(
-        Normalize(0.5, rounds + 0.5), colormaps["viridis_r"].resampled(rounds + 1)
-    )
+    colours = colormaps["viridis"](np.linspace(0.85, 0, rounds))
+    scale = ScalarMappable(Normalize(0.5, rounds + 0.5), ListedColormap(colours))
     columns = plots.columns_for(len(arms))
     figure, axes = plots.panels(
         [arm.name for arm in arms], columns, min(3, 8 / columns), share=True
@@ -144,7 +147,7 @@ def _map(arms: list[Arm], selections: dict[RoundFolder, pd.DataFrame]) -> list[B
         panel.plot(*points[background].T, ".", markersize=3, color="#d9dee3", rasterized=True)
         for round_ in arm.trials[seed]:
             picks = places.reindex(selections[round_.folder]["id"]).to_numpy()
-            colour = scale.to_rgba(np.array([round_.folder.number]))[0]
+            colour = colours[round_.folder.number - 1]
             size = 6 if arm.trials[seed][-1].n_labelled < 400 else 3.5
             panel.plot(*picks.T, ".", markersize=size, color=colour, mew=0, rasterized=True)
     bar = figure.colorbar(scale, ax=axes, ticks=MaxNLocator(integer=True), shrink=0.6, aspect=25)

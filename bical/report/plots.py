@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
 
 WIDTH = 10
@@ -22,7 +23,8 @@ def panels(
 ) -> tuple[Figure, list[Axes]]:
     """A figure of the page's width with a panel for each title, in rows `height` inches high."""
     rows = math.ceil(len(titles) / columns)
-    figure = Figure(figsize=(WIDTH, rows * height + 0.5), layout="constrained")
+    layout = ConstrainedLayoutEngine(h_pad=0.08, wspace=0.04)
+    figure = Figure(figsize=(WIDTH, rows * height + 0.6), layout=layout)
     axes: list[Axes] = []
     for place, title in enumerate(titles, 1):
         first = axes[0] if share and axes else None

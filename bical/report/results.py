@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 
 from bical.cache import digest
 from bical.config.scoring import ReportSettings
@@ -80,7 +82,7 @@ class Results:
     planned: list[Arm]
     """Baselines first and ceilings last, with those that have finished nothing."""
     studies: pd.DataFrame
-    """patient_id and image of the scored studies, indexed by id."""
+    """patient_id and image of the scored studies, indexed by id and sorted by it."""
 
     @property
     def arms(self) -> list[Arm]:
@@ -105,12 +107,12 @@ class Results:
 
     def labels(self, round_: Round) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The findings of the references and of the generations, in the order of `studies`."""
-        table = pd.read_parquet(round_.folder.findings(self.labeler.name)).set_index("id")
-        references, generated = (
-            table[table["side"] == side].loc[self.studies.index, list(self.labeler.findings)]
-            for side in ("reference", "generated")
-        )
-        return references, generated
+        table = pq.read_table(round_.folder.findings(self.labeler.name))
+        table = table.sort_by([("side", "descending"), ("id", "ascending")])
+        findings = list(self.labeler.findings)
+        sides = np.column_stack([table[finding].to_numpy() for finding in findings])
+        references, generated = sides.reshape(2, len(self.studies), -1)
+        return pd.DataFrame(references, columns=findings), pd.DataFrame(generated, columns=findings)
 
 
 def check_mergeable(runs: Sequence[RunFolder]) -> None:

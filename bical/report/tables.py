@@ -8,8 +8,9 @@ import pandas as pd
 
 from bical.cache import digest
 from bical.metrics.clinical import MEASURES, finding_metric
+from bical.metrics.protocols import PROTOCOLS
 from bical.metrics.text import TEXT_METRICS
-from bical.report.page import Table
+from bical.report.page import Block, Table, Text
 from bical.report.results import Arm, Results
 from bical.report.wording import metric_heading, number, with_spread
 from bical.strategies.bical import BiCAL
@@ -34,7 +35,7 @@ def last_scores(arm: Arm, protocol: str) -> pd.DataFrame:
     return pd.DataFrame([round_.scores[protocol] for round_ in arm.last_rounds])
 
 
-def score_tables(results: Results, protocol: str) -> list[Table]:
+def score_tables(results: Results, protocol: str) -> list[Block]:
     """Text metrics, clinical metrics, and any ablation over BiCAL's c."""
     arms = {arm.name: arm for arm in results.arms}
     spread = f"Mean ± standard deviation over seeds. Protocol: {protocol}."
@@ -42,7 +43,7 @@ def score_tables(results: Results, protocol: str) -> list[Table]:
         f"{spread} Labeler: {results.labeler.name}. Convention: {results.convention(protocol)}."
     )
     text = {metric: metric_heading(metric) for metric in TEXT_METRICS}
-    tables = [
+    tables: list[Block] = [
         _by_arm("clinical", "Clinical metrics", arms, MACRO_AND_MICRO, protocol, clinical),
         _by_arm("text", "Text metrics", arms, text, protocol, spread),
         _by_arm("clinical-other", "Other clinical means", arms, _OTHER_MEANS, protocol, clinical),
@@ -61,7 +62,7 @@ def score_tables(results: Results, protocol: str) -> list[Table]:
     return tables
 
 
-def finding_tables(results: Results, protocol: str) -> list[Table]:
+def finding_tables(results: Results, protocol: str) -> list[Block]:
     """F1, precision and recall of each observation."""
     findings = list(results.labeler.findings)
     means = {arm.name: last_scores(arm, protocol).mean() for arm in results.arms}
@@ -71,7 +72,16 @@ def finding_tables(results: Results, protocol: str) -> list[Table]:
         "Mean over seeds. Support is the number of references with the observation. "
         f"Protocol: {protocol}. Convention: {results.convention(protocol)}."
     )
-    tables = []
+    tables: list[Block] = []
+    if absent := int((support == 0).sum()):
+        effect = (
+            "Their recall counts as 1, which lifts the macro means."
+            if PROTOCOLS[protocol].empty
+            else f"They count as 0, so no macro mean can pass {number(1 - absent / len(findings))}."
+        )
+        tables.append(
+            Text(f"No reference has {absent} of the {len(findings)} observations. {effect}")
+        )
     for measure in ("f1", "precision", "recall"):
         metrics = [finding_metric(finding, measure) for finding in findings]
         values = pd.DataFrame({name: mean[metrics].to_numpy() for name, mean in means.items()})

@@ -1,0 +1,38 @@
+import pandas as pd
+
+from bical.report import plots
+from bical.report.page import Figure, Section, Table, Text, latex, write_page
+
+
+def table(name, cell="x"):
+    frame = pd.DataFrame({"Name": [cell], "F1": ["−0.1 ± 0.2"]})
+    return Table(name, "Title", frame, frame)
+
+
+def write(target, *blocks):
+    write_page("Title", "Subtitle", [Section("Section", blocks)], "Footer", target)
+
+
+def test_text_stays_text_in_html_csv_and_figures(tmp_path):
+    figure, _ = plots.panels([r"$\notacommand$ <b>"], 1, 1)
+    write(tmp_path / "a.html", Text("<b>"), table("t", "=<b>"), Figure("f", "<b>", figure, "<b>"))
+    assert "<b>" not in (tmp_path / "a.html").read_text()
+    assert "'=<b>," in (tmp_path / "a-files/t.csv").read_text()
+
+
+def test_text_stays_text_in_latex():
+    assert (
+        r"{[}a\_b] \& 5\% \textbackslash{}input\{x\} & $-$0.1 $\pm$ 0.2 \\"
+        in latex(table("t", r"[a_b] & 5% \input{x}")).splitlines()
+    )
+
+
+def test_an_earlier_pages_files_go_and_the_users_stay(tmp_path):
+    write(tmp_path / "a.html", table("old"))
+    (tmp_path / "a-files/mine.csv").write_text("mine")
+    write(tmp_path / "a.html", table("new"))
+    assert {path.name for path in tmp_path.glob("a-files/[!.]*")} == {
+        "mine.csv",
+        "new.csv",
+        "new.tex",
+    }
