@@ -9,6 +9,8 @@ finding. Change the vocabulary against the development part only.
 
 import argparse
 import hashlib
+import os
+import tempfile
 import time
 from pathlib import Path
 
@@ -16,6 +18,7 @@ import pandas as pd
 from scipy.cluster.hierarchy import DisjointSet
 from sklearn.metrics import f1_score, precision_recall_fscore_support
 
+from bical.labelers import label_reports
 from bical.labelers.rules import RulesLabeler
 
 SOURCES = ("human", "chexpert", "chexbert")
@@ -23,7 +26,7 @@ HELD_OUT_SHARE = 0.4
 
 
 def read_labels(data: Path) -> dict[str, pd.DataFrame]:
-    """Each source's distinct texts, with the `study` and the `part` of each.
+    """Each source's distinct texts, by study, with the `part` of each.
 
     The files hold different sections of the same reports. Studies that share a text in any of them
     form a group, and a hash of the group decides its part, so no study or text is in both.
@@ -43,7 +46,9 @@ def read_labels(data: Path) -> dict[str, pd.DataFrame]:
         held_out = hashlib.sha256(min(group).encode()).digest()[0] < 256 * HELD_OUT_SHARE
         parts |= dict.fromkeys(group, "held-out" if held_out else "development")
     return {
-        name: table.assign(part=table["study"].map(parts)).drop_duplicates("text")
+        name: table.assign(part=table["study"].map(parts))
+        .drop_duplicates("text")
+        .set_index("study")
         for name, table in tables.items()
     }
 
@@ -58,15 +63,33 @@ def compare(truth: pd.DataFrame, labels: pd.DataFrame, title: str) -> None:
     print(pd.DataFrame(columns, index=findings).round(2).to_string())
 
 
+def arbitrate(human: pd.DataFrame, chexpert: pd.DataFrame, ours: pd.DataFrame) -> None:
+    """Where rules and CheXpert read the same text differently, see what the human coding says."""
+    studies, findings = (
+        human.index.intersection(chexpert.index),
+        ours.columns.intersection(human.columns),
+    )
+    coded, theirs, mine = (table.loc[studies, findings] == 1 for table in (human, chexpert, ours))
+    differ = theirs != mine
+    print(
+        f"\nrules and chexpert differ on {differ.to_numpy().sum()} positives of the human-coded "
+        f"findings; the coding sides with rules on {(differ & (mine == coded)).to_numpy().sum()}"
+    )
+
+
 def accuracy(data: Path, part: str) -> None:
     labeler = RulesLabeler()
     tables = {name: table[table["part"] == part] for name, table in read_labels(data).items()}
+    ours = {
+        name: pd.DataFrame(labeler.label(list(table["text"])), table.index, labeler.findings)
+        for name, table in tables.items()
+    }
     for name, table in tables.items():
-        labels = pd.DataFrame(labeler.label(list(table["text"])), columns=labeler.findings)
-        compare(table, labels, f"rules against {name}")
+        compare(table, ours[name], f"rules against {name}")
+    arbitrate(tables["human"], tables["chexpert"], ours["chexpert"])
     # The baseline: the other labelers on the same studies, though not always on the same sections.
     for name, truth in [("chexpert", "human"), ("chexbert", "chexpert")]:
-        left, right = (tables[key].set_index("study") for key in (truth, name))
+        left, right = tables[truth], tables[name]
         shared = left.index.intersection(right.index)
         labels = right.loc[shared, list(labeler.findings)]
         compare(left.loc[shared], labels, f"{name} against {truth}")
@@ -85,8 +108,18 @@ def cpu_seconds(labeler: RulesLabeler, texts: list[str]) -> float:
 def speed(data: Path) -> None:
     labeler = RulesLabeler()
     texts = list(read_labels(data)["human"]["text"])
-    rate = len(texts) / cpu_seconds(labeler, texts)
-    print(f"{len(texts):,} distinct reports, no cache: {rate:,.0f} a second of CPU time\n")
+    # The labeler reuses its reading of a repeated sentence, which a number in each one prevents.
+    unrepeated = [text.replace(".", f" {number}.") for number, text in enumerate(texts)]
+    for name, reports in [("as written", texts), ("with no sentence repeated", unrepeated)]:
+        rate = len(reports) / cpu_seconds(labeler, reports)
+        print(f"{len(reports):,} distinct reports {name}: {rate:,.0f} a second of CPU time")
+    with tempfile.TemporaryDirectory() as os.environ["BICAL_CACHE"]:
+        for name in ("empty", "full"):
+            start = time.process_time()
+            label_reports(labeler, texts)
+            rate = len(texts) / (time.process_time() - start)
+            print(f"through the cache, when it is {name}: {rate:,.0f}")
+    print()
     shapes = {
         "reports with no full stop": " ".join(texts).replace(".", " "),
         "one negated list": "no effusion, mass or ",

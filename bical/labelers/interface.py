@@ -15,10 +15,16 @@ _SAVE_EVERY = 4000
 
 
 class Labeler(Protocol):
-    name: str
-    version: str
-    """A short digest, safe in a file name, that changes with anything that changes the labels."""
-    findings: tuple[str, ...]
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def version(self) -> str:
+        """A short digest, safe in a file name, that changes whenever the labels might."""
+        ...
+
+    @property
+    def findings(self) -> tuple[str, ...]: ...
 
     def label(self, texts: Sequence[str]) -> np.ndarray:
         """(len(texts), len(findings)) floats: 1, 0, -1 or NaN."""

@@ -7,7 +7,7 @@ enlarged"). No step looks more than a few terms around, so time is linear in the
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bical.labelers.scope import BREAKS, JOINERS, cues_after, cues_before
+from bical.labelers.scope import BACKWARD, BREAKS, FORWARD, JOINERS, cues_after, cues_before
 from bical.labelers.vocabulary import Term
 
 POSITIVE, NEGATIVE, UNCERTAIN = 1, 0, -1
@@ -30,13 +30,17 @@ class Mention(NamedTuple):
 
 
 def find_mentions(terms: list[Term]) -> Iterator[Mention]:
-    found = [*_named(terms), *_described(terms)]
-    yield from _left_open(terms, {mention.finding for _, mention in found})
+    kinds = set[str]().union(*[term.kinds for term in terms])
+    found = list(_named(terms, "colon" in kinds)) if "finding" in kinds else []
+    if "site" in kinds:
+        found += _described(terms)
+        yield from _left_open(terms, {mention.finding for _, mention in found})
     if not found:
         return
-    before, after = cues_before(terms), cues_after(terms)
+    passes = [cues_before(terms)] if kinds & FORWARD else []
+    passes += [cues_after(terms)] if kinds & BACKWARD else []
     for index, (finding, label, evidence) in found:
-        cues = dict(cue for cue in (before[index], after[index]) if cue)
+        cues = dict(filter(None, [governing[index] for governing in passes]))
         if "not_about_image" in cues:
             continue
         denials = _DENIALS + _REMOVALS if finding == DEVICES else _DENIALS
@@ -52,9 +56,9 @@ def find_mentions(terms: list[Term]) -> Iterator[Mention]:
         yield Mention(finding, label, (*evidence, cue) if cue else evidence)
 
 
-def _named(terms: list[Term]) -> Iterator[tuple[int, Mention]]:
+def _named(terms: list[Term], has_colon: bool) -> Iterator[tuple[int, Mention]]:
     for index, term in enumerate(terms):
-        if "finding" not in term.kinds or _is_heading(terms, index):
+        if "finding" not in term.kinds or (has_colon and _is_heading(terms, index)):
             continue
         meaning = term.meaning
         for finding in sorted(meaning.findings):
@@ -73,7 +77,7 @@ def _is_heading(terms: list[Term], index: int) -> bool:
         if "colon" in term.kinds:
             findings = terms[index].meaning.findings
             return any(
-                findings & later.meaning.findings or "negation" in later.kinds
+                findings & later.meaning.findings or later.kinds & set(_DENIALS) == {"negation"}
                 for later in ahead[position + 1 :]
                 if "finding" in later.kinds or later.start == term.stop
             )
@@ -152,15 +156,18 @@ def _sites_before(terms: list[Term], index: int) -> tuple[list[Term], bool]:
             break
         elif not sites:
             directly = directly and bool(term.kinds & _COPULAS) and not _is_predicate(term)
-        elif term.kinds & {"and", "or"} or (
-            "comma" in term.kinds and "normal" in terms[index].kinds
-        ):
+        elif _joins_sites(term, terms[index]):
             joined = True
-        elif term.kinds & {"comma", "verb", *BREAKS}:
-            break
-        elif "state" in term.kinds and joined:
+        elif term.kinds & {"comma", "verb", *BREAKS} or ("state" in term.kinds and joined):
             break
     return sites, directly
+
+
+def _joins_sites(term: Term, description: Term) -> bool:
+    """Whole lists are called normal, but "enlarged" seldom reaches across a comma."""
+    if "comma" in term.kinds:
+        return not description.meaning.described_as
+    return "and" in term.kinds or "or" in term.kinds
 
 
 def _is_place(terms: list[Term], index: int) -> bool:
@@ -202,7 +209,7 @@ def _sites_after(terms: list[Term], index: int) -> list[Term]:
                 break
             sites.append(term)
             joined = False
-        elif "and" in term.kinds or ("comma" in term.kinds and "normal" in terms[index].kinds):
+        elif _joins_sites(term, terms[index]):
             if not sites and "comma" in term.kinds:
                 break
             joined = True
@@ -212,7 +219,7 @@ def _sites_after(terms: list[Term], index: int) -> list[Term]:
 
 
 def _left_open(terms: list[Term], settled: set[str]) -> Iterator[Mention]:
-    """ "The heart size is stable" says neither that it is large nor that it is not."""
+    """That the heart size "is stable" says neither that it is large nor that it is not."""
     for index, term in enumerate(terms):
         if term.meaning.left_open_by:
             before, directly = _sites_before(terms, index)

@@ -1,8 +1,8 @@
 """The default labeler: phrases and cues from vocabulary.yaml, with nothing to install."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from bical.findings import NO_FINDING
 from bical.labelers.interface import Labeler
 from bical.labelers.mentions import DEVICES, NEGATIVE, POSITIVE, UNCERTAIN, Mention, find_mentions
 from bical.labelers.sentences import Sentence, read_sentences
-from bical.labelers.vocabulary import BUILT_IN, OTHER, Vocabulary, load_vocabulary
+from bical.labelers.vocabulary import BUILT_IN, OTHER, Term, Vocabulary, load_vocabulary
 
 log = logging.getLogger(__name__)
 
@@ -35,24 +35,23 @@ class RulesLabeler:
         self.version = digest([path.read_text(encoding="utf-8") for path in sources])[:12]
 
     def label(self, texts: Sequence[str]) -> np.ndarray:
-        rows = [
-            [labels.get(finding, np.nan) for finding in self.findings]
-            for labels in map(self._labels, texts)
-        ]
+        # Radiologists reuse their sentences.
+        mentions = lru_cache(maxsize=10_000)(self._mentions)
+        rows = []
+        for text in texts:
+            sentences = self._sentences(text)
+            labels = _combine(m for words, _ in sentences for m in mentions(tuple(words)))
+            rows.append([labels.get(finding, np.nan) for finding in self.findings])
         return np.array(rows, dtype=float).reshape(len(texts), len(self.findings))
 
     def explain(self, text: str) -> list[str]:
         """The words behind each mention, such as `Pleural Effusion negative: No … effusion`."""
-        lines = []
-        for sentence, (finding, label, terms) in self._mentions(text):
-            if finding == OTHER and label == NEGATIVE:
-                continue
-            words: list[str] = []
-            position = None
-            for start, stop in sorted({(term.start, term.stop) for term in terms}):
-                words += ["…"] * (position not in (None, start)) + sentence.written[start:stop]
-                position = stop
-            lines.append(f"{finding} {_NAMES[label]}: {' '.join(words).strip()}")
+        lines = [
+            f"{finding} {_NAMES[label]}: {_quote(written, terms)}"
+            for words, written in self._sentences(text)
+            for finding, label, terms in self._mentions(words)
+            if (finding, label) != (OTHER, NEGATIVE)
+        ]
         return list(dict.fromkeys(lines))
 
     def recognises(self, text: str) -> bool:
@@ -63,22 +62,32 @@ class RulesLabeler:
             for term in self._vocabulary.terms(sentence.words)
         )
 
-    def _labels(self, text: str) -> dict[str, int]:
-        labels: dict[str, int] = {}
-        for _, (finding, label, _) in self._mentions(text):
-            labels[finding] = max(label, labels.get(finding, label), key=_STRENGTH.__getitem__)
-        if all(label == NEGATIVE or finding == DEVICES for finding, label in labels.items()):
-            labels[NO_FINDING] = POSITIVE
-        return labels
-
-    def _mentions(self, text: str) -> Iterator[tuple[Sentence, Mention]]:
-        for sentence in self._sentences(text):
-            for mention in find_mentions(self._vocabulary.terms(sentence.words)):
-                yield sentence, mention
+    def _mentions(self, words: Sequence[str]) -> list[Mention]:
+        return list(find_mentions(self._vocabulary.terms(words)))
 
     def _sentences(self, text: str) -> list[Sentence]:
         vocabulary = self._vocabulary
         return read_sentences(text, vocabulary.skipped_sections, vocabulary.read_sections)
+
+
+def _combine(mentions: Iterable[Mention]) -> dict[str, int]:
+    """Over a report, positive beats uncertain beats negative."""
+    labels: dict[str, int] = {}
+    for finding, label, _ in mentions:
+        if finding not in labels or _STRENGTH[label] > _STRENGTH[labels[finding]]:
+            labels[finding] = label
+    if all(label == NEGATIVE or finding == DEVICES for finding, label in labels.items()):
+        labels[NO_FINDING] = POSITIVE
+    return labels
+
+
+def _quote(written: list[str], terms: Iterable[Term]) -> str:
+    words: list[str] = []
+    position = None
+    for start, stop in sorted({(term.start, term.stop) for term in terms}):
+        words += ["…"] * (position not in (None, start)) + written[start:stop]
+        position = stop
+    return " ".join(words).strip()
 
 
 @cache

@@ -4,6 +4,7 @@ Each function makes one pass over the sentence's terms and looks only a few term
 is linear. The kinds of term are described in vocabulary.yaml.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 from bical.labelers.vocabulary import Term
@@ -11,7 +12,7 @@ from bical.labelers.vocabulary import Term
 JOINERS = {"comma", "and", "or"}
 BREAKS = {"clause", "attachment"}
 
-_FORWARD = {
+FORWARD = {
     "hedge",
     "interpretation",
     "negation",
@@ -20,7 +21,7 @@ _FORWARD = {
     "removal",
     "resolution",
 }
-_BACKWARD = {"hedge_after", "negation_after", "removal_after"}
+BACKWARD = {"hedge_after", "negation_after", "removal_after"}
 _SUBJECTS = {"finding", "site"}
 _LIST = 10  # terms
 
@@ -47,7 +48,7 @@ def cues_before(terms: list[Term]) -> list[Cue | None]:
             }
             if (
                 kinds & BREAKS
-                or ("cause" in kinds and cue.kind == "negation")
+                or ("ends_negation" in kinds and cue.kind == "negation")
                 or (finished and (kinds & JOINERS or (cue_has_finding and kinds & _SUBJECTS)))
                 or _starts_statement(terms, index, cue, joiner)
             ):
@@ -55,8 +56,8 @@ def cues_before(terms: list[Term]) -> list[Cue | None]:
         governing.append(cue)
 
         # A word that can look either way, such as "resolved", looks back if there is anything to.
-        if kinds & _FORWARD and not (kinds & _BACKWARD and item_has_finding):
-            kind = min(kinds & _FORWARD)
+        if kinds & FORWARD and not (kinds & BACKWARD and item_has_finding):
+            kind = min(kinds & FORWARD)
             if not cue or _replaces(kind, cue, joiner):
                 cue, joiner, cue_has_finding, finished = Cue(kind, term), set(), False, False
         if "finding" in kinds:
@@ -73,11 +74,16 @@ def _starts_statement(terms: list[Term], index: int, cue: Cue, joiner: set[str])
     runs_on = "finding" in previous.kinds and previous.stop == term.start
     if not (joiner or runs_on):
         return False
+    # ", in the right setting," is an aside.
+    if any("location" in near.kinds for near in terms[max(index - 2, 0) : index]) and not runs_on:
+        return False
     ahead = terms[index + 1 : index + _LIST]
     if term.kinds & _SUBJECTS:
         predicate = next((near for near in ahead if "verb" not in near.kinds), term)
         return bool(joiner) and "state" in predicate.kinds and not _opens_item(predicate, ahead)
     if cue.kind in ("removal", "resolution", "no_change") and "and" in joiner:
+        return False
+    if any("comma" in one.kinds and "or" in two.kinds for one, two in pairwise(ahead)):
         return False
     if "weak_assertion" in term.kinds:
         return not any("or" in near.kinds for near in ahead)
@@ -105,18 +111,18 @@ def cues_after(terms: list[Term]) -> list[Cue | None]:
     for index in reversed(range(len(terms))):
         term = terms[index]
         kinds = term.kinds
-        if kinds & _BACKWARD:
-            cue = None if _looks_forward(terms, index) else Cue(min(kinds & _BACKWARD), term)
+        if kinds & BACKWARD:
+            cue = None if _looks_forward(terms, index) else Cue(min(kinds & BACKWARD), term)
             has_subject = in_list = False
         elif cue and "comma" in kinds:
             following = terms[index + 1]
-            if following.start == term.stop and following.kinds & {"verb", *_BACKWARD}:
+            if following.start == term.stop and following.kinds & {"verb", *BACKWARD}:
                 in_list = True  # "The effusion, seen before, has resolved."
             elif not in_list or ("and" in following.kinds and not _has_comma_before(terms, index)):
                 cue = None
         elif cue and (
             "clause" in kinds
-            or (has_subject and kinds & {"verb", "link", "attachment", *_FORWARD})
+            or (has_subject and kinds & {"verb", "link", "attachment", *FORWARD})
             or (has_subject and "state" in kinds and terms[index + 1].kinds & JOINERS)
             or (not has_subject and _starts_other_subject(terms, index))
             or (has_subject and _runs_on(term, terms[index + 1]))
@@ -130,7 +136,7 @@ def cues_after(terms: list[Term]) -> list[Cue | None]:
 
 def _looks_forward(terms: list[Term], index: int) -> bool:
     """As "resolved" does in "cardiomegaly and resolved effusion"."""
-    return bool(terms[index].kinds & _FORWARD and index and terms[index - 1].kinds & JOINERS)
+    return bool(terms[index].kinds & FORWARD and index and terms[index - 1].kinds & JOINERS)
 
 
 def _starts_other_subject(terms: list[Term], index: int) -> bool:

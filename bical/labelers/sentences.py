@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Container, Iterator
 from functools import lru_cache
-from itertools import takewhile
 from typing import NamedTuple
 
 END = "."
@@ -80,6 +79,10 @@ def _split(
     words: list[str] = []
     written: list[str] = []
     for index, token in enumerate(tokens):
+        if token.isalnum():
+            words.append(plain(token))
+            written.append(token)
+            continue
         if token[0] == "\n":
             ends = bool(words) and _line_ends_sentence(words[-1], tokens[index : index + 5])
         elif token in ".!;•":
@@ -98,7 +101,7 @@ def _split(
                 token == "?" and len(words) > 1 and "".join(tokens[index + 1 : index + 2]).istitle()
             )
         if ends and words:
-            blank_line = any(near.count("\n") > 1 for near in tokens[index : index + 2])
+            blank_line = "".join(tokens[index : index + 2]).count("\n") > 1
             yield Sentence([*words, END], [*written, ""]), blank_line
             words, written = [], []
     if words:
@@ -107,7 +110,7 @@ def _split(
 
 def _line_ends_sentence(last_word: str, tokens: list[str]) -> bool:
     """`tokens` starts at a line break, which hard-wrapped reports have in mid-sentence."""
-    if ":" in takewhile(str.strip, tokens[1:]):
+    if next((token for token in tokens[1:] if not token.isalpha() and token != "/"), "") == ":":
         return True  # the next line has a heading
     if last_word in _UNFINISHED:
         return False
@@ -120,5 +123,6 @@ def _heading_size(
     """How many of the last words are a known heading; all of them if none are."""
     for size in range(min(_LONGEST_HEADING, len(words)), 0, -1):
         if (heading := tuple(words[-size:])) in skipped or heading in read:
-            return size
+            joined = words[-size - 1 : -size] in (["and"], ["/"])  # "Heart and mediastinum:"
+            return len(words) if joined else size
     return len(words)

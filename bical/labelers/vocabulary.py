@@ -5,10 +5,10 @@ import itertools
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -75,12 +75,13 @@ class Meaning:
     described_as: set[str] = field(default_factory=set)
     left_open_by: set[str] = field(default_factory=set)
 
-    @property
+    @cached_property
     def findings(self) -> set[str]:
         return self.named_by | self.loosely_named_by | self.hinted_by
 
 
-class Term(NamedTuple):
+@dataclass(slots=True)
+class Term:
     """A known phrase, at `words[start:stop]` of a sentence."""
 
     start: int
@@ -89,31 +90,48 @@ class Term(NamedTuple):
     meaning: Meaning
 
 
+@dataclass(slots=True)
+class _Branch:
+    """In a tree of phrases: the meaning of the words so far, and the words that can come next."""
+
+    meaning: Meaning | None = None
+    following: dict[str, "_Branch"] = field(default_factory=dict)
+
+
 @dataclass(frozen=True)
 class Vocabulary:
     findings: tuple[str, ...]
     meanings: dict[Words, Meaning]
-    beginnings: frozenset[Words]
     skipped_sections: frozenset[Words]
     read_sections: frozenset[Words]
 
-    def terms(self, words: list[str]) -> list[Term]:
+    def terms(self, words: Sequence[str]) -> list[Term]:
         """The known phrases in a sentence, from the left; the longest wins where several start."""
         terms = []
-        start = 0
-        while start < len(words):
-            longest = None
-            phrase: Words = ()
-            for stop in range(start + 1, len(words) + 1):
-                phrase += (words[stop - 1],)
-                if meaning := self.meanings.get(phrase):
-                    longest = Term(start, stop, meaning.kinds, meaning)
-                if phrase not in self.beginnings:
+        first_words, length, stop = self._tree.following, len(words), 0
+        for start, word in enumerate(words):
+            if start < stop or word not in first_words:
+                continue
+            branch, end, meaning = first_words[word], start + 1, None
+            while True:
+                if branch.meaning:
+                    stop, meaning = end, branch.meaning
+                if end == length or words[end] not in branch.following:
                     break
-            if longest:
-                terms.append(longest)
-            start = longest.stop if longest else start + 1
+                branch, end = branch.following[words[end]], end + 1
+            if meaning:
+                terms.append(Term(start, stop, meaning.kinds, meaning))
         return terms
+
+    @cached_property
+    def _tree(self) -> _Branch:
+        root = _Branch()
+        for words, meaning in self.meanings.items():
+            branch = root
+            for word in words:
+                branch = branch.following.setdefault(word, _Branch())
+            branch.meaning = meaning
+        return root
 
 
 def load_vocabulary(extra: Path | None = None) -> Vocabulary:
@@ -132,7 +150,6 @@ def load_vocabulary(extra: Path | None = None) -> Vocabulary:
     return Vocabulary(
         findings=tuple(dict.fromkeys([*FINDINGS, *added])),
         meanings=meanings,
-        beginnings=frozenset(words[:size] for words in meanings for size in range(1, len(words))),
         skipped_sections=frozenset(skipped),
         read_sections=frozenset(read),
     )

@@ -169,7 +169,7 @@ findings:
 
   Support Devices:
     named_by:
-      - (tube|tubing|catheter|cath|cannula|cannulae|drain|pigtail|stent|sheath|introducer|electrode|device|shunt tubing)
+      - (tube|tubing|catheter|cath|cannula|cannulae|drain|pigtail|sheath|introducer|electrode|device|shunt tubing)
       - (ett|ngt|ogt|picc|cvc|cvl|uvc|uac|icd|aicd|ppm|crt d|iabp|lvad|ecmo|impella|vp shunt|ventriculoperitoneal shunt)
       - (pacemaker|pace maker|pacer|defibrillator|stimulator|neurostimulator|loop recorder|pulse generator|balloon pump)
       - (tracheostomy|trach|intubated|intubation|dobhoff|dobbhoff|swan ganz|hickman|permacath|portacath|mediport|port)
@@ -181,10 +181,11 @@ findings:
       - (valve|valvular) (prosthesis|prostheses|replacement)
       - tip (in|at|within|overlying|overlies|projects over|terminates in) the (upper|mid|low|lower|high|distal|) (svc|superior vena cava|cavoatrial junction)
     loosely_named_by:
-      - (wire|lead)
-    # Surgery leaves these behind, and they support nothing.
+      - (wire|lead|stent)
+    # These are left by surgery or lie outside the patient.
     unless_near:
-      - (sternotomy|sternal|cerclage|suture|ecg|ekg|monitor|monitoring|telemetry|external|marker)
+      - (sternotomy|sternal|cerclage|suture|ecg|ekg|monitor|monitoring|telemetry|external|overlying|marker)
+      - (coronary|aortic|vascular|graft)
 
   # These have no column, but a report that has one is not No Finding.
   Other Abnormality:
@@ -241,7 +242,7 @@ cues:
     - (not|no longer|isn't|aren't) (be|been|) (well|clearly|definitely|definitively|convincingly|currently|readily|) (seen|visualized|identified|present|evident|appreciated|appreciable|visible|demonstrated|detected|apparent|noted|observed|found|suspected)
     - (is|are|was|were|been) excluded
     - (:|) (none|no|nil|negative|not) .
-    - ": (none|n/a)"
+    - ": (none|n/a|no evidence .)"
     - ": there (is|are) none"
 
   # "Likely", "probable" and "consistent with" are under `link`: they leave a finding positive.
@@ -272,11 +273,11 @@ cues:
   removal:
     - (removed|removal of|explantation of|discontinuation of)
   removal_after:
-    - (removed|removal|discontinued|explanted|taken out|pulled out)
+    - (removed|removal|discontinued|explanted|taken out|pulled out|no longer in place|no longer in situ)
 
   # The finding is still there.
   no_change:
-    - (no|not|without) (significant|significantly|substantial|substantially|appreciable|appreciably|relevant|definite|major|much|gross|marked|) (interval|) (change|changed|increase|decrease|improvement|improved|worsening|progression|reduction|difference)
+    - (no|not|without) (significant|significantly|substantial|substantially|appreciable|appreciably|relevant|definite|major|much|gross|marked|) (interval|) (change|changed|increase|decrease|improvement|improved|worsening of|worsening in|progression|reduction|difference)
     - no (significant|) (interval|) increase in
 
   not_about_image:
@@ -304,8 +305,9 @@ cues:
     - (associated with|related to)
     - (due|secondary|attributable) to
     - (most|strongly|highly) (suggestive|suggest|suggesting)
-  cause: # ends a negation
+  ends_negation:
     - (due|secondary|attributable) to
+    - the (known|existing|preexisting|pre existing)
   location: # the anatomy after it only says where
     - (in|at|over|overlying|overlies|behind|near|along|around|within|beneath|above|below|through|into|adjacent to|obscuring|obscures)
   clause: # no cue reaches across one
@@ -325,7 +327,7 @@ cues:
     - (stable|unchanged|persistent|persisting|continued|improved|improving|decreased|known|old|healed|normal|likely|probable)
   weak_assertion: # the same, unless an "or" is still to come
     - (large|moderate|severe|marked|extensive|diffuse|multiple|new|residual|increased|increasing|worsening|enlarged|widened|chronic)
-    - (left|right|bilateral|bibasilar|bibasal|a|an)
+    - (left|right|bilateral|basal|basilar|bibasilar|bibasal|a|an)
   and: [and]
   or: [or, /, and/or, nor, versus, vs]
   comma: [","]
@@ -334,12 +336,14 @@ cues:
 # Phrases that mean nothing here, though a part of them would.
 ignored:
   - (not|no longer) (well|clearly|definitely|) (seen|visualized|present|identified|evident|visible|appreciated|demonstrated) (previously|before|on prior|on previous|on the prior|on the previous|in the prior|in the previous)
-  - not previously (seen|visualized|present|identified)
+  - (not|) previously (noted|seen|visualized|present|identified)
   - not (only|well seen on the lateral|seen on the lateral|well seen on lateral|seen on lateral)
   - (not|nearly|almost|partially|partly|largely|mostly|incompletely|near|substantially) (yet|been|) (completely|fully|entirely|) (resolved|cleared)
   - (partial|near|incomplete|near complete|nearly complete|almost complete|near total|no|without|without complete|ensure|document|confirm|until) (resolution|clearance) (of|)
   - (should|can|could|to|must|not) (be|been) (removed|pulled out)
   - (with|without|with and without|with or without) (iv|intravenous|) contrast
+  - (no|absent|absence of|without) (visible|peripheral|) (lung|vascular) marking
+  - tip (is|) not (well|clearly|) (seen|visualized|identified|visible)
   - (mass effect|tumor marker|lead to|gram negative|no doubt|case no)
   - (thoracic|chest|pleural|abdominal|peritoneal|oral) cavity
   - (bone|bony|mineral|breast) density

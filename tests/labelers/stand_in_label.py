@@ -13,7 +13,8 @@ from pathlib import Path
 
 COLUMNS = (
     "Support Devices,Fracture,Pleural Other,Pleural Effusion,Pneumothorax,Atelectasis,Pneumonia,"
-    "Consolidation,Edema,Lung Opacity,Lung Lesion,Cardiomegaly,Enlarged Cardiomediastinum,No Finding"
+    "Consolidation,Edema,Lung Opacity,Lung Lesion,Cardiomegaly,"
+    "Enlarged Cardiomediastinum,No Finding"
 )
 WORDS = {"effusion": "Pleural Effusion", "cardiomegaly": "Cardiomegaly"}
 

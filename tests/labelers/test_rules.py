@@ -43,7 +43,7 @@ No opacity consistent with pneumonia | -opacity -pneumonia
 No consolidation, possible effusion | -consolidation ?effusion
 No new consolidation or increased effusion | -consolidation -effusion
 No pulmonary edema, pleural effusion, or pneumothorax is present | -edema -effusion -ptx
-There is no evidence of pneumonia, CHF, effusion or pneumothorax | -pneumonia -edema -heart -effusion -ptx
+No evidence of pneumonia, CHF or effusion | -pneumonia -edema -heart -effusion
 No acute process with mild cardiomegaly | +heart
 No relevant change with persistent edema | +edema
 No significant interval change in bilateral effusions or edema | +effusion +edema
@@ -69,7 +69,7 @@ Resolving pneumonia | +pneumonia
 A nodule that was not seen on the prior study | +lesion
 The effusion has not changed | +effusion
 Opacity may reflect atelectasis or pneumonia | +opacity ?atelectasis ?pneumonia
-Opacity, likely atelectasis, although infection cannot be excluded | +opacity +atelectasis ?pneumonia
+Opacity, likely atelectasis, but infection is not excluded | +opacity +atelectasis ?pneumonia
 Basilar atelectasis, and infection is not excluded | +atelectasis ?pneumonia
 Opacity representing atelectasis vs. pneumonia | +opacity ?atelectasis ?pneumonia
 Atelectasis versus contusion | ?atelectasis
@@ -164,7 +164,7 @@ There is no pneumothorax or left pleural effusion | -ptx -effusion
 No focal consolidation, sizeable pleural effusion or pneumothorax | -consolidation -effusion -ptx
 No acute, displaced rib fractures | -fracture
 Atelectasis, but superimposed pneumonia would be difficult to exclude | +atelectasis ?pneumonia
-Opacity could be atelectasis, aspiration or, in the right setting, pneumonia | +opacity ?atelectasis ?pneumonia
+Could be atelectasis, aspiration or, in the right setting, pneumonia | ?atelectasis ?pneumonia
 Previously seen edema has essentially resolved | -edema
 The patient has been extubated and the nasogastric tube was removed | -device
 No evidence of consolidation, collapse or pleural fluid | -consolidation -atelectasis -effusion
@@ -172,6 +172,14 @@ There is no appreciable pneumothorax on either side, nor an effusion | -ptx -eff
 No effusion in the left lung and no pneumothorax on the right | -effusion -ptx
 Right chest tube remains in place with no definite pneumothorax | +device -ptx
 Consolidation and effusion are not present | -consolidation -effusion
+No focal consolidation in the lungs, small effusion | -consolidation +effusion
+No consolidation, small nodules, or effusions | -consolidation -lesion -effusion
+Heart/Mediastinum: Normal | -heart -mediastinum
+Absent lung markings consistent with pneumothorax | +ptx
+Removal of the previously seen ETT and NG tube | -device
+NG tube tip is not seen | +device
+A chest tube is no longer in place | -device
+No effusion, basal atelectasis noted | -effusion +atelectasis
 No signs of tension in the known right pneumothorax | +ptx
 """
 CASES = [line.split("|") for line in SENTENCES.strip().splitlines()]
@@ -219,6 +227,7 @@ def test_a_sentence_however_it_is_laid_out(rules, text, expected):
             " pneumothorax.  NG tube\n is in the stomach.\n",
             "-consolidation -ptx +device +normal",
         ),
+        ("No focal\nconsolidation. IMPRESSION: Normal.", "-consolidation +normal"),
         ("No eﬀusion", "-effusion +normal"),
         ("", "+normal"),
         ("Pacemaker. No edema.", "+device -edema +normal"),

@@ -46,7 +46,7 @@ def test_a_file_adds_phrases_findings_and_cues(tmp_path):
         ("ignored: [a]\nignored: [b]", "'ignored' twice"),
         ("- wet lung", "top level"),
         ("findings: [", "not valid YAML"),
-        pytest.param("[" * 5000, "not valid YAML", id="nested"),
+        pytest.param("- " * 2000, "not valid YAML", id="nested"),
         pytest.param("#" * 1_000_001, "limit", id="large"),
         ("ignored: [œdème]", "UTF-8"),
         (None, "Cannot read"),
