@@ -78,7 +78,7 @@ def import_scores(
             table[name] = "" if choice.get(name) is None else str(choice[name])
         elif choice.get(name) is not None:
             raise BicalError(f"{path} has its own {name} column, so leave out --{name}.")
-    table[PLACE] = table[PLACE].apply(lambda column: column.str.strip())
+    table[PLACE] = table[PLACE].apply(lambda column: column.str.strip().str.lower())
     # Tools that pass through floats write seed 1 as 1.0.
     table[PLACE[1:]] = table[PLACE[1:]].replace(r"[.,]0+$", "", regex=True)
 
@@ -108,7 +108,8 @@ def _read_scores(path: Path, table: pd.DataFrame, scorer: str) -> pd.DataFrame:
     for column in table.columns.drop(["id", *PLACE, *_TEXT], errors="ignore"):
         name = "_".join(re.findall(r"\w+", column.lower()))
         # A score is never so large that a comma in it could be separating thousands.
-        values = pd.to_numeric(table[column].str.strip().str.replace(",", "."), errors="coerce")
+        cells = table[column].str.strip().str.replace(",", ".").str.replace("−", "-")
+        values = pd.to_numeric(cells, errors="coerce")
         bad = ~np.isfinite(values.to_numpy(float))
         if bad.all() or not name or column.startswith("Unnamed: "):
             log.info("Left out the column %r, which is not a named score.", column[:40])

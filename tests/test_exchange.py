@@ -60,12 +60,12 @@ def test_imported_scores_are_compared_and_can_be_the_endpoint(run):
 
 
 def test_bare_ids_need_their_trial_named(run):
-    table = exported(run, strategy="bical", seed=0)[["id"]].assign(score="0,25")
+    table = exported(run, strategy="bical", seed=0)[["id"]].assign(score="−0,25")
     with pytest.raises(BicalError, match="does not say which trial"):
         bring_in(run, table)
-    assert bring_in(run, table, strategy="bical", seed=0) == (["radeval.score"], 1)
+    assert bring_in(run, table, strategy="BiCAL", seed=0) == (["radeval.score"], 1)
     row = pd.read_parquet(run.metrics).iloc[0]
-    assert (row["strategy"], row["seed"], row["round"], row["value"]) == ("bical", 0, 2, 0.25)
+    assert (row["strategy"], row["seed"], row["round"], row["value"]) == ("bical", 0, 2, -0.25)
 
 
 @pytest.mark.parametrize(

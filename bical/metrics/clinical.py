@@ -59,7 +59,7 @@ def clinical_metrics(
     )
     each = _measures(counts, empty)
     per_report = iter(own / studies)
-    metrics = {}
+    metrics: dict[str, np.ndarray] = {}
     for prefix, group in _groups(findings).items():
         micro = _measures([count[group].sum(axis=0) for count in counts], empty)
         metrics |= {f"{prefix}_macro_{name}": each[name][group].mean(axis=0) for name in MEASURES}

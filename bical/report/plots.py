@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
@@ -50,7 +51,7 @@ def columns_for(count: int, most: int = 4) -> int:
 def finish(figure: Figure, x_label: str) -> Figure:
     """Add the label under all panels, and one legend of their labelled lines above."""
     figure.supxlabel(plain(x_label), fontsize=9, color=MUTED)
-    entries = {}
+    entries: dict[str, Artist] = {}
     for panel in figure.axes:
         handles, labels = panel.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))

@@ -69,8 +69,8 @@ def judge(results: Results, metric: str) -> list[Verdict]:
         if arm.kind != BASELINE and not arm.is_ceiling:
             baseline = results.baseline(arm)
             shared = {round_.n_labelled for round_ in arm.rounds if round_.shared}
-            comparisons[arm] = baseline and compare(
-                curves(arm), curves(baseline), shared, lower_is_better
+            comparisons[arm] = compare(
+                curves(arm), curves(baseline) if baseline else {}, shared, lower_is_better
             )
     adjusted = holm([found.area.p if found else np.nan for found in comparisons.values()])
     tests = int(np.isfinite(adjusted).sum())

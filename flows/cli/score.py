@@ -2,18 +2,16 @@
 
 import json
 import logging
+from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from bical.errors import BicalError
 from flows.cli.label import Labeler, labeler_settings
 from flows.cli.options import Overrides
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
 
 app = typer.Typer()
 log = logging.getLogger("bical")
@@ -55,13 +53,15 @@ def score(
     as_json: Annotated[bool, typer.Option("--json", help="Print one flat JSON object.")] = False,
 ) -> None:
     """Score generated reports against references: BLEU, ROUGE and clinical F1."""
-    from bical.data.tables import read_table
+    from bical.data.tables import match_columns, read_table
     from bical.labelers import load_labeler, warn_if_unfamiliar
     from bical.metrics.protocols import PROTOCOLS
     from bical.scoring import score_reports
 
     reader = load_labeler(labeler_settings(labeler, overrides))
-    rows = read_table(table, list(dict.fromkeys([reference, generated])), encoding=encoding)
+    rows = read_table(table, [reference, generated], encoding=encoding)
+    columns = match_columns(rows, [reference, generated])
+    reference, generated = columns[reference], columns[generated]
     if rows.empty:
         raise BicalError(f"{table} has no rows to score.")
     for column in dict.fromkeys([reference, generated]):
@@ -89,7 +89,7 @@ def score(
         print(_layout(scores, reader.findings))
 
 
-def _layout(scores: dict[str, float], findings: "Sequence[str]") -> str:
+def _layout(scores: dict[str, float], findings: Sequence[str]) -> str:
     from bical.metrics.clinical import MEASURES, finding_metric
     from bical.metrics.text import TEXT_METRICS
 
