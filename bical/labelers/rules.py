@@ -55,7 +55,9 @@ class RulesLabeler:
         return list(dict.fromkeys(lines))
 
     def recognises(self, text: str) -> bool:
-        """Whether the text names any finding or part of the chest."""
+        """Whether the text names any finding or part of the chest, and is no id or file name."""
+        if len(text.split()) == 1 and any(map(str.isdigit, text)):
+            return False
         return any(
             term.kinds & {"finding", "site"}
             for sentence in self._sentences(text)

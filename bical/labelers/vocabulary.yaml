@@ -297,7 +297,7 @@ cues:
     - (lung|lung volume|lung field|chest|thorax|bone|bony structure|osseous structure|rib|spine|soft tissue|airway|abdomen|bowel|stomach)
     - (costophrenic|costodiaphragmatic|cardiophrenic|pleural space|pleural surface)
     - (heart|cardiac|mediastinal) (border|margin|apex|fat|rate|sound|surgery|enzyme|clip|line)
-    - (cardiopulmonary|intrathoracic|pulmonary|radiograph|cxr)
+    - (cardiopulmonary|intrathoracic|pulmonary|radiograph)
     - (atrium|ventricle|thyroid|thymus|azygos|fat pad)
   link: # leads from what is seen to what it is
     - (consistent|compatible|in keeping) with

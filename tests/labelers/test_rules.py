@@ -282,4 +282,5 @@ def test_unfamiliar_reports_are_warned_of_even_once_cached(rules, caplog):
         assert not warn_if_unfamiliar(rules, [])
         assert not caplog.text
         assert warn_if_unfamiliar(rules, spanish)
+        assert warn_if_unfamiliar(rules, ["CXR10", "images/chest_2.png", "lung_3.dcm"])
     assert "language" in caplog.text
