@@ -1,4 +1,4 @@
-"""The one error that users are meant to see."""
+"""The errors that users are meant to see."""
 
 
 class BicalError(Exception):
@@ -12,3 +12,7 @@ class BicalError(Exception):
     def __init__(self, message: str, details: str = "") -> None:
         super().__init__(message)
         self.details = details
+
+
+class StepError(Exception):
+    """An unforeseen failure. Its own message stays in errors.log, as it can quote patient data."""

@@ -1,10 +1,13 @@
 """Finding a pretrained model's files, and telling one revision from another."""
 
+import json
 import logging
 import os
 import shutil
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
+from typing import Any
 
 from bical.cache import Memo, digest, file_digests
 from bical.errors import BicalError
@@ -37,6 +40,10 @@ class ModelFiles:
     def files(self) -> list[Path]:
         described = sorted({file for pattern in _DESCRIPTION for file in self.path.glob(pattern)})
         return described + _weights(self.path)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return dict(json.loads((self.path / "config.json").read_bytes()))
 
     @property
     def fingerprint(self) -> str:
@@ -91,7 +98,6 @@ def _weights(folder: Path) -> list[Path]:
 def _download(name: str) -> Path:
     from huggingface_hub import snapshot_download
 
-    repository, _, revision = name.partition("@")
     cure = (
         "Check the name and the connection, or run `bical models fetch` where there is a "
         "network and set BICAL_MODELS to its folder."
@@ -99,12 +105,7 @@ def _download(name: str) -> Path:
     log.info("Fetching %s", name)
     for weights in _WEIGHTS:
         try:
-            snapshot = snapshot_download(
-                repository,
-                revision=revision or None,
-                allow_patterns=[*_DESCRIPTION, weights],
-                ignore_patterns=["*/*"],
-            )
+            snapshot = snapshot_download(**_request(name, weights))
         except Exception as error:  # the hub's client raises its HTTP library's errors too
             raise BicalError(f"Cannot get the model {name}. {cure}", str(error)) from error
         if _weights(Path(snapshot)):
@@ -118,3 +119,30 @@ def quiet_transformers() -> None:
 
     transformers_logging.set_verbosity_error()
     transformers_logging.disable_progress_bar()
+
+
+def model_size(name: str) -> tuple[int | None, int | None]:
+    """Bytes in all, and still to download. None where only the hub knows, and does not answer."""
+    from huggingface_hub import snapshot_download
+
+    if found := find_model(name):
+        return sum(file.stat().st_size for file in found.files), 0
+    for weights in _WEIGHTS:
+        try:
+            files = snapshot_download(**_request(name, weights), dry_run=True)
+        except Exception:  # as in _download
+            break
+        if any(fnmatch(file.filename, weights) for file in files):
+            sizes = [(file.file_size or 0, file.will_download) for file in files]
+            return sum(size for size, _ in sizes), sum(size for size, new in sizes if new)
+    return None, None
+
+
+def _request(name: str, weights: str) -> dict[str, Any]:
+    repository, _, revision = name.partition("@")
+    return {
+        "repo_id": repository,
+        "revision": revision or None,
+        "allow_patterns": [*_DESCRIPTION, weights],
+        "ignore_patterns": ["*/*"],
+    }

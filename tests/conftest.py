@@ -20,3 +20,10 @@ def real_data():
     if not os.environ.get("BICAL_TEST_DATA"):
         pytest.skip("BICAL_TEST_DATA is not set")
     return Path(os.environ["BICAL_TEST_DATA"]).absolute()
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory):
+    from tests.tiny import write_models
+
+    return write_models(tmp_path_factory.mktemp("models"))

@@ -1,9 +1,10 @@
 """From a strategy's name in the settings to the strategy."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import MISSING, asdict, dataclass, fields
 from typing import Any
 
 from pydantic import ValidationError, create_model
+from pydantic_core import to_jsonable_python
 
 from bical.config.resolve import explain
 from bical.config.section import Section
@@ -31,8 +32,12 @@ class NamedStrategy:
         return self.strategy.needs
 
     def identity(self) -> dict[str, Any]:
-        parameters = asdict(self.parameters)
+        parameters = to_jsonable_python(asdict(self.parameters))
         return {"kind": self.kind, "parameters": parameters, "version": self.strategy.version}
+
+    def defaults(self) -> dict[str, Any]:
+        known = [field for field in fields(self.parameters) if field.default is not MISSING]
+        return dict(to_jsonable_python({field.name: field.default for field in known}))
 
 
 def named_strategy(settings: Settings, name: str) -> NamedStrategy:

@@ -9,8 +9,10 @@ import numpy as np
 import torch
 from PIL import Image
 
+from bical.cache import file_digests
 from bical.data import load_image
 from bical.data.files import ImageFiles
+from bical.encoders.cache import ArrayCache
 from bical.errors import BicalError
 
 # Part of every cache key. Raise it when `load_image` or `read` gives other pixels.
@@ -41,6 +43,9 @@ class Preprocessing:
 
     def read(self, images: ImageFiles) -> np.ndarray:
         """(N, size, size) uint8."""
+        # What is read now would be cached under the old content's name.
+        if tuple(file_digests(images.paths)) != images.digests:
+            raise BicalError("An image has changed since the run began. Start the run again.")
 
         def resized(path: str) -> np.ndarray:
             return np.asarray(load_image(path).resize((self.size,) * 2, Image.Resampling.BICUBIC))
@@ -52,3 +57,20 @@ class Preprocessing:
         """(N, size, size) uint8 to (N, channels, size, size) float."""
         mean, std = torch.tensor([self.mean, self.std], device=pixels.device)[:, :, None, None]
         return (pixels[:, None] / 255 - mean) / std
+
+
+class Pixels:
+    """Decoding a full-size film costs more than a GPU's pass over it, so it is done once."""
+
+    def __init__(self, preprocessing: Preprocessing) -> None:
+        self._preprocessing = preprocessing
+        self._cache = ArrayCache(f"pixels-{preprocessing.size}-v{PIXELS_VERSION}")
+
+    def prepare(self, images: ImageFiles) -> int:
+        return self._cache.fill(
+            images.digests, lambda rows: self._preprocessing.read(images[rows]), "Resizing images"
+        )
+
+    def features(self, images: ImageFiles) -> np.ndarray:
+        self.prepare(images)
+        return self._cache.get(images.digests)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bical.errors import BicalError
-from bical.files import locked, write_text
+from bical.files import locked, remove, write_text
 
 FORMAT_VERSION = 1
 FULL_TUNE = "full-tune"
@@ -83,6 +83,15 @@ class RoundFolder:
         """id, generated, log_probability: this round's model on the scored split."""
         return self.path / "generations.parquet"
 
+    def shards(self, table: Path) -> Path:
+        """A folder for the pieces of a long table, until it is whole."""
+        return self.path / f"{table.stem}-shards"
+
+    def prune(self) -> None:
+        """Remove what is large, and needed only until the next round has finished."""
+        for path in (self.model, self.image_embeddings, self.neighbours, self.text_embeddings):
+            remove(path)
+
     def findings(self, labeler: str) -> Path:
         """id, side (reference or generated) and a column a finding, by that labeler."""
         return self.path / f"findings-{labeler}.parquet"
@@ -148,6 +157,12 @@ class RunFolder:
         if version > FORMAT_VERSION:
             raise BicalError(f"{self.path} was written by a newer bical. Upgrade to open it.")
         return record
+
+    def is_free(self) -> bool:
+        """Whether a run can start here: there is nothing, or only what a failed start left."""
+        if not self.path.is_dir():
+            return not self.path.exists()
+        return all(path.name.startswith(".") for path in self.path.iterdir())
 
     def write_record(self, record: dict[str, Any]) -> None:
         text = json.dumps({"format_version": FORMAT_VERSION} | record, indent=2)

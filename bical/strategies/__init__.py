@@ -4,9 +4,8 @@ from importlib.metadata import EntryPoint
 
 from bical.plugins import load_class, registry
 from bical.strategies.query import Needs, Neighbours, Query, Strategy, Vectors
-from bical.strategies.ranking import highest
 
-__all__ = ["Needs", "Neighbours", "Query", "Strategy", "Vectors", "highest"]
+__all__ = ["Needs", "Neighbours", "Query", "Strategy", "Vectors"]
 
 _BUILT_IN = {
     "random": "bical.strategies.random:Random",

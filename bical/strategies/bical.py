@@ -39,11 +39,13 @@ class BiCAL:
 
     def select(self, query: Query) -> pd.DataFrame:
         scores = contrast(query.candidates, query.neighbours, query.text_embeddings)
+        query.scores.update({name: column.to_numpy() for name, column in scores.items()})
         close = highest(scores.index, scores["s_close"], round(query.size * self.c), query.rng)
         rest = scores.drop(close["id"])
         far = highest(rest.index, -rest["s_far"], query.size - len(close), query.rng)
         halves = [close.assign(side="close"), far.assign(side="far", score=-far["score"] + 0.0)]
-        return pd.concat(halves, ignore_index=True).join(scores, on="id")
+        picks = pd.concat(halves, ignore_index=True).join(scores, on="id")
+        return picks.astype({"side": pd.CategoricalDtype(["close", "far"])})
 
 
 def contrast(ids: np.ndarray, neighbours: Neighbours, texts: Vectors) -> pd.DataFrame:
@@ -72,7 +74,7 @@ def select_bical(
     `labelled` and the result's `id` are row numbers. Also returns `score`, `s_close`, `s_far`,
     `side` and `tie`.
     """
-    from bical.encoders.neighbours import nearest_and_furthest, unit
+    from bical.encoders.neighbours import nearest_and_furthest
 
     images, texts = np.asarray(image_embeddings), np.asarray(text_embeddings)
     if not (images.ndim == texts.ndim == 2 and len(images) == len(texts) > 1):
@@ -91,6 +93,6 @@ def select_bical(
         min(size, len(candidates)),
         np.random.default_rng(seed),
         neighbours=Neighbours(pd.Index(ids), *nearest_and_furthest(images, k)),
-        text_embeddings=Vectors(pd.Series(ids), unit(texts)),
+        text_embeddings=Vectors.of(ids, texts),
     )
     return BiCAL(c, k).select(query)

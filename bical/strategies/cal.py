@@ -14,7 +14,6 @@ import pandas as pd
 from bical.options import option
 from bical.progress import track
 from bical.strategies.query import Needs, Query
-from bical.strategies.ranking import highest
 
 
 @dataclass(frozen=True)
@@ -47,4 +46,4 @@ class CAL:
             own = next(distributions)
             weights = np.exp(own) / len(own)
             total[rows] += [(weights * (own - other)).sum(dtype=float) for other in distributions]
-        return highest(query.candidates, total / nearest.shape[1], query.size, query.rng)
+        return query.pick_highest(total / nearest.shape[1])

@@ -11,7 +11,6 @@ import pandas as pd
 
 from bical.options import option
 from bical.strategies.query import Needs, Query
-from bical.strategies.ranking import highest
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class ENSP:
 
     def select(self, query: Query) -> pd.DataFrame:
         scores = 1 - pass_probabilities(query).mean(axis=1)
-        return highest(query.candidates, scores, query.size, query.rng)
+        return query.pick_highest(scores)
 
 
 def pass_probabilities(query: Query) -> np.ndarray:

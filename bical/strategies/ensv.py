@@ -9,11 +9,10 @@ import pandas as pd
 
 from bical.strategies.ensp import ENSP, pass_probabilities
 from bical.strategies.query import Query
-from bical.strategies.ranking import highest
 
 
 @dataclass(frozen=True)
 class ENSV(ENSP):
     def select(self, query: Query) -> pd.DataFrame:
         scores = pass_probabilities(query).var(axis=1)
-        return highest(query.candidates, scores, query.size, query.rng)
+        return query.pick_highest(scores)

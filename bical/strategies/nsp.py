@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from bical.strategies.query import Needs, Query
-from bical.strategies.ranking import highest
 
 
 @dataclass(frozen=True)
@@ -21,4 +20,4 @@ class NSP:
 
     def select(self, query: Query) -> pd.DataFrame:
         probability = np.exp(query.generations.loc[query.candidates, "log_probability"])
-        return highest(query.candidates, 1 - probability, query.size, query.rng)
+        return query.pick_highest(1 - probability)

@@ -1,13 +1,14 @@
 """What a strategy declares, what it is given, and what it gives back."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Protocol
 
 import numpy as np
 import pandas as pd
 
 from bical.errors import BicalError
+from bical.strategies.ranking import highest
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,14 @@ class Needs:
     labelled: bool = False
     """The strategy has no meaning before something is labelled."""
 
+    @property
+    def image_encoding(self) -> bool:
+        return self.image_embeddings or self.neighbours > 0
+
+    @property
+    def generating(self) -> bool:
+        return self.generations or self.text_embeddings
+
 
 @dataclass(frozen=True)
 class Vectors:
@@ -37,6 +46,12 @@ class Vectors:
 
     rows: pd.Series
     values: np.ndarray
+
+    @classmethod
+    def of(cls, ids: np.ndarray, vectors: np.ndarray) -> "Vectors":
+        from bical.encoders.neighbours import unit
+
+        return cls(pd.Series(np.arange(len(ids)), index=ids), unit(vectors))
 
     def __getitem__(self, ids: np.ndarray) -> np.ndarray:
         """(*ids.shape, D)."""
@@ -87,6 +102,13 @@ class Query:
     log_probabilities: Callable[[Sequence[str], str], Iterator[np.ndarray]] = _Undeclared()  # type: ignore[assignment]
     """(ids, a labelled id): for each image in turn, the (tokens, vocabulary) log-probabilities
     of the next token at each place in the labelled study's report."""
+    scores: dict[str, np.ndarray] = field(default_factory=dict)
+    """Every candidate's scores, by name, if the strategy leaves them here to be plotted."""
+
+    def pick_highest(self, scores: np.ndarray) -> pd.DataFrame:
+        """The batch, from a score for each candidate. Ties are broken by the seed."""
+        self.scores["score"] = np.asarray(scores)
+        return highest(self.candidates, scores, self.size, self.rng)
 
 
 class Strategy(Protocol):

@@ -1,12 +1,12 @@
 """The `bical` command. Commands import what they need when run, so that `--help` is quick."""
 
-import logging
 import sys
 
 import typer
 
-from bical.errors import BicalError
-from flows.cli import data, label, report, score
+from bical.errors import BicalError, StepError
+from flows.cli import data, label, report, run, score
+from flows.console import log_to_console
 
 app = typer.Typer(
     help="Active learning for chest X-ray report generation. For research use.",
@@ -14,18 +14,17 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (report, label, score):
+for commands in (run, report, label, score):
     app.add_typer(commands.app)
 app.add_typer(data.app, name="data")
 
 
 def main() -> None:
-    log = logging.getLogger("bical")
-    log.addHandler(logging.StreamHandler())
-    log.setLevel(logging.INFO)
-    log.propagate = False
+    log_to_console()
     try:
         app()
     except BicalError as error:
         print(f"Error: {error}\n{error.details}".rstrip(), file=sys.stderr)
         sys.exit(2)
+    except StepError as error:
+        sys.exit(f"Error: {error}")

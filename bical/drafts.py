@@ -1,0 +1,64 @@
+"""Drafting reports for new images with a run's model."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bical.config.resolve import recorded_settings
+from bical.data.files import ImageFiles
+from bical.data.verify import list_problems, verify_images
+from bical.errors import BicalError
+from bical.generator import open_generator
+from bical.runtime import Runtime
+from bical.store import RoundFolder, RunFolder
+
+log = logging.getLogger(__name__)
+
+NOTICE = "Drafted by a model, for research only. Not for diagnosis."
+
+
+def draft_reports(
+    run: str | Path,
+    images: Sequence[str | Path],
+    *,
+    strategy: str | None = None,
+    seed: int | None = None,
+    device: str = "auto",
+) -> pd.DataFrame:
+    """image, draft, probability (p̄) and notice, by the run's model that had the most labels."""
+    folder = RunFolder.open(run)
+    model = _choose_model(folder, strategy, seed)
+    paths = pd.Series([str(Path(image).expanduser().absolute()) for image in images], dtype=str)
+    if paths.empty:
+        raise BicalError("Give at least one image.")
+    if bad := list_problems(paths, verify_images(paths)["problem"]):
+        raise BicalError(f"{len(bad):,} of {len(paths):,} images cannot be read.", "\n".join(bad))
+    runtime = Runtime(device=device)
+    runtime.check()
+    generator = open_generator(recorded_settings(folder).recipe, runtime, folder=model.model)
+    written = generator.generate(ImageFiles.of(paths))
+    return pd.DataFrame(
+        {
+            "image": [str(image) for image in images],
+            "draft": written["generated"],
+            "probability": np.exp(written["log_probability"]).round(4),
+            "notice": NOTICE,
+        }
+    )
+
+
+def _choose_model(run: RunFolder, strategy: str | None, seed: int | None) -> RoundFolder:
+    """By labels, and then by the run's order. Choosing by score would tune on the test set."""
+    kept = [(trial, folder) for trial, folder in run.finished_rounds() if folder.model.exists()]
+    chosen = [(t, f) for t, f in kept if strategy in (None, t.strategy) and seed in (None, t.seed)]
+    if not chosen:
+        names = ", ".join(dict.fromkeys(str(trial) for trial, _ in kept))
+        cure = f"It has models for {names}." if kept else "Let it finish a round first."
+        raise BicalError(f"{run.path} has no such model. {cure}")
+    sizes = [len(pd.read_parquet(folder.labelled, columns=["id"])) for _, folder in chosen]
+    trial, folder = chosen[sizes.index(max(sizes))]
+    log.info("Using %s, round %d (%d labels)", trial, folder.number, max(sizes))
+    return folder

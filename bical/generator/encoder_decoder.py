@@ -1,0 +1,251 @@
+"""The built-in generator: an image encoder, frozen or trained, under a GPT-2 decoder."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+import torch
+from safetensors.torch import load_model, save_model
+
+from bical.data.files import ImageFiles
+from bical.encoders.backbone import load_backbone
+from bical.encoders.image import ImageEncoder
+from bical.encoders.pixels import Pixels, Preprocessing
+from bical.errors import BicalError
+from bical.generator import build
+from bical.generator.decode import beam_search, greedy
+from bical.generator.network import FeatureBridge, Network, PixelEncoder
+from bical.generator.recipe import Recipe
+from bical.generator.train import Engine, PlainEngine, train
+from bical.models import quiet_transformers, resolve_model
+from bical.runtime import Runtime, in_batches, seeded
+from bical.seeds import derive_seed
+
+T = TypeVar("T")
+
+# Masks are drawn a batch at a time, so passes repeat only if the batch never changes.
+_DROPOUT_BATCH = 64
+# A report's distributions over GPT-2's vocabulary take about 10 MB.
+_DISTRIBUTION_BATCH = 16
+_STANDARDISE_ON = 4096
+
+
+class EncoderDecoder:
+    """See `Generator`. The network is built when first used, as its tokenizer may need reports."""
+
+    network: Network
+    tokenizer: Any
+
+    def __init__(self, recipe: Recipe, runtime: Runtime, seed: int) -> None:
+        self.recipe, self.runtime, self.seed = recipe, runtime, seed
+        self.steps = 0
+        """Optimiser steps on studies so far, over all rounds."""
+        self._built = False
+        architecture = recipe.architecture
+        self._frozen = {"encoder": architecture.encoder, "grid": architecture.grid}
+        self._inputs: ImageEncoder | Pixels | None = None
+
+    @property
+    def inputs(self) -> ImageEncoder | Pixels:
+        if self._inputs is None:
+            architecture = self.recipe.architecture
+            self._inputs = (
+                ImageEncoder.pretrained(architecture.encoder, self.runtime, architecture.grid)
+                if architecture.freeze_encoder
+                else Pixels(Preprocessing.of_model(resolve_model(architecture.encoder).path))
+            )
+        return self._inputs
+
+    def prepare(self, images: ImageFiles) -> int:
+        """Cache what the network reads for these images. Returns how many were new."""
+        return self.inputs.prepare(images)
+
+    def fit(self, images: ImageFiles, reports: Sequence[str]) -> pd.DataFrame:
+        self._build(images, reports)
+        self.prepare(images)
+        if self.steps == 0 and isinstance(self.network.encoder, FeatureBridge):
+            self.network.encoder.standardise_on(self._read(images[:_STANDARDISE_ON]))
+        history = self._fine_tune(images, reports)
+        self.steps += len(history)
+        return history
+
+    def adapt(self, texts: Sequence[str], example: ImageFiles) -> pd.DataFrame:
+        """Train the decoder on text alone. `example` only gives the shape of an image's input."""
+        self._build(example, texts)
+        return self._fine_tune(None, texts)
+
+    def generate(self, images: ImageFiles) -> pd.DataFrame:
+        decoding = self.recipe.decoding
+        search = greedy if decoding.beams == 1 else beam_search
+        size = max(self.runtime.inference_batch // decoding.beams, 1)
+
+        def write(batch: ImageFiles) -> pd.DataFrame:
+            return self._table(*search(self.network, self._encode(batch), decoding))
+
+        return pd.concat(self._infer(images, size, write), ignore_index=True)
+
+    def generate_with_dropout(self, images: ImageFiles, passes: int, seed: int) -> pd.DataFrame:
+        """As `generate`, with `passes` rows an image, numbered in `pass`, each decoded afresh."""
+
+        def write(batch: ImageFiles) -> pd.DataFrame:
+            tables, states = [], None
+            for number in range(passes):
+                if states is None or self.network.encoder_drops_out:
+                    states = self._encode(batch)
+                table = self._table(*greedy(self.network, states, self.recipe.decoding))
+                tables.append(table.assign(**{"pass": number}))
+            return pd.concat(tables).sort_index(kind="stable")
+
+        self._build(images)
+        self.network.train()
+        try:
+            with seeded(seed):
+                return pd.concat(self._infer(images, _DROPOUT_BATCH, write), ignore_index=True)
+        finally:
+            self.network.eval()
+
+    def log_probabilities(self, images: ImageFiles, report: str) -> Iterator[np.ndarray]:
+        """For each image, (tokens, vocabulary): the next token, at each place in `report`."""
+
+        def force(batch: ImageFiles) -> np.ndarray:
+            tokens = self._tokenize([report]) * len(batch)
+            logits, _ = self.network.teacher_force(self._encode(batch), tokens)
+            return logits.log_softmax(-1).unflatten(0, (len(batch), -1)).cpu().numpy()
+
+        for distributions in self._infer(images, _DISTRIBUTION_BATCH, force):
+            yield from distributions
+
+    def embed(self, images: ImageFiles) -> np.ndarray:
+        """(N, D): the first of the tokens that the decoder attends to."""
+
+        def first_token(batch: ImageFiles) -> np.ndarray:
+            return self._encode(batch)[:, 0].float().cpu().numpy().copy()
+
+        return np.concatenate(list(self._infer(images, self.runtime.inference_batch, first_token)))
+
+    def save(self, folder: Path) -> None:
+        encoder = self.network.encoder
+        description: dict[str, Any] = {"format_version": 1, "steps": self.steps}
+        if isinstance(encoder, PixelEncoder):
+            encoder.backbone.config.save_pretrained(folder / "encoder")
+            description["pixels"] = asdict(encoder.preprocessing)
+        elif isinstance(encoder, FeatureBridge) and isinstance(self.inputs, ImageEncoder):
+            known = {"fingerprint": self.inputs.fingerprint, "shape": list(encoder.mean.shape)}
+            description["frozen"] = self._frozen | known
+        (folder / "encoder").mkdir(exist_ok=True)
+        save_model(encoder, str(folder / "encoder" / "weights.safetensors"))
+        self.network.decoder.save_pretrained(folder / "decoder")
+        self.tokenizer.save_pretrained(folder / "decoder")
+        (folder / "generator.json").write_text(json.dumps(description, indent=2))
+
+    def load(self, folder: Path) -> None:
+        """The folder's architecture replaces the recipe's."""
+        from transformers import AutoConfig, AutoModel, AutoTokenizer, GPT2LMHeadModel
+
+        quiet_transformers()
+        if not (folder / "generator.json").is_file():
+            raise BicalError(f"{folder} is not a generator's folder: it has no generator.json.")
+        description = json.loads((folder / "generator.json").read_bytes())
+        decoder = GPT2LMHeadModel.from_pretrained(folder / "decoder", dtype=torch.float32)
+        encoder: torch.nn.Module
+        if frozen := description.get("frozen"):
+            self._frozen = {"encoder": frozen["encoder"], "grid": frozen["grid"]}
+            self._inputs = ImageEncoder.pretrained(frozen["encoder"], self.runtime, frozen["grid"])
+            if self._inputs.fingerprint != frozen["fingerprint"]:
+                raise BicalError(
+                    f"The model in {folder} was trained on another revision of "
+                    f"{frozen['encoder']}. Restore that revision; run.json names it."
+                )
+            encoder = FeatureBridge(frozen["shape"][0], frozen["shape"][1], decoder.config.n_embd)
+        else:
+            preprocessing = Preprocessing(**description["pixels"])
+            self._inputs = Pixels(preprocessing)
+            backbone = AutoModel.from_config(AutoConfig.from_pretrained(folder / "encoder"))
+            encoder = PixelEncoder(backbone, preprocessing, decoder.config.n_embd)
+        load_model(encoder, folder / "encoder" / "weights.safetensors")
+        self._take(encoder, decoder, AutoTokenizer.from_pretrained(folder / "decoder"))
+        self.steps = description["steps"]
+
+    def train_with(
+        self, engine: Callable[..., Engine], images: ImageFiles | None, texts: Sequence[str]
+    ) -> pd.DataFrame:
+        """One round's training in this process, which may be one of DeepSpeed's ranks."""
+        training = self.recipe.training
+        for name, parameter in self.network.named_parameters():
+            parameter.requires_grad_(images is not None or not Network.sees_images(name))
+        return train(
+            self.network,
+            engine(self.network, training, self.runtime),
+            lambda rows: None if images is None else self._read(images[rows]),
+            self._tokenize(texts),
+            training,
+            self.runtime.accumulation,
+            self.seed,
+            self.steps,
+        )
+
+    def _fine_tune(self, images: ImageFiles | None, texts: Sequence[str]) -> pd.DataFrame:
+        if not self.runtime.deepspeed:
+            return self.train_with(PlainEngine, images, texts)
+        from bical.generator.ranks import train_on_ranks
+
+        return train_on_ranks(self, images, texts)
+
+    def _build(self, images: ImageFiles, texts: Sequence[str] = ()) -> None:
+        if self._built:
+            return
+        architecture = self.recipe.architecture
+        if not architecture.decoder and not texts:
+            raise BicalError("A new decoder has no tokenizer until it has been given reports.")
+        shape = self._read(images[:1]).shape
+        with seeded(derive_seed(self.seed, "weights")):
+            if architecture.decoder:
+                decoder, tokenizer = build.pretrained_decoder(architecture.decoder, architecture)
+            else:
+                tokenizer = build.fit_tokenizer(texts, architecture.vocabulary)
+                decoder = build.new_decoder(architecture, tokenizer)
+            encoder: torch.nn.Module
+            if architecture.freeze_encoder:
+                encoder = FeatureBridge(shape[1], shape[2], decoder.config.n_embd)
+            else:
+                folder = resolve_model(architecture.encoder).path
+                preprocessing = Preprocessing.of_model(folder)
+                encoder = PixelEncoder(load_backbone(folder), preprocessing, decoder.config.n_embd)
+        self._take(encoder, decoder, tokenizer)
+
+    def _take(self, encoder: torch.nn.Module, decoder: Any, tokenizer: Any) -> None:
+        self.network = Network(encoder, decoder).to(self.runtime.torch_device()).eval()
+        self.tokenizer, self._built = tokenizer, True
+
+    def _tokenize(self, texts: Sequence[str]) -> list[list[int]]:
+        """A report that is cut has no end token, so that the model does not learn to stop there."""
+        encoded = self.tokenizer(list(texts), add_special_tokens=False, split_special_tokens=True)
+        limit = self.recipe.training.max_tokens
+        return [[*ids, self.network.end][:limit] for ids in encoded["input_ids"]]
+
+    def _read(self, images: ImageFiles) -> torch.Tensor:
+        return torch.from_numpy(self.inputs.features(images))
+
+    def _encode(self, images: ImageFiles) -> torch.Tensor:
+        return self.network.encode(self._read(images))
+
+    def _infer(
+        self, images: ImageFiles, size: int, compute: Callable[[ImageFiles], T]
+    ) -> Iterator[T]:
+        def run(rows: slice) -> T:
+            with torch.no_grad(), self.runtime.autocast():
+                return compute(images[rows])
+
+        self._build(images)
+        self.prepare(images)
+        return in_batches(len(images), size, run)
+
+    def _table(self, reports: list[list[int]], log_probabilities: list[float]) -> pd.DataFrame:
+        texts = self.tokenizer.batch_decode(reports, skip_special_tokens=True)
+        return pd.DataFrame(
+            {"generated": [text.strip() for text in texts], "log_probability": log_probabilities}
+        )

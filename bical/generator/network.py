@@ -1,0 +1,109 @@
+"""The network: image tokens, a bridge to the decoder's width, and GPT-2 with cross-attention."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import nn
+
+from bical.encoders.backbone import image_tokens
+from bical.encoders.pixels import Preprocessing
+
+Tokens = Sequence[Sequence[int]]
+
+
+class PixelEncoder(nn.Module):
+    """A vision model that is trained with the decoder. Takes (N, size, size) uint8."""
+
+    def __init__(self, backbone: Any, preprocessing: Preprocessing, width: int) -> None:
+        super().__init__()
+        self.backbone, self.preprocessing = backbone, preprocessing
+        pooler = getattr(backbone, "pooler", None)
+        if pooler is not None and list(pooler.parameters()):
+            backbone.pooler = None  # it would never be trained or used
+        config = backbone.config
+        own = config.hidden_sizes[-1] if hasattr(config, "hidden_sizes") else config.hidden_size
+        self.bridge = nn.Identity() if own == width else nn.Linear(own, width)
+
+    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
+        normalised = self.preprocessing.normalise(pixels).to(self.backbone.dtype)
+        return self.bridge(image_tokens(self.backbone, normalised))
+
+
+class FeatureBridge(nn.Module):
+    """Takes a frozen encoder's (N, tokens, D) features."""
+
+    mean: torch.Tensor
+    scale: torch.Tensor
+
+    def __init__(self, tokens: int, features: int, width: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(tokens, features))
+        self.register_buffer("scale", torch.ones(features))
+        self.project = nn.Linear(features, width)
+        self.position = nn.Parameter(torch.randn(tokens, width) * 0.5)
+        self.norm = nn.LayerNorm(width)
+
+    def standardise_on(self, features: torch.Tensor) -> None:
+        """Chest films look much alike to a general encoder; this leaves what differs."""
+        self.mean.copy_(features.mean(0))
+        spread = (features - self.mean.cpu()).square().mean((0, 1)).sqrt()
+        self.scale.copy_(torch.where(spread > 1e-4, spread, 1.0))
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        standard = ((features - self.mean) / self.scale).to(self.position.dtype)
+        return self.norm(self.project(standard) + self.position)
+
+
+class Network(nn.Module):
+    """A report is its tokens and then the end token, which also starts the decoder."""
+
+    def __init__(self, encoder: nn.Module, decoder: Any) -> None:
+        super().__init__()
+        self.encoder, self.decoder = encoder, decoder
+        self.end: int = decoder.config.eos_token_id
+
+    @property
+    def device(self) -> torch.device:
+        device: torch.device = self.decoder.device
+        return device
+
+    @property
+    def encoder_drops_out(self) -> bool:
+        """ViT does not, so one encoding serves all dropout passes."""
+        if not isinstance(self.encoder, PixelEncoder):
+            return False
+        config = self.encoder.backbone.config.to_dict()
+        return any(value for key, value in config.items() if "drop" in key)
+
+    @staticmethod
+    def sees_images(parameter: str) -> bool:
+        return parameter.startswith("encoder.") or "cross" in parameter
+
+    def encode(self, inputs: torch.Tensor) -> torch.Tensor:
+        """(N, tokens, width)."""
+        states: torch.Tensor = self.encoder(inputs.to(self.device))
+        return states.contiguous()
+
+    def teacher_force(
+        self, states: torch.Tensor | None, reports: Tokens
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """Logits (T, vocabulary) and targets (T,) for all T tokens of the reports, in order."""
+        width = max(map(len, reports))
+        padded = [[self.end, *ids, *[self.end] * (width - len(ids))] for ids in reports]
+        tokens = torch.tensor(padded, device=self.device)
+        # By length, not by id: padding is the end token, and the real end must be learnt.
+        lengths = torch.tensor([[len(ids)] for ids in reports], device=self.device)
+        real = torch.arange(width, device=self.device) < lengths
+        # Padding comes last and attention is causal, so no attention mask is needed.
+        hidden = self.decoder.transformer(
+            tokens[:, :-1], encoder_hidden_states=states, use_cache=False
+        ).last_hidden_state
+        return self.decoder.lm_head(hidden[real]).float(), tokens[:, 1:][real]
+
+    def forward(self, inputs: torch.Tensor | None, reports: Tokens) -> torch.Tensor:
+        """The loss, summed over tokens. With no inputs, the decoder is a plain language model."""
+        logits, targets = self.teacher_force(
+            None if inputs is None else self.encode(inputs), reports
+        )
+        return nn.functional.cross_entropy(logits, targets, reduction="sum")

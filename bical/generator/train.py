@@ -1,0 +1,128 @@
+"""The training loop, for every preset, with or without DeepSpeed."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+import torch
+
+from bical.errors import BicalError
+from bical.generator.network import Network, Tokens
+from bical.generator.recipe import Training
+from bical.progress import track
+from bical.runtime import Runtime, seeded
+from bical.seeds import derive_rng, derive_seed
+
+
+class Engine(Protocol):
+    """What differs between one process and DeepSpeed's ranks."""
+
+    rank: int
+    ranks: int
+    optimiser: torch.optim.Optimizer
+
+    def accumulate(self, inputs: torch.Tensor | None, reports: Tokens, weight: float) -> float:
+        """Add the gradient of weight × loss, and return that. A step's last piece also steps."""
+
+    def total(self, value: float) -> float:
+        """The sum over ranks."""
+
+
+class PlainEngine:
+    rank, ranks = 0, 1
+
+    def __init__(self, network: Network, training: Training, runtime: Runtime) -> None:
+        self.optimiser = adamw(network, training)
+        self._network, self._clip, self._runtime = network, training.clip_norm, runtime
+        half = runtime.dtype() == torch.float16
+        self._scaler = torch.amp.GradScaler(network.device.type, enabled=half)
+        self._pieces = 0
+
+    def accumulate(self, inputs: torch.Tensor | None, reports: Tokens, weight: float) -> float:
+        with self._runtime.autocast():
+            loss = self._network(inputs, reports) * weight
+        self._scaler.scale(loss).backward()
+        self._pieces += 1
+        if self._pieces % self._runtime.accumulation == 0:
+            self._scaler.unscale_(self.optimiser)
+            torch.nn.utils.clip_grad_norm_(self._network.parameters(), self._clip, foreach=True)
+            self._scaler.step(self.optimiser)
+            self._scaler.update()
+            self.optimiser.zero_grad()
+        return float(loss.detach())
+
+    def total(self, value: float) -> float:
+        return value
+
+
+def adamw(network: torch.nn.Module, training: Training) -> torch.optim.Optimizer:
+    trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    groups = [
+        {"params": [p for p in trained if p.ndim > 1], "weight_decay": training.weight_decay},
+        {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
+    ]
+    return torch.optim.AdamW(groups, training.learning_rate, fused=True)
+
+
+def learning_rate(training: Training, step: int, steps: int, earlier_steps: int) -> float:
+    """At `step` (from 0) of this round's `steps`, after `earlier_steps` in earlier rounds."""
+    taken = step + 1 + (earlier_steps if training.warmup_over == "trial" else 0)
+    warm = min(1, taken / max(training.warmup_steps, 1))
+    decay = (1 + math.cos(math.pi * step / steps)) / 2 if training.schedule == "cosine" else 1
+    return training.learning_rate * warm * decay
+
+
+def train(
+    network: Network,
+    engine: Engine,
+    inputs: Callable[[Sequence[int]], torch.Tensor | None],
+    reports: Tokens,
+    training: Training,
+    accumulation: int,
+    seed: int,
+    earlier_steps: int,
+) -> pd.DataFrame:
+    """Returns step, epoch, loss (the mean over the batch's tokens) and learning_rate."""
+    order = derive_rng(seed, "order")
+    batches = [
+        (epoch, rows)
+        for epoch in range(1, training.epochs + 1)
+        for rows in _shuffled_batches(len(reports), training.batch, order)
+    ]
+    history = []
+    network.train()
+    try:
+        with seeded(derive_seed(seed, "dropout", engine.rank)):
+            for step, (epoch, rows) in enumerate(track(batches, "Training")):
+                rate = learning_rate(training, step, len(batches), earlier_steps)
+                for group in engine.optimiser.param_groups:
+                    group["lr"] = rate
+                # Every token of the whole batch weighs the same, however the batch is cut up.
+                weight = 1 / sum(len(reports[row]) for row in rows)
+                loss = 0.0
+                for piece in np.array_split(rows[engine.rank :: engine.ranks], accumulation):
+                    # Ranks move in step, so one with nothing left repeats a study at no weight.
+                    chosen = (piece if len(piece) else rows[:1]).tolist()
+                    texts = [reports[row] for row in chosen]
+                    loss += engine.accumulate(inputs(chosen), texts, weight if len(piece) else 0)
+                loss = engine.total(loss)
+                if not math.isfinite(loss):
+                    raise BicalError(
+                        f"The training loss became {loss} at step {step + 1}. Set "
+                        "runtime.precision=fp32 and resume, or lower training.learning_rate."
+                    )
+                history.append((earlier_steps + step + 1, epoch, loss, rate))
+    except torch.OutOfMemoryError as error:
+        raise BicalError(
+            "The GPU ran out of memory in training. Raise runtime.accumulation, which keeps the "
+            "batch the same, and the run will resume."
+        ) from error
+    finally:
+        network.eval()
+    return pd.DataFrame(history, columns=["step", "epoch", "loss", "learning_rate"])
+
+
+def _shuffled_batches(count: int, size: int, rng: np.random.Generator) -> list[np.ndarray]:
+    return np.split(rng.permutation(count), range(size, count, size))

@@ -1,0 +1,16 @@
+"""Tables and sizes for the terminal."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from bical.report import Report
+
+
+def print_report(report: Report) -> None:
+    print(report.summary.to_string(index=False), *report.verdicts, report.path, sep="\n\n")
+
+
+def size(count: int) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{max(count / 1e6, 1):,.0f} MB"

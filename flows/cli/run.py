@@ -1,0 +1,169 @@
+"""`bical demo`, `bical run`, `bical draft` and `bical settings`."""
+
+from __future__ import annotations
+
+import logging
+import os
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from flows.cli.options import Config, Overrides, Preset
+from flows.cli.output import print_report, size
+
+if TYPE_CHECKING:
+    from bical.config.settings import Settings
+    from bical.data.prepare import Prepared
+
+app = typer.Typer()
+log = logging.getLogger("bical")
+
+Out = Annotated[
+    Path | None,
+    typer.Option(metavar="RUN", help="The run folder. Without it, one is named under runs/."),
+]
+
+
+@app.command()
+def demo(out: Out = None, overrides: Overrides = None) -> None:
+    """Compare random selection with BiCAL on synthetic phantoms, in a few minutes."""
+    from bical.config.resolve import resolve_settings
+    from bical.demo import demo_data
+
+    settings = resolve_settings("demo", None, overrides or [])
+    log.info("The demo's images and reports are synthetic.")
+    _conduct(demo_data(), settings, out)
+
+
+@app.command()
+def run(
+    data: Annotated[Path, typer.Argument(help="A manifest, or an IU X-Ray or MIMIC-CXR folder.")],
+    preset: Preset = "small",
+    config: Config = None,
+    overrides: Overrides = None,
+    strategies: Annotated[str | None, typer.Option(metavar="A,B", help="By name.")] = None,
+    seeds: Annotated[str | None, typer.Option(metavar="0,1,2", help="A trial for each.")] = None,
+    rounds: Annotated[int | None, typer.Option(help="Rounds in each trial.")] = None,
+    batch: Annotated[int | None, typer.Option(help="Labels in each round.")] = None,
+    out: Out = None,
+    workers: Annotated[int, typer.Option(min=1, max=256, help="Trials side by side.")] = 1,
+    trial: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Only the Nth trial, from 0.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the trials, downloads and disk, and stop.")
+    ] = False,
+) -> None:
+    """Run an experiment. The same command again resumes it, or extends it."""
+    from bical.config.resolve import resolve_settings
+
+    extent = {"strategies": strategies, "seeds": seeds, "rounds": rounds, "batch": batch}
+    settings = resolve_settings(preset, config, overrides or [], **extent)
+    if dry_run:
+        _print_estimate(data, settings, out)
+    else:
+        _conduct(data, settings, out, workers, trial)
+
+
+@app.command()
+def draft(
+    run: Annotated[Path, typer.Argument(help="A run folder.")],
+    images: Annotated[
+        list[Path], typer.Argument(metavar="IMAGE...", help="DICOM, PNG, JPEG or TIFF.")
+    ],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="CSV, TSV, Parquet or JSON Lines.")
+    ] = None,
+    strategy: Annotated[str | None, typer.Option(help="Whose model to use.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Whose model to use.")] = None,
+) -> None:
+    """Draft a report for each image, with the run's model that had the most labels."""
+    from bical.data.tables import write_table
+    from bical.drafts import NOTICE, draft_reports
+
+    drafts = draft_reports(run, images, strategy=strategy, seed=seed)
+    if out:
+        write_table(drafts, out)
+        print(f"Wrote {len(drafts):,} draft(s) to {out}.")
+    else:
+        print(*(f"{row.image}\n  {row.draft}" for row in drafts.itertuples()), sep="\n")
+    print(NOTICE)
+
+
+@app.command("settings")
+def show_settings(
+    preset: Preset = "small", config: Config = None, overrides: Overrides = None
+) -> None:
+    """Print every setting with its value and meaning, as a file for --config."""
+    from bical.config.describe import describe
+    from bical.config.resolve import resolve_settings
+
+    print(describe(resolve_settings(preset, config, overrides or [])))
+
+
+def _checked_data(data: Path, settings: Settings) -> Prepared:
+    from bical import preflight
+    from bical.data.prepare import prepare
+    from bical.labelers import label_reports, load_labeler
+
+    preflight.check_settings(settings)
+    labeler = load_labeler(settings.labeler)
+    split = settings.scoring.split
+    prepared = prepare(data, settings.data, split, lambda texts: label_reports(labeler, texts))
+    preflight.check_data(prepared, settings)
+    return prepared
+
+
+def _conduct(
+    data: Path, settings: Settings, out: Path | None, workers: int = 1, only: int | None = None
+) -> None:
+    # The flow checks all this too, but a mistake should not wait for a server to start.
+    prepared = _checked_data(data, settings)
+    with ExitStack() as stack:
+        if only is not None:
+            # The jobs of an array would otherwise share one SQLite file over the network.
+            os.environ.setdefault(
+                "PREFECT_HOME", stack.enter_context(tempfile.TemporaryDirectory())
+            )
+        from flows.server import any_server
+
+        ready = stack.enter_context(any_server())
+        from bical.runs import locate_run
+        from flows.dispatch import Dispatch
+        from flows.experiment import experiment
+
+        dispatch = Dispatch(workers, only)
+        dispatch.check(settings)
+        locate_run(prepared, settings, out)
+        del prepared
+        ready()
+        report = experiment(data.absolute(), settings, out and out.absolute(), dispatch)
+    if report:
+        print_report(report)
+    else:
+        print(f"Trial {only} is finished. The job that finishes last writes the report.")
+
+
+def _print_estimate(data: Path, settings: Settings, out: Path | None) -> None:
+    from bical.estimate import estimate, free_bytes
+    from bical.runs import runs_folder
+
+    prepared = _checked_data(data, settings)
+    pool = int((prepared.studies["split"] == "train").sum())
+    scored = len(prepared.studies) - pool
+    found = estimate(settings, pool, scored)
+    print(f"{prepared.layout}: a pool of {pool:,}, and {scored:,} to score.", *prepared.notes)
+    print(f"\n{found.trials.to_string(index=False)}\n")
+    for name, count in found.downloads.items():
+        print(
+            f"To download: {name}, {size(count) if count else 'but the hub does not offer it here'}"
+        )
+    if not found.downloads:
+        print("Nothing to download.")
+    print(
+        f"Run folder: about {size(found.run_bytes)} ({size(free_bytes(out or runs_folder()))} free)"
+    )
+    print(f"Cache: about {size(found.cache_bytes)} ({size(free_bytes())} free)")

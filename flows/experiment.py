@@ -1,0 +1,71 @@
+"""The experiment: studies, subset, then every strategy with every seed, then the report."""
+
+import tempfile
+from pathlib import Path
+
+from prefect import flow
+
+from bical import preflight, runs
+from bical.config.settings import Settings
+from bical.errors import BicalError, StepError
+from bical.report import Report
+from bical.rounds import rounds_to_run
+from bical.store import RunFolder, Trial
+from bical.store.staging import Staging
+from flows.dispatch import Dispatch, run_trials
+from flows.progress import showing_progress
+from tasks import data as data_tasks
+from tasks import results
+from tasks.step import discreet
+
+
+@flow(name="experiment")
+def experiment(
+    data: Path,
+    settings: Settings,
+    out: Path | None = None,
+    dispatch: Dispatch = Dispatch(),  # noqa: B008 (frozen)
+) -> Report | None:
+    """Run what the run folder lacks. Returns None if other jobs have trials still to finish."""
+    with discreet("checking the settings", None):
+        preflight.check_settings(settings)
+        dispatch.check(settings)
+    with tempfile.TemporaryDirectory(prefix="bical-") as folder:
+        staging = Staging(Path(folder))
+        data_tasks.read_studies(staging, data, settings)
+        data_tasks.draw_subset(staging, settings)
+        run = data_tasks.open_run(staging, settings, out)
+
+    trials = runs.trials_of(run, settings)
+    mine = trials if dispatch.only is None else [trials[dispatch.only]]
+    waiting = [trial for trial in mine if not _is_done(run, trial, settings)]
+    with showing_progress(run, waiting, settings):
+        failures = run_trials(run, waiting, settings, dispatch)
+
+    if failures:
+        report = results.write_report(run, settings) if any(run.finished_rounds()) else None
+        raise _summarise(failures, len(mine), report)
+    if all(_is_done(run, trial, settings) for trial in trials):
+        return results.write_report(run, settings)
+    return None
+
+
+def _is_done(run: RunFolder, trial: Trial, settings: Settings) -> bool:
+    return run.trial_path(trial).is_dir() and not rounds_to_run(run, trial, settings)
+
+
+def _summarise(failures: dict[Trial, Exception], total: int, report: Report | None) -> Exception:
+    causes: dict[str, list[str]] = {}
+    for trial, error in failures.items():
+        causes.setdefault(str(error), []).append(str(trial))
+    message = "\n".join(
+        [
+            f"{len(failures)} of {total} trials failed. Running again does only what is missing.",
+            *(f"{', '.join(names)}: {cause}" for cause, names in causes.items()),
+            *([f"The report covers what is finished: {report.path}"] if report else []),
+        ]
+    )
+    if all(isinstance(error, BicalError) for error in failures.values()):
+        details = {getattr(error, "details", "") for error in failures.values()}
+        return BicalError(message, "\n".join(sorted(details)))
+    return StepError(message)

@@ -1,0 +1,119 @@
+"""What every task shares: its name, its timing, and failures that name no patient."""
+
+import errno
+import sqlite3
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import wraps
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+from prefect import Task, task
+from prefect.cache_policies import NO_CACHE
+
+from bical.errors import BicalError, StepError
+from bical.rounds import Round
+from bical.runs import runs_folder
+from bical.store import RunFolder
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+RETRY_SECONDS = [5.0, 30.0, 120.0]
+_PASSING = (errno.EIO, errno.ESTALE, errno.EAGAIN, errno.EBUSY, errno.ENOLCK)
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class PassingFault(StepError):
+    """Storage or the network faltered, so the step is worth trying again."""
+
+
+def step(name: str, about: str = "") -> Callable[[Callable[P, R]], Task[P, R]]:
+    """A task. `about` is a template of its arguments, which completes each task run's name.
+
+    Prefect's own cache is off: the run folder alone decides what is done.
+    """
+
+    def decorate(function: Callable[P, R]) -> Task[P, R]:
+        @wraps(function)
+        def guarded(*args: P.args, **kwargs: P.kwargs) -> R:
+            place, started = args[0], time.perf_counter()
+            run = place.run if isinstance(place, Round) else place
+            with discreet(name, run if isinstance(run, RunFolder) else None):
+                result = function(*args, **kwargs)
+                folder = place.folder if isinstance(place, Round) else place
+                if isinstance(run, RunFolder):
+                    folder.record_time(name, time.perf_counter() - started)  # type: ignore[attr-defined]
+            return result
+
+        return task(
+            name=name,
+            task_run_name=f"{name}: {about}" if about else name,
+            cache_policy=NO_CACHE,
+            persist_result=False,
+            retries=len(RETRY_SECONDS),
+            retry_delay_seconds=RETRY_SECONDS,
+            retry_condition_fn=_is_passing,
+        )(guarded)
+
+    return decorate
+
+
+@contextmanager
+def discreet(doing: str, run: RunFolder | None) -> Iterator[None]:
+    """Write a failure in full to errors.log, and let on only what is safe for Prefect to store."""
+    try:
+        yield
+    except Exception as error:
+        if getattr(error, "logged", False):
+            raise
+        log = (run or RunFolder(runs_folder())).error_log
+        safe = _safe(error, doing, log)
+        safe.logged = True  # type: ignore[attr-defined]
+        if run or not isinstance(error, BicalError) or error.details:
+            _append(log, doing, error)
+        raise safe from None
+
+
+def _safe(error: Exception, doing: str, log: Path) -> Exception:
+    if _disk_is_full(error):
+        return BicalError(
+            f"The disk is full, so '{doing}' could not save its work. Free some space under the "
+            "run folder and BICAL_CACHE, and the same command will resume."
+        )
+    if isinstance(error, BicalError):
+        return BicalError(str(error), error.details)
+    passing = (
+        isinstance(error, ConnectionError | TimeoutError)
+        or (isinstance(error, OSError) and error.errno in _PASSING)
+        or (isinstance(error, sqlite3.OperationalError) and "locked" in str(error))
+    )
+    kind = PassingFault if passing else StepError
+    return kind(f"'{doing}' failed with {type(error).__name__}. The details are in {log}.")
+
+
+def _disk_is_full(error: Exception) -> bool:
+    # safetensors, Arrow and SQLite each report it in a class of their own.
+    phrases = ("No space left on device", "Disk quota exceeded", "disk is full", "File too large")
+    return getattr(error, "errno", None) in _FULL or any(text in str(error) for text in phrases)
+
+
+def _append(log: Path, doing: str, error: Exception) -> None:
+    lines = [
+        f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC, {doing}\n",
+        *traceback.format_exception(error),
+        f"{getattr(error, 'details', '')}\n",
+    ]
+    try:
+        log.parent.mkdir(parents=True, exist_ok=True)
+        with log.open("a", encoding="utf-8") as file:
+            file.write("".join(lines))
+    except OSError:
+        pass  # the disk may be the failure, and the failure itself must get through
+
+
+def _is_passing(_task: Any, _run: Any, state: Any) -> bool:
+    return isinstance(state.data, PassingFault)
