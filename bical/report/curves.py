@@ -70,10 +70,9 @@ def endpoint_figure(results: Results) -> Figure:
     subjects = [arm for arm in learners if arm.kind != BASELINE]
     baselines = {results.baseline(arm) for arm in subjects}
     subjects += [arm for arm in learners if arm.kind == BASELINE and arm not in baselines]
+    titles = [arm.name for arm in subjects] if len(subjects) > 1 else [""]
     columns = plots.columns_for(len(subjects))
-    figure, axes = plots.panels(
-        [arm.name for arm in subjects], columns, 2.0 if columns > 2 else 2.6, share=True
-    )
+    figure, axes = plots.panels(titles, columns, 2.0 if columns > 2 else 2.6, share=True)
     for panel, subject in zip(axes, subjects, strict=True):
         for arm in results.arms:
             if arm is results.baseline(subject) or (arm.is_ceiling and arm.setup == subject.setup):

@@ -14,7 +14,7 @@ from bical.labelers import label_reports
 from bical.report import plots
 from bical.report.curves import X_LABEL, arm_styles, draw_curve
 from bical.report.page import Block, Figure, Table
-from bical.report.results import Arm, Results
+from bical.report.results import BASELINE, Arm, Results
 from bical.report.wording import number
 from bical.seeds import derive_rng
 from bical.store import RoundFolder
@@ -34,6 +34,25 @@ def pick_blocks(results: Results) -> list[Block]:
     return [*_map(arms, selections), *_shares(results, arms, selections)]
 
 
+def tie_cautions(results: Results) -> list[str]:
+    """A warning for each strategy whose scores decided less than half of its picks."""
+    said = []
+    for arm in results.arms:
+        own = [round_.folder.selection for round_ in arm.rounds if not round_.shared]
+        if own and arm.kind != BASELINE and not arm.is_ceiling:
+            share = pd.concat(pd.read_parquet(path, columns=["tie"]) for path in own)["tie"].mean()
+            if share > 0.5:
+                said.append(
+                    f"Ties decided {share:.0%} of {arm.name}'s picks, so it chose mostly at random."
+                )
+    return said
+
+
+def abnormal_studies(labels: pd.DataFrame) -> np.ndarray:
+    abnormal = labels[NO_FINDING].ne(1) if NO_FINDING in labels else labels.eq(1).any(axis=1)
+    return abnormal.to_numpy()
+
+
 def _shares(
     results: Results, arms: list[Arm], selections: dict[RoundFolder, pd.DataFrame]
 ) -> list[Block]:
@@ -51,7 +70,7 @@ def _shares(
             "seed": seed,
             "round": round_.folder.number,
             "n_labelled": round_.n_labelled,
-            "own": not round_.shared and arm.kind != "random",
+            "own": not round_.shared and arm.kind != BASELINE,
             "abnormal_share": picked[round_.folder].map(abnormal).mean(),
             "tie_share": selections[round_.folder]["tie"].mean(),
             "pool_abnormal_share": pool_share,
@@ -116,8 +135,7 @@ def _sample(table: pd.DataFrame, most: int) -> pd.Series:
 def _abnormal(results: Results, reports: list[str]) -> pd.Series:
     """1 or 0, indexed by report."""
     labels = label_reports(results.labeler, reports)
-    abnormal = labels[NO_FINDING].ne(1) if NO_FINDING in labels else labels.eq(1).any(axis=1)
-    return pd.Series(abnormal.to_numpy(float), index=reports)
+    return pd.Series(abnormal_studies(labels), index=reports, dtype=float)
 
 
 def _map(arms: list[Arm], selections: dict[RoundFolder, pd.DataFrame]) -> list[Block]:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from bical.data import load_image
 from bical.errors import BicalError
 from bical.report.page import Block, Card, Text
+from bical.report.picks import abnormal_studies
 from bical.report.results import Results
 from bical.scoring import read_pairs
 from bical.seeds import derive_rng
@@ -22,12 +23,15 @@ def sample_blocks(results: Results) -> list[Block]:
     references = next(iter(pairs.values()))["reference"]
     blocks: list[Block] = [
         Text(
-            "Scored studies drawn at random, with what each strategy's last model wrote in one "
-            "seed. Generated reports are for research, and not for the care of patients."
+            "Abnormal and normal studies in turn, drawn at random, with what each strategy's last "
+            "model wrote in one seed. Generated reports are for research, not for patient care."
         )
     ]
-    images = results.studies["image"].sample(size, random_state=derive_rng(0, "samples"))
-    for study, image in images.items():
+    labels, _ = results.labels(results.arms[0].last_rounds[0])
+    studies = results.studies.assign(normal=~abnormal_studies(labels))
+    studies = studies.sample(frac=1, random_state=derive_rng(0, "samples"))
+    studies["turn"] = studies.groupby("normal").cumcount()
+    for study, image in studies.sort_values(["turn", "normal"])["image"].head(size).items():
         writers = defaultdict(list)
         for name, table in pairs.items():
             writers[table.at[study, "generated"]].append(name)

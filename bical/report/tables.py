@@ -79,9 +79,7 @@ def finding_tables(results: Results, protocol: str) -> list[Block]:
             if PROTOCOLS[protocol].empty
             else f"They count as 0, so no macro mean can pass {number(1 - absent / len(findings))}."
         )
-        tables.append(
-            Text(f"No reference has {absent} of the {len(findings)} observations. {effect}")
-        )
+        tables.append(Text(f"Observations in no reference: {absent} of {len(findings)}. {effect}"))
     for measure in ("f1", "precision", "recall"):
         metrics = [finding_metric(finding, measure) for finding in findings]
         values = pd.DataFrame({name: mean[metrics].to_numpy() for name, mean in means.items()})

@@ -15,7 +15,7 @@ from bical.report import curves
 from bical.report.controls import Controls, cautions, control_blocks, measure_controls
 from bical.report.method import data_blocks, method_blocks, time_blocks
 from bical.report.page import Block, Figure, Findings, Section, Text, write_page
-from bical.report.picks import pick_blocks
+from bical.report.picks import pick_blocks, tie_cautions
 from bical.report.results import Results, check_mergeable, gather, run_label
 from bical.report.samples import sample_blocks
 from bical.report.tables import finding_tables, last_scores, score_tables
@@ -64,7 +64,7 @@ def write_report(
         _check_endpoint(results)
         verdicts = judge(results, settings.endpoint)
         controls = measure_controls(results)
-        warnings = [*_unfinished(results), *cautions(results, controls)]
+        warnings = [*_unfinished(results), *tie_cautions(results), *cautions(results, controls)]
         with runs[0].lock("report"):
             write_page(
                 listed(run_label(run, runs) for run in runs),

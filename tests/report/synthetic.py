@@ -110,7 +110,7 @@ def synthetic_run(
             right = rng.random((scored, len(SENTENCES))) < skill
             written = np.where(right, truth[pool:], rng.random(right.shape) < 0.1)
             generations = studies[["id"]][pool:].assign(generated=[compose(r) for r in written])
-            ties = rng.random(len(picks)) < 1 / number
+            ties = rng.random(len(picks)) < 0.4 / number
             write_parquet(picks.assign(score=0.0, tie=ties), folder.selection)
             write_parquet(labelled, folder.labelled)
             write_parquet(generations, folder.generations)

@@ -79,11 +79,16 @@ def test_controls_tell_a_model_that_reads_images_from_one_that_does_not(grid):
     assert not any("as well as bical" in line for line in report.verdicts)
 
 
-def test_a_model_that_ignores_the_image_is_pointed_out(tmp_path):
+def test_a_model_that_ignores_the_image_and_picks_that_all_tie_are_pointed_out(tmp_path):
     run = synthetic_run(tmp_path, {"random": 0.5, "bical": 0}, seeds=[0], rounds=2)
-    path = run.round(run.trials()[1], 2).generations
-    write_parquet(pd.read_parquet(path).assign(generated="The lungs are clear."), path)
-    _, shuffled, fixed = report_on(run).verdicts
+    last = run.round(run.trials()[1], 2)
+    for path, change in (
+        (last.generations, {"generated": "Normal."}),
+        (last.selection, {"tie": True}),
+    ):
+        write_parquet(pd.read_parquet(path).assign(**change), path)
+    _, ties, shuffled, fixed = report_on(run).verdicts
+    assert ties.startswith("Ties decided 100% of bical's picks")
     assert re.search(r"shuffling the outputs .* as well as bical\.$", shuffled)
     assert re.search(r"one fixed report .* as well as bical\.$", fixed)
 
@@ -124,6 +129,8 @@ def test_in_chromium_with_no_network(grid):
         assert page.title() == "run"
         assert page.locator("script").count() == 0
         assert MARKUP in page.locator(".card").first.inner_text()
+        references = page.locator(".card dl div:first-child").all_inner_texts()
+        assert ["clear" in text for text in references] == [False, True]
         assert page.locator(".card img").count() == 2
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert page.locator(".findings li").first.bounding_box()["y"] < 400
