@@ -28,8 +28,9 @@ findings:
       - (cardiomediastinal|cardio mediastinal|mediastinal) (silhouette|contour|shadow|width|size|outline|structure|configuration|)
     described_as:
       - (enlarged|enlargement|wide|widened|widening|broad|broadened|broadening|prominent|prominence)
+      - borderline (enlarged|enlargement)
     left_open_by:
-      - (stable|unchanged)
+      - (stable|unchanged|similar|borderline)
 
   Cardiomegaly:
     named_by:
@@ -45,10 +46,11 @@ findings:
       - (cardiothoracic|cardio thoracic) (ratio|index)
       - (ctr|size of the heart)
     described_as:
-      - (enlarged|enlargement|enlargement in|enlarging|increased|increase in|prominent|prominence|dilated|dilatation|widened|globular|borderline)
+      - (enlarged|enlargement|enlargement in|enlarging|increased|increase in|prominent|prominence|dilated|dilatation|widened|globular)
+      - borderline (enlarged|enlargement)
       - (is|remains|appears|mildly|slightly|moderately|borderline) large
     left_open_by:
-      - (stable|unchanged)
+      - (stable|unchanged|similar|borderline)
 
   Lung Lesion:
     named_by:
@@ -58,8 +60,11 @@ findings:
     loosely_named_by:
       - (nodule|mass|masses|tumor|neoplasm|carcinoma|adenocarcinoma|metastasis|metastases)
       - (nodular|round|rounded|spiculated|solid|focal|cystic|circumscribed|lobe|hilar|apical|parenchymal) lesion
+      - (non|partly|partially) calcified (lung|pulmonary|) nodule
       - (metastatic|neoplastic) (disease|process|deposit|lesion)
       - (nodular|masslike|mass like|spiculated) (opacity|opacification|density|shadow)
+      - (patchy|diffuse) nodular (density|shadow)
+      - (reticular|reticulo) nodular opacity
     hinted_by:
       - (malignancy|nodularity)
     unless_near:
@@ -76,6 +81,8 @@ findings:
       - (ground glass|groundglass|ggo|white out|whiteout|opaque hemithorax|radiopacity|crazy paving|high density shadow)
       - (reticular|reticulonodular|reticulo nodular|miliary) (pattern|change|marking|shadow|mottling|density)
       - (reticular|reticulo) nodular opacity
+      - (patchy|diffuse) nodular (density|shadow)
+      - (pleuroparenchymal|pleuro parenchymal|pleural parenchymal) (scar|scarring)
       - (nodular|masslike|mass like|spiculated) (opacity|opacification)
     loosely_named_by:
       - (scar|scarring)
@@ -150,7 +157,8 @@ findings:
 
   Pleural Other:
     named_by:
-      - (pleural|pleuroparenchymal|pleuro parenchymal|pleural parenchymal) (thickening|scar|scarring|plaque|calcification|fibrosis|reaction|adhesion)
+      - (pleural|pleuroparenchymal|pleuro parenchymal|pleural parenchymal) (thickening|plaque|calcification|fibrosis|reaction|adhesion)
+      - pleural (scar|scarring)
       - (fibrothorax|mesothelioma|pachypleuritis|calcified plaque of the pleura)
       - (apical|biapical|pleural) (cap|capping)
     sites:
@@ -178,7 +186,11 @@ findings:
       - lines (and|/|,) (tube|device|drain)
       - (pacing|atrial|ventricular|epicardial|sinus|transvenous) (lead|wire)
       - (prosthetic|mechanical|artificial|bioprosthetic|replaced) (aortic|mitral|tricuspid|pulmonic|pulmonary|heart|cardiac|) valve
-      - (valve|valvular) (prosthesis|prostheses|replacement)
+      - (valve|valvular) (prosthesis|prostheses|replacement|repair|surgery)
+      - (annuloplasty|tavr|tavi|mitraclip)
+      - (embolization|embolism|endovascular) coil
+      - (screw|plate) fixation
+      - (fractured|) fixation (screw|plate|rod|hardware)
       - tip (in|at|within|overlying|overlies|projects over|terminates in) the (upper|mid|low|lower|high|distal|) (svc|superior vena cava|cavoatrial junction)
     loosely_named_by:
       - (wire|lead|stent)
@@ -187,15 +199,17 @@ findings:
       - (sternotomy|sternal|cerclage|suture|ecg|ekg|monitor|monitoring|telemetry|external|overlying|marker)
       - (coronary|aortic|vascular|graft)
 
-  # These have no column, but a report that has one is not No Finding.
+  # These have no column, but a report that has one is not No Finding. As in CheXpert's labels,
+  # a tortuous or ectatic aorta, spondylosis and hyperexpanded lungs are not enough.
   Other Abnormality:
     named_by:
       # Lungs and airways
       - (emphysema|emphysematous|copd|bulla|bullae|bullous|bleb|air trapping|pneumatocele|cyst|cystic)
-      - hyper(inflated|inflation|expanded|expansion|aerated|aeration|lucent|lucency)
+      - hyper(inflated|inflation)
       - (obstructive|chronic) (lung|pulmonary|airway) (disease|change)
       - (fibrosis|fibrotic|fibronodular|honeycombing|ild|sarcoid|sarcoidosis|silicosis|asbestosis|pneumoconiosis)
       - (granuloma|granulomata|granulomatous|tuberculosis|tuberculous|tb|histoplasmosis)
+      - calcified (lung|pulmonary|) nodule # a healed granuloma
       - (bronchiectasis|bronchiectatic|bronchitis|bronchiolitis|cuffing|thickening|cavity|cavitation|cavitary|abscess)
       - (ards|respiratory distress syndrome|aspiration|contusion|hemorrhage|infarct|embolism|volume loss)
       - (lesion|density|cancer|lymphoma|blunting|blunted|air fluid level)
@@ -205,14 +219,13 @@ findings:
       - (mediastinal|tracheal) (shift|deviation)
       - (shift|deviation) of the (mediastinum|mediastinal|heart)
       - (atherosclerosis|atherosclerotic|atheroma|atheromatous|calcified|calcific|calcification|aneurysm|aneurysmal|dissection)
-      - (ectasia|ectatic|tortuous|tortuosity)
       - pulmonary (arterial|artery|) hypertension
       # Diaphragm and below
       - (hernia|herniation|herniated|eventration|pneumoperitoneum|foreign body)
       - (free|subdiaphragmatic|intraperitoneal|subcutaneous) (air|gas)
       - (air|gas) (under|below|beneath) the (left|right|) (diaphragm|hemidiaphragm)
       # Bones
-      - (degenerative|degeneration|djd|arthritis|arthritic|osteoarthritis|arthropathy|spondylosis|spondylotic)
+      - (degenerative|degeneration|djd|arthritis|arthritic|osteoarthritis|arthropathy)
       - (dextro|levo|kypho|)scolio(sis|tic)
       - (kyphosis|osteopenia|osteopenic|osteoporosis|demineralization|demineralized|deformity|dislocation|pectus|wedging)
     sites:
@@ -248,7 +261,7 @@ cues:
   # "Likely", "probable" and "consistent with" are under `link`: they leave a finding positive.
   hedge:
     - (may|might|could|maybe|perhaps|possible|possibly|possibility|potential|potentially|conceivably|equivocal|whether|either|?)
-    - (question|questioned|questionable|questionably|query|suspect|suspected|presumed|doubt|doubtful|unlikely|less likely|alternatively)
+    - (question|questioned|questionable|questionably|query|suspect|suspected|doubt|doubtful|unlikely|less likely|alternatively)
     - (versus|vs)
     - (differential|ddx|consideration|consider)
     - differential (diagnosis|diagnoses|consideration|) (is|are)
@@ -301,7 +314,7 @@ cues:
     - (atrium|ventricle|thyroid|thymus|azygos|fat pad)
   link: # leads from what is seen to what it is
     - (consistent|compatible|in keeping) with
-    - (c/w|likely|probable|probably|represent|representing|reflect|reflecting|indicate|indicating|indicative|favored|favoring|favor)
+    - (c/w|likely|probable|probably|presumed|represent|representing|reflect|reflecting|indicate|indicating|indicative|favored|favoring|favor)
     - (associated with|related to)
     - (due|secondary|attributable) to
     - (most|strongly|highly) (suggestive|suggest|suggesting)

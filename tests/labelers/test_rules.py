@@ -181,6 +181,23 @@ NG tube tip is not seen | +device
 A chest tube is no longer in place | -device
 No effusion, basal atelectasis noted | -effusion +atelectasis
 No signs of tension in the known right pneumothorax | +ptx
+Borderline heart size | ?heart
+The heart size is borderline | ?heart
+The heart is borderline enlarged | +heart
+Borderline cardiac enlargement | +heart
+Heart size is borderline normal | -heart
+The mediastinal contour is similar to before | ?mediastinum
+Calcified nodule in the lingula |
+Non-calcified pulmonary nodule | +lesion
+Partially calcified nodule | +lesion
+Patchy nodular densities | +lesion +opacity
+Apical pleuroparenchymal scarring | +opacity
+Left pleural scarring | +pleura
+Presumed atelectasis | +atelectasis
+Mitral annuloplasty ring | +device
+Plate and screw fixation of the clavicle | +device
+Fractured fixation screw | +device
+Plate-like atelectasis | +atelectasis
 """
 CASES = [line.split("|") for line in SENTENCES.strip().splitlines()]
 
@@ -232,6 +249,8 @@ def test_a_sentence_however_it_is_laid_out(rules, text, expected):
         ("", "+normal"),
         ("Pacemaker. No edema.", "+device -edema +normal"),
         ("Emphysema.", ""),
+        ("Calcified nodule.", ""),
+        ("Tortuous aorta. Mild spondylosis.", "+normal"),
         ("Possible hiatal hernia.", ""),
         ("No hernia.", "+normal"),
     ],
