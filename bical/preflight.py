@@ -7,6 +7,7 @@ import pandas as pd
 
 from bical.config.settings import Settings
 from bical.config.strategies import NamedStrategy, named_strategies
+from bical.data.phantoms import ID_PREFIX
 from bical.data.prepare import Prepared
 from bical.data.tables import read_table
 from bical.embedding import CHESS, OWN_ENCODER, encoder_file, file_fingerprint
@@ -40,6 +41,12 @@ def pretrained_models(settings: Settings) -> list[str]:
     images = [n for n in image_encoders(settings) if n != CHESS and not encoder_file(n, settings)]
     texts = [n.text_encoder or settings.encoders.text for n in needs if n.text_embeddings]
     return list(dict.fromkeys([*generator_models(settings), *images, *texts]))
+
+
+def hub_models(settings: Settings) -> list[str]:
+    """Everything that the run would download, the labeler's tokenizer included."""
+    labeler = [settings.labeler.tokenizer] if settings.labeler.name == "chexbert" else []
+    return [name for name in (*pretrained_models(settings), *labeler) if not Path(name).exists()]
 
 
 def check_settings(settings: Settings) -> None:
@@ -110,6 +117,8 @@ def model_fingerprints(settings: Settings) -> dict[str, dict[str, str | None]]:
 def notes(data: Prepared, settings: Settings) -> list[str]:
     """What the user should hear before the run, but which does not stop it."""
     found = list(data.notes)
+    if data.studies["id"].str.startswith(ID_PREFIX).all():
+        found.insert(0, "The images and reports are synthetic phantoms.")
     pool = int((data.studies["split"] == "train").sum())
     if pool < settings.rounds * settings.batch < pool + settings.batch:
         found.append(f"The budget is above the pool of {pool:,}, so the last batch is short.")

@@ -27,6 +27,16 @@ def runs_folder() -> Path:
     return Path(os.environ.get("BICAL_RUNS") or "runs").expanduser().absolute()
 
 
+def find_run(name: str) -> RunFolder:
+    """A run's path, or `latest`: the one in `runs_folder` that was opened last."""
+    if name.strip() != "latest":
+        return RunFolder.open(name.strip())
+    found = [run for run in map(RunFolder, runs_folder().glob("*")) if run.record_file.is_file()]
+    if not found:
+        raise BicalError(f"There is no run in {runs_folder()} yet. Run an experiment first.")
+    return RunFolder.open(max(found, key=lambda run: run.record_file.stat().st_mtime).path)
+
+
 def locate_run(
     data: Prepared, settings: Settings, out: Path | None
 ) -> tuple[RunFolder, dict[str, Any]]:

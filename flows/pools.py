@@ -34,11 +34,18 @@ def pool_name(kind: str) -> str:
     return f"bical-{kind}"
 
 
-def online_workers(kind: str) -> int:
-    with get_client(sync_client=True) as client, suppress(ObjectNotFound, httpx.HTTPStatusError):
+def is_registered(kind: str) -> bool:
+    with get_client(sync_client=True) as client, suppress(ObjectNotFound):
+        return bool(client.read_work_pool(pool_name(kind)))
+    return False
+
+
+def online_workers(kind: str) -> list[str]:
+    if not is_registered(kind):
+        return []
+    with get_client(sync_client=True) as client:
         workers = client.read_workers_for_work_pool(pool_name(kind))
-        return sum(worker.status.value == "ONLINE" for worker in workers)
-    return 0
+    return [worker.name for worker in workers if worker.status.value == "ONLINE"]
 
 
 def choose(kind: str) -> str:

@@ -37,8 +37,12 @@ def child(
         if process.poll() is None:
             family = _descendants(process.pid)
             process.terminate()
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(_GRACE_SECONDS)
+            # Its children notice that it has gone, and get time to say so to the server.
+            deadline = time.monotonic() + _GRACE_SECONDS
+            while time.monotonic() < deadline and (
+                process.poll() is None or any(map(_alive, family))
+            ):
+                time.sleep(0.05)
             process.kill()
             _kill(family)
         process.wait()
@@ -55,12 +59,18 @@ def end_with_owner() -> None:
 def _watch(pid: int) -> None:
     with suppress(psutil.NoSuchProcess):
         owner = psutil.Process(pid)
-        while owner.is_running() and owner.status() != psutil.STATUS_ZOMBIE:
+        while _alive(owner):
             time.sleep(0.2)
     # Politely first, so that a flow run can tell the server that it crashed.
     os.kill(os.getpid(), signal.SIGTERM)
     time.sleep(_GRACE_SECONDS)
     _kill([*_descendants(os.getpid()), psutil.Process()])
+
+
+def _alive(process: psutil.Process) -> bool:
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def _descendants(pid: int) -> list[psutil.Process]:

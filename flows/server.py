@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import httpx
+from prefect import settings
 
 from bical.errors import BicalError
 from bical.files import locked
@@ -23,9 +24,7 @@ def server(
     host: str = "127.0.0.1", port: int = 0, standing: bool = False
 ) -> Iterator[tuple[str, Callable[[], subprocess.Popen[bytes]]]]:
     """Yields the address at once, and a function that waits until the server answers."""
-    from prefect.settings import get_current_settings
-
-    home = get_current_settings().home
+    home = settings.get_current_settings().home
     home.mkdir(parents=True, exist_ok=True)
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -61,29 +60,31 @@ def server(
 
 
 @contextmanager
-def connected(api_url: str) -> Iterator[None]:
+def connected(api_url: str, password: str = "") -> Iterator[None]:
     """Point Prefect, here and in child processes, at this server."""
-    from prefect.settings import PREFECT_API_URL, temporary_settings
-
-    before = os.environ.get("PREFECT_API_URL")
-    os.environ["PREFECT_API_URL"] = api_url
+    values = {"PREFECT_API_URL": api_url} | (
+        {"PREFECT_API_AUTH_STRING": password} if password else {}
+    )
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
     try:
-        with temporary_settings({PREFECT_API_URL: api_url}):
+        with settings.temporary_settings(
+            {getattr(settings, name): value for name, value in values.items()}
+        ):
             yield
     finally:
-        os.environ.pop("PREFECT_API_URL")
-        os.environ.update({"PREFECT_API_URL": before} if before is not None else {})
+        for name in values:
+            del os.environ[name]
+        os.environ.update(before)
 
 
 @contextmanager
 def any_server() -> Iterator[Callable[[], object]]:
     """The server that Prefect is set to use, or else an embedded one. Yields a wait for it."""
-    from prefect.settings import get_current_settings
-
-    if get_current_settings().api.url:
+    if settings.get_current_settings().api.url:
         yield check_connection
         return
-    with server() as (address, ready), connected(f"{address}/api"):
+    with server() as (address, ready), connected(f"{address}/api", server_password()):
         yield ready
         # Task states and logs are sent in the background, and the server is about to go.
         from prefect.events.worker import EventsWorker
@@ -93,12 +94,17 @@ def any_server() -> Iterator[Callable[[], object]]:
         APILogWorker.drain_all(timeout=30)
 
 
+def server_password() -> str:
+    """The user:password that a server started here will ask for, or ""."""
+    secret = settings.get_current_settings().server.api.auth_string
+    return secret.get_secret_value() if secret else ""
+
+
 def check_connection() -> str:
     """The address of the server that Prefect is set to use, which must answer."""
     from prefect import get_client
-    from prefect.settings import get_current_settings
 
-    if not (url := get_current_settings().api.url):
+    if not (url := settings.get_current_settings().api.url):
         raise BicalError(
             "Set PREFECT_API_URL to the server's address, such as http://host:4200/api."
         )

@@ -17,10 +17,12 @@ def _lines(
 ) -> Iterator[str]:
     for name, field in schema["properties"].items():
         if "$ref" in field:
+            group = groups[field["$ref"].split("/")[-1]]
             yield from ("", f"{indent}{name}:")
-            yield from _lines(values[name], groups[field["$ref"].split("/")[-1]], groups, "  ")
+            yield from _lines(values[name], group, groups, f"{indent}  ")
         else:
             choices = field.get("enum") or field.get("items", {}).get("enum")
             listed = f" ({', '.join(choices)})" if choices else ""
-            yield f"{indent}# {' '.join(field['description'].split())}{listed}"
+            if "description" in field:
+                yield f"{indent}# {' '.join(field['description'].split())}{listed}"
             yield f"{indent}{name}: {json.dumps(values[name], ensure_ascii=False)}"

@@ -44,9 +44,29 @@ def resolve_settings(
     return _validate(layers)
 
 
-def recorded_settings(run: RunFolder, overrides: Sequence[str] = ()) -> Settings:
+def recorded_settings(run: RunFolder) -> Settings:
     """The settings that a run was last started with."""
-    return _validate([run.record()["settings"], *map(_override, overrides)])
+    return _validate([run.record()["settings"]])
+
+
+def scoring_settings(
+    run: RunFolder,
+    overrides: Sequence[str] = (),
+    labeler: str | None = None,
+    protocols: Sequence[str] = (),
+) -> Settings:
+    """A run's settings, with changes to those that can still change once it is made."""
+    for override in overrides:
+        if not override.startswith(("report.", "labeler.", "scoring.protocols=")):
+            raise BicalError(
+                f"--set {override}: only report.*, labeler.* and scoring.protocols can change "
+                "once a run is made."
+            )
+    layers = [run.record()["settings"], *map(_override, overrides)]
+    layers.append({"labeler": {"name": labeler}} if labeler else {})
+    layers.append({"scoring": {"protocols": list(protocols)}} if protocols else {})
+    # The run may have been made on a GPU that this machine lacks.
+    return _validate([*layers, {"runtime": {"device": "auto"}}])
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -14,6 +14,7 @@ from bical.findings import FINDINGS, NO_FINDING
 from bical.progress import track
 from bical.seeds import derive_rng
 
+ID_PREFIX = "phantom-"
 MAX_STUDIES = 100_000
 NORMAL_SHARE = 0.6
 SECOND_FINDING_SHARE = 0.2
@@ -130,7 +131,7 @@ def _choose_findings(rng: np.random.Generator) -> list[Finding]:
 
 def _row(number: int, patient: int, findings: Sequence[Finding], seed: int) -> dict[str, object]:
     names = {finding.name for finding in findings}
-    name = f"phantom-{number:05}"
+    name = f"{ID_PREFIX}{number:05}"
     return {
         "id": name,
         "patient_id": f"patient-{patient:05}",

@@ -15,7 +15,15 @@ if TYPE_CHECKING:
 
     from bical.data.files import ImageFiles
 
-__all__ = ["Architecture", "Decoding", "Generator", "Recipe", "Runtime", "Training"]
+__all__ = [
+    "Architecture",
+    "Decoding",
+    "Generator",
+    "Recipe",
+    "Runtime",
+    "Training",
+    "open_generator",
+]
 
 BUILT_IN = "encoder-decoder"
 

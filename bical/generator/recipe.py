@@ -33,6 +33,7 @@ class Training:
 
     epochs: int = option(16, "Passes over everything labelled, each round.", ge=1)
     batch: int = option(16, "Studies in one optimiser step, over all ranks.", ge=1)
+    group_by_length: bool = option(True, "Batch reports of like length, which pads less.")
     learning_rate: float = option(2e-3, "The peak learning rate.", gt=0)
     weight_decay: float = option(0.01, "AdamW's weight decay, on matrices only.", ge=0)
     warmup_steps: int = option(20, "Steps over which the learning rate rises from zero.", ge=0)

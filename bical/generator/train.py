@@ -15,6 +15,8 @@ from bical.progress import track
 from bical.runtime import Runtime, seeded
 from bical.seeds import derive_rng, derive_seed
 
+_BATCHES_SORTED_TOGETHER = 4
+
 
 class Engine(Protocol):
     """What differs between one process and DeepSpeed's ranks."""
@@ -89,7 +91,7 @@ def train(
     batches = [
         (epoch, rows)
         for epoch in range(1, training.epochs + 1)
-        for rows in _shuffled_batches(len(reports), training.batch, order)
+        for rows in _shuffled_batches(np.array([len(ids) for ids in reports]), training, order)
     ]
     history = []
     network.train()
@@ -124,5 +126,13 @@ def train(
     return pd.DataFrame(history, columns=["step", "epoch", "loss", "learning_rate"])
 
 
-def _shuffled_batches(count: int, size: int, rng: np.random.Generator) -> list[np.ndarray]:
-    return np.split(rng.permutation(count), range(size, count, size))
+def _shuffled_batches(
+    lengths: np.ndarray, training: Training, rng: np.random.Generator
+) -> list[np.ndarray]:
+    order, size = rng.permutation(len(lengths)), training.batch
+    if training.group_by_length:
+        # Only within a few batches, so that the same reports do not always meet.
+        window = np.arange(len(order)) // (size * _BATCHES_SORTED_TOGETHER)
+        order = order[np.lexsort((lengths[order], window))]
+    batches = np.split(order, range(size, len(order), size))
+    return [batches[number] for number in rng.permutation(len(batches))]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import pandas as pd
@@ -81,6 +81,12 @@ class _Undeclared:
     def __getattr__(self, name: str) -> None:
         raise AttributeError(f"{name}: the strategy used an input that its Needs do not declare")
 
+    def __getitem__(self, ids: object) -> None:
+        raise KeyError("the strategy used an input that its Needs do not declare")
+
+
+_UNDECLARED: Any = _Undeclared()
+
 
 @dataclass(frozen=True)
 class Query:
@@ -92,14 +98,14 @@ class Query:
     size: int
     """How many to pick. Never more than there are candidates."""
     rng: np.random.Generator
-    image_embeddings: Vectors = _Undeclared()  # type: ignore[assignment]
-    neighbours: Neighbours = _Undeclared()  # type: ignore[assignment]
-    generations: pd.DataFrame = _Undeclared()
+    image_embeddings: Vectors = _UNDECLARED
+    neighbours: Neighbours = _UNDECLARED
+    generations: pd.DataFrame = _UNDECLARED
     """Indexed by id: `generated`, and `log_probability`, the mean over its tokens."""
-    text_embeddings: Vectors = _Undeclared()  # type: ignore[assignment]
-    dropout_passes: pd.DataFrame = _Undeclared()
+    text_embeddings: Vectors = _UNDECLARED
+    dropout_passes: pd.DataFrame = _UNDECLARED
     """As `generations`, with a row for each candidate and `pass`."""
-    log_probabilities: Callable[[Sequence[str], str], Iterator[np.ndarray]] = _Undeclared()  # type: ignore[assignment]
+    log_probabilities: Callable[[Sequence[str], str], Iterator[np.ndarray]] = _UNDECLARED
     """(ids, a labelled id): for each image in turn, the (tokens, vocabulary) log-probabilities
     of the next token at each place in the labelled study's report."""
     scores: dict[str, np.ndarray] = field(default_factory=dict)

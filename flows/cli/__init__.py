@@ -5,7 +5,7 @@ import sys
 import typer
 
 from bical.errors import BicalError, StepError
-from flows.cli import data, label, report, run, score
+from flows.cli import data, label, machine, report, run, score, serve
 from flows.console import log_to_console
 
 app = typer.Typer(
@@ -14,9 +14,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (run, report, label, score):
+for commands in (run, report, label, score, serve, machine):
     app.add_typer(commands.app)
 app.add_typer(data.app, name="data")
+app.add_typer(machine.models_app, name="models")
 
 
 def main() -> None:

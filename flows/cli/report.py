@@ -1,14 +1,13 @@
 """`bical report`, and `bical export` and `bical import` for outside scorers."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from bical.errors import BicalError
 from flows.cli.label import Labeler
 from flows.cli.options import Overrides
+from flows.cli.output import print_report
 from flows.cli.score import Encoding, Protocol
 
 app = typer.Typer()
@@ -35,25 +34,16 @@ def report(
     ] = None,
 ) -> None:
     """Write the HTML report. With another labeler or protocol, first score the run again."""
-    from bical.config.resolve import recorded_settings
+    from bical.config.resolve import scoring_settings
     from bical.labelers import load_labeler
     from bical.report import write_report
     from bical.store import RunFolder
 
-    overrides = list(overrides or [])
-    for override in overrides:
-        if not override.startswith(("report.", "labeler.", "scoring.protocols=")):
-            raise BicalError(
-                f"--set {override}: only report.*, labeler.* and scoring.protocols can change "
-                "once a run is made."
-            )
-    if labeler is not None:
-        overrides.append(f"labeler.name={json.dumps(labeler)}")
     folders = [RunFolder.open(path) for path in runs]
-    settings = recorded_settings(folders[0], overrides)
-    protocols = [choice.value for choice in protocol or []] or list(settings.scoring.protocols)
-    written = write_report(folders, settings.report, load_labeler(settings.labeler), protocols, out)
-    print(written.summary.to_string(index=False), *written.verdicts, written.path, sep="\n\n")
+    chosen = [choice.value for choice in protocol or []]
+    settings = scoring_settings(folders[0], overrides or [], labeler, chosen)
+    scorer, protocols = load_labeler(settings.labeler), settings.scoring.protocols
+    print_report(write_report(folders, settings.report, scorer, protocols, out))
 
 
 @app.command()

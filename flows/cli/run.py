@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import tempfile
 from contextlib import ExitStack
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
     from bical.data.prepare import Prepared
 
 app = typer.Typer()
-log = logging.getLogger("bical")
 
 Out = Annotated[
     Path | None,
@@ -34,7 +32,6 @@ def demo(out: Out = None, overrides: Overrides = None) -> None:
     from bical.demo import demo_data
 
     settings = resolve_settings("demo", None, overrides or [])
-    log.info("The demo's images and reports are synthetic.")
     _conduct(demo_data(), settings, out)
 
 

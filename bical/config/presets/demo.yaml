@@ -2,5 +2,8 @@
 seeds: [0, 1, 2]
 rounds: 3
 batch: 40
+training:
+  batch: 8
+  epochs: 14
 report:
   samples: 6

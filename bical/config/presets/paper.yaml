@@ -21,6 +21,7 @@ generator:
 training:
   epochs: 2
   batch: 8
+  group_by_length: false
   learning_rate: 3.0e-5
   weight_decay: 3.0e-7
   warmup_steps: 500

@@ -1,0 +1,62 @@
+"""The deployments that `bical serve` and `bical register` create."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Deployment:
+    flow: str
+    """A flow in `flows.forms`."""
+    name: str
+    description: str
+    pool: str = "control"
+    parameters: dict[str, Any] = field(default_factory=dict)
+    cron: str | None = None
+    """Created switched off."""
+
+
+def _paper(preset: str, data: str) -> dict[str, Any]:
+    settings = ["runtime.deepspeed=true", "encoders.chess=models/chess.pth.tar"]
+    return {"data": data, "preset": preset, "pool": "gpu", "settings": settings}
+
+
+_TRIAL = "One strategy with one seed, in a run that an experiment has opened."
+
+DEPLOYMENTS = (
+    Deployment(
+        "experiment",
+        "custom",
+        "Compare strategies on any data. As it stands, the form runs the demo on synthetic data.",
+    ),
+    Deployment(
+        "experiment",
+        "paper-mimic-cxr",
+        "The paper's comparison on a stratified tenth of MIMIC-CXR.",
+        parameters=_paper("paper", "data/mimic-cxr"),
+    ),
+    Deployment(
+        "experiment",
+        "paper-iu-xray",
+        "The paper's comparison on IU X-Ray.",
+        parameters=_paper("paper", "data/iu-xray"),
+    ),
+    Deployment(
+        "experiment",
+        "paper-ablation",
+        "The paper's ablation over c, on MIMIC-CXR. It adds to the run of paper-mimic-cxr.",
+        parameters=_paper("paper-ablation", "data/mimic-cxr"),
+    ),
+    Deployment(
+        "experiment",
+        "weekly",
+        "A rerun on the GPU pool, on Sundays at 02:00 UTC. It trains nothing unless the data or "
+        "the settings have changed. Set `data`, then switch its schedule on.",
+        parameters={"data": "data/manifest.csv", "preset": "small", "pool": "gpu"},
+        cron="0 2 * * 0",
+    ),
+    Deployment("trial", "cpu", _TRIAL, pool="cpu"),
+    Deployment("trial", "gpu", _TRIAL, pool="gpu"),
+    Deployment("rescore", "rescore", "Score a run with another labeler or protocol. No training."),
+    Deployment("report", "report", "Write the HTML report of one run, or of several together."),
+)

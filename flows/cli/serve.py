@@ -1,0 +1,105 @@
+"""`bical serve`, `bical register` and `bical worker`."""
+
+import ipaddress
+import signal
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Annotated
+
+import typer
+
+from bical.errors import BicalError
+
+app = typer.Typer()
+
+CpuWorkers = Annotated[
+    int | None,
+    typer.Option(min=0, max=256, help="Workers in the CPU pool. By default 1 if there is no GPU."),
+]
+GpusPerWorker = Annotated[
+    int, typer.Option(min=0, help="Above 1, DeepSpeed can spread a training. 0 uses no GPU.")
+]
+
+
+@app.command()
+def serve(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="Of the UI and the API.")] = 4200,
+    host: Annotated[
+        str, typer.Option(help="Any but loopback needs PREFECT_SERVER_API_AUTH_STRING.")
+    ] = "127.0.0.1",
+    cpu_workers: CpuWorkers = None,
+    gpus_per_worker: GpusPerWorker = 1,
+) -> None:
+    """Start Prefect's server and UI, the deployments and workers, until Ctrl-C."""
+    from flows.server import connected, server, server_password
+
+    password = server_password()
+    if not _is_loopback(host) and not password.partition(":")[2]:
+        raise BicalError(
+            f"Anyone who can reach {host} could run code here. Set "
+            "PREFECT_SERVER_API_AUTH_STRING=user:password first."
+        )
+    with _until_stopped() as stack:
+        address, ready = stack.enter_context(server(host, port, standing=True))
+        stack.enter_context(connected(f"{address}/api", password))
+        from flows import workers
+        from flows.register import register
+
+        planned = workers.plan_workers(cpu_workers, gpus_per_worker, control=True)
+        process = ready()
+        register()
+        started = workers.start_workers(stack, planned)
+        workers.wait_until_online(started)
+        print(f"Workers: {workers.describe(planned)}. Ctrl-C stops everything.")
+        print(f"Open {address}/deployments", flush=True)
+        workers.supervise({"server": process} | started)
+
+
+@app.command()
+def register() -> None:
+    """Create the pools and deployments on the server at PREFECT_API_URL."""
+    from flows.server import check_connection
+
+    url = check_connection()
+    from flows import register as registration
+
+    print(f"Registered at {url}:", *registration.register(), sep="\n  ")
+
+
+@app.command()
+def worker(
+    cpu_workers: CpuWorkers = None,
+    gpus_per_worker: GpusPerWorker = 1,
+    control: Annotated[
+        bool, typer.Option("--control", help="Also run experiments and reports, as serve does.")
+    ] = False,
+) -> None:
+    """Join this machine's GPUs, or its CPUs, to the server at PREFECT_API_URL, until Ctrl-C."""
+    from flows.server import check_connection
+
+    url = check_connection()
+    from flows import workers
+
+    planned = workers.plan_workers(cpu_workers, gpus_per_worker, control)
+    workers.check_pools(planned)
+    with _until_stopped() as stack:
+        started = workers.start_workers(stack, planned)
+        workers.wait_until_online(started)
+        print(f"Working for {url}: {workers.describe(planned)}.", flush=True)
+        workers.supervise(started)
+
+
+@contextmanager
+def _until_stopped() -> Iterator[ExitStack]:
+    # SIGINT too, since a shell starts background jobs with it ignored.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        yield stack
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,14 @@
+"""What a worker starts for each flow run: Prefect's engine, tied to that worker's life."""
+
+import os
+import runpy
+
+from flows.console import log_to_console
+from flows.processes import end_with_owner
+
+if __name__ == "__main__":
+    end_with_owner()
+    log_to_console(bars=False)
+    # Paths in a form are relative to where the worker was started, not to a temporary folder.
+    os.chdir(os.environ.get("BICAL_WORKING_FOLDER", "."))
+    runpy.run_module("prefect.engine", run_name="__main__")

@@ -1,0 +1,137 @@
+"""The flows as Prefect's UI shows them. A docstring's Args are its form's help text."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from prefect import flow
+from pydantic import Field
+
+from bical.config.resolve import resolve_settings, scoring_settings
+from bical.config.scoring import Protocol
+from bical.demo import demo_data
+from bical.runs import find_run
+from bical.runtime import Runtime
+from flows import experiment as experiments
+from flows import trial as trials
+from flows.dispatch import Dispatch
+from tasks import results
+from tasks.step import discreet
+
+Preset = Literal["demo", "small", "paper", "paper-ablation"]
+StrategyName = Literal[
+    "random",
+    "bical",
+    "nsp",
+    "ensp",
+    "ensv",
+    "cal",
+    "bical-naive",
+    "bical-dinov2",
+    "bical-chess",
+    "full-tune",
+]
+Count = Annotated[int, Field(ge=0)]
+
+# Prefect copies a default before each run, and a form needs a list.
+# ruff: noqa: B006
+
+
+@flow(name="experiment", flow_run_name="{preset} experiment")
+def experiment(
+    data: str = "phantoms",
+    preset: Preset = "demo",
+    strategies: list[StrategyName] = [],
+    seeds: list[Count] = [],
+    rounds: Count = 0,
+    batch: Count = 0,
+    settings: list[str] = [],
+    config: str = "",
+    out: str = "",
+    pool: Literal["auto", "cpu", "gpu"] = "auto",
+) -> None:
+    """Compare strategies. Trials go to a work pool, and only what is missing is done.
+
+    Args:
+        data: A manifest, or an IU X-Ray or MIMIC-CXR folder, as the workers see it. `phantoms` is
+            the demo's synthetic data.
+        preset: The settings to start from.
+        strategies: Empty uses the preset's. The three that begin with `bical-` belong to the paper
+            presets. For any other name, add `strategies=a,b` under settings.
+        seeds: Each strategy runs once with each seed. Empty uses the preset's.
+        rounds: Rounds in each trial. 0 uses the preset's.
+        batch: Labels bought in each round. 0 uses the preset's.
+        settings: Changes to single settings, such as `training.epochs=4`.
+        config: A YAML file of settings, laid over the preset.
+        out: The run folder. Empty names one after the data and the settings.
+        pool: Where trials run. `auto` is the GPU pool if it has a worker.
+    """
+    with discreet("reading the form", None):
+        extent = {"strategies": strategies, "seeds": seeds, "rounds": rounds, "batch": batch}
+        given = {name: value for name, value in extent.items() if value}
+        resolved = resolve_settings(preset, _path(config), settings, **given)
+        source = demo_data() if data == "phantoms" else _path(data) or Path.cwd()
+    experiments.experiment.fn(source, resolved, _path(out), Dispatch(pool=pool))
+
+
+@flow(name="trial", flow_run_name="{strategy} seed {seed}")
+def trial(
+    run: str = "latest",
+    strategy: str = "random",
+    seed: Count = 0,
+    rounds: Count = 0,
+    runtime: Runtime | None = None,
+) -> None:
+    """Run or resume one trial.
+
+    Args:
+        run: A run folder. `latest` is the last one opened without `out`.
+        strategy: One of the run's strategies, by name.
+        seed: One of the run's seeds.
+        rounds: Stop after this round. 0 runs them all.
+        runtime: How to use the hardware. Empty keeps the run's.
+    """
+    trials.trial.fn(find_run(run).path, strategy, seed, rounds, runtime)
+
+
+@flow(name="rescore", flow_run_name="rescore with {labeler}")
+def rescore(
+    run: str = "latest",
+    labeler: Literal["rules", "chexpert", "chexbert"] = "rules",
+    protocols: list[Protocol] = [],
+    settings: list[str] = [],
+) -> None:
+    """Score every finished round again, and write the report with those scores.
+
+    Args:
+        run: A run folder. `latest` is the last one opened without `out`.
+        labeler: What reads findings from the reports.
+        protocols: Ways of computing the metrics. Empty uses the run's.
+        settings: The labeler's settings, such as `labeler.checkpoint=models/chexbert.pth`.
+    """
+    folder = find_run(run)
+    with discreet("reading the form", folder):
+        resolved = scoring_settings(folder, settings, labeler, protocols)
+    results.rescore(folder, resolved)
+    results.write_report(folder, resolved)
+
+
+@flow(name="report", flow_run_name="report")
+def report(
+    run: str = "latest", other_runs: list[str] = [], settings: list[str] = [], out: str = ""
+) -> None:
+    """Write the HTML report.
+
+    Args:
+        run: A run folder. `latest` is the last one opened without `out`.
+        other_runs: More runs on the same data, to compare on one page. These need `out`.
+        settings: The report's settings, such as `report.endpoint=bleu_4`.
+        out: The page to write. Empty is report.html in the run.
+    """
+    folder, others = find_run(run), tuple(map(find_run, other_runs))
+    with discreet("reading the form", folder):
+        resolved = scoring_settings(folder, settings)
+    results.write_report(folder, resolved, others, _path(out))
+
+
+def _path(text: str) -> Path | None:
+    return Path(text.strip()).expanduser().absolute() if text.strip() else None

@@ -1,0 +1,118 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import transformers
+from PIL import Image
+
+from bical.data.files import ImageFiles
+from bical.encoders import cache as array_cache
+from bical.encoders.image import ImageEncoder
+from bical.encoders.table import read_embeddings
+from bical.encoders.text import TextEncoder
+from bical.errors import BicalError
+from bical.runtime import Runtime, in_batches
+from tests.tiny import REPORTS, write_images
+
+CPU = Runtime(device="cpu")
+
+
+def test_image_features_are_the_class_token_and_pooled_patches(models, tmp_path):
+    images = write_images(tmp_path, 6)
+    pixels = [
+        np.array(Image.open(p).resize((32, 32), Image.Resampling.BICUBIC)) for p in images.paths
+    ]
+    inputs = (torch.tensor(np.array(pixels))[:, None].repeat(1, 3, 1, 1) / 255 - 0.5) / 0.5
+    with torch.no_grad():
+        model = transformers.Dinov2Model.from_pretrained(models / "dinov2")
+        states = model(inputs).last_hidden_state.numpy()
+    encoder = ImageEncoder.pretrained(str(models / "dinov2"), Runtime(), grid=2)
+    np.testing.assert_allclose(encoder.embed(images), states[:, 0], atol=1e-3)
+    top_right = states[:, 1:].reshape(6, 4, 4, -1)[:, :2, 2:].mean((1, 2))
+    np.testing.assert_allclose(encoder.features(images)[:, 2], top_right, atol=1e-3)
+
+
+def test_only_what_changed_is_embedded_again(models, tmp_path):
+    model = shutil.copytree(models / "dinov2", tmp_path / "model")
+    images = write_images(tmp_path / "images", 5)
+
+    def computed(files, grid=0):
+        return ImageEncoder.pretrained(str(model), CPU, grid).prepare(ImageFiles.of(files))
+
+    assert computed(images.paths[:3]) == 3
+    assert computed(images.paths) == 2
+    assert computed([shutil.copy(images.paths[0], tmp_path / "renamed.png")]) == 0
+    shutil.copy2(write_images(tmp_path / "other", 1, seed=9).paths[0], images.paths[0])
+    assert computed(images.paths) == 1
+    assert computed(images.paths, grid=2) == 5
+    transformers.Dinov2Model(transformers.AutoConfig.from_pretrained(model)).save_pretrained(model)
+    assert computed(images.paths) == 5
+
+
+def test_an_image_replaced_during_a_run_is_not_cached_under_its_old_digest(models, tmp_path):
+    images = write_images(tmp_path, 2)
+    write_images(tmp_path, 1, seed=9)
+    with pytest.raises(BicalError, match="changed since the run began"):
+        ImageEncoder.pretrained(str(models / "dinov2"), CPU).embed(images)
+
+
+def test_an_interrupted_fill_keeps_its_finished_shards(monkeypatch):
+    monkeypatch.setattr(array_cache, "SHARD", 2)
+    keys = list("abcde")
+
+    def interrupted(rows):
+        if 4 in rows:
+            raise KeyboardInterrupt
+        return np.array(rows)
+
+    with pytest.raises(KeyboardInterrupt):
+        array_cache.ArrayCache("letters").fill(keys, interrupted, "")
+    cache = array_cache.ArrayCache("letters")
+    assert cache.fill(keys, np.array, "") == 1
+    assert cache.get(list("ebbad")).tolist() == [4, 1, 1, 0, 3]
+
+
+def test_a_text_is_the_mean_of_its_real_tokens(models):
+    texts = [*REPORTS, "", "long " * 1000, REPORTS[0]]
+    model = transformers.AutoModel.from_pretrained(models / "megatron")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(models / "megatron")
+    encoder = TextEncoder(str(models / "megatron"), Runtime())
+    assert encoder.prepare(texts) == 6
+    for text, vector in zip(texts, encoder.embed(texts), strict=True):
+        with torch.no_grad():
+            states = model(**tokenizer(text, return_tensors="pt", truncation=True, max_length=512))
+        np.testing.assert_allclose(vector, states.last_hidden_state[0].mean(0), atol=1e-5)
+    assert TextEncoder(str(models / "megatron"), CPU).prepare(texts) == 0
+
+
+def test_a_model_that_lacks_weights_is_refused(models, tmp_path):
+    model = shutil.copytree(models / "dinov2", tmp_path / "model")
+    shutil.copy(models / "gpt2" / "model.safetensors", model)
+    with pytest.raises(BicalError, match="lacks weights"):
+        ImageEncoder.pretrained(str(model), CPU).embed(write_images(tmp_path, 1))
+
+
+def test_a_table_of_embeddings_is_matched_by_id(tmp_path):
+    path = tmp_path / "table.parquet"
+    pd.DataFrame({"ID": ["b", "007", "c"], "embedding": [[1, 2], [3, 4], [5]]}).to_parquet(path)
+    assert read_embeddings(path, ["007", "b"]).tolist() == [[3, 4], [1, 2]]
+    with pytest.raises(BicalError, match="lacks 1 id"):
+        read_embeddings(path, ["7", "b"])
+    with pytest.raises(BicalError, match="one length"):
+        read_embeddings(path, ["b", "c"])
+
+
+def test_running_out_of_gpu_memory_halves_the_batch():
+    def fits(most):
+        def compute(rows):
+            if rows.stop - rows.start > most:
+                raise torch.OutOfMemoryError
+            return list(range(7)[rows])
+
+        return list(in_batches(7, 16, compute))
+
+    assert fits(3) == [[0, 1, 2], [3, 4, 5], [6]]
+    with pytest.raises(BicalError, match="even one input"):
+        fits(0)
