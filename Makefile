@@ -8,13 +8,14 @@ demo: install
 	$(BIN)/bical demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/hadolint Dockerfile
 
 install: .venv/installed
 
@@ -31,5 +32,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[deepspeed,dev]"
+	$(INSTALL) ".[deepspeed,dev]" --no-compile
 	touch $@ .venv/installed

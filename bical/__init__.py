@@ -1,3 +1,21 @@
 """Active learning for chest X-ray report generation. `docs/api.md` lists what is public."""
 
+import pkgutil
+from typing import Any
+
 __version__ = "0.1.0"
+
+# Imported when first used, so that `import bical` loads no library.
+_PUBLIC = {
+    "data": "bical.data",
+    "draft": "bical.drafts:draft_reports",
+    "label": "bical.api:label",
+    "score": "bical.api:score",
+    "select_bical": "bical.strategies.bical:select_bical",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PUBLIC:
+        raise AttributeError(f"module 'bical' has no attribute '{name}'")
+    return pkgutil.resolve_name(_PUBLIC[name])

@@ -1,13 +1,13 @@
 """Prefect workers on this machine: one a GPU, or each with a share of the cores."""
 
 import asyncio
+import logging
 import os
 import socket
 import subprocess
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -16,8 +16,9 @@ from bical.runtime import Runtime
 from flows import pools
 from flows.processes import child, end_with_owner
 
+log = logging.getLogger("bical")
+
 Planned = list[tuple[str, dict[str, str]]]
-Started = dict[str, subprocess.Popen[bytes]]
 
 
 def plan_workers(cpu_workers: int | None, gpus_per_worker: int, control: bool) -> Planned:
@@ -35,21 +36,51 @@ def plan_workers(cpu_workers: int | None, gpus_per_worker: int, control: bool) -
     ]
 
 
-def start_workers(stack: ExitStack, planned: Planned) -> Started:
+class Workers:
     """They end with `stack`."""
-    shared = {
-        "BICAL_WORKING_FOLDER": str(Path.cwd()),
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}",
-        "PREFECT_WORKER_QUERY_SECONDS": os.environ.get("PREFECT_WORKER_QUERY_SECONDS", "3"),
-        # A worker that fetched ahead would sit on a trial that a free worker could run.
-        "PREFECT_WORKER_PREFETCH_SECONDS": "0",
-        "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "ERROR",
-    }
-    started = {}
-    for number, (kind, env) in enumerate(planned):
-        name = f"{kind}-{number}-{socket.gethostname()}-{os.getpid()}"
-        started[name] = stack.enter_context(child(__name__, kind, name, env=shared | env))
-    return started
+
+    def __init__(self, stack: ExitStack, planned: Planned) -> None:
+        self._stack = stack
+        self._planned = {
+            f"{kind}-{number}-{socket.gethostname()}-{os.getpid()}": (kind, env)
+            for number, (kind, env) in enumerate(planned)
+        }
+        self._processes = {name: self._start(name) for name in self._planned}
+
+    def __str__(self) -> str:
+        counts = Counter(kind for kind, _ in self._planned.values())
+        return ", ".join(f"{count} {kind}" for kind, count in counts.items())
+
+    def wait_until_online(self) -> None:
+        while self._planned.keys() - {
+            n for kind in pools.KINDS for n in pools.online_workers(kind)
+        }:
+            if dead := self._dead():
+                raise StepError(f"The worker {dead[0]} did not start.")
+            time.sleep(0.5)
+
+    def keep_running(self, server: subprocess.Popen[bytes] | None = None) -> None:
+        """Replace any worker that dies, until Ctrl-C or the end of our own server."""
+        while not server or server.poll() is None:
+            for name in self._dead():
+                log.warning("The worker %s ended, so another takes its place", name)
+                self._processes[name] = self._start(name)
+            time.sleep(2)
+        raise StepError(f"Prefect's server ended with status {server.returncode}.")
+
+    def _dead(self) -> list[str]:
+        return [name for name, process in self._processes.items() if process.poll() is not None]
+
+    def _start(self, name: str) -> subprocess.Popen[bytes]:
+        kind, own = self._planned[name]
+        env = {
+            "BICAL_WORKING_FOLDER": str(Path.cwd()),
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}",
+            "PREFECT_WORKER_QUERY_SECONDS": os.environ.get("PREFECT_WORKER_QUERY_SECONDS", "3"),
+            # Otherwise a scheduled run starts up to ten seconds early.
+            "PREFECT_WORKER_PREFETCH_SECONDS": "0",
+        }
+        return self._stack.enter_context(child(__name__, kind, name, env=env | own))
 
 
 def check_pools(planned: Planned) -> None:
@@ -57,26 +88,6 @@ def check_pools(planned: Planned) -> None:
         raise BicalError("That leaves no worker to start. Raise --cpu-workers.")
     if not all(pools.is_registered(kind) for kind, _ in planned):
         raise BicalError("The server has no pools for bical. Run `bical register` first.")
-
-
-def describe(planned: Planned) -> str:
-    return ", ".join(f"{n} {kind}" for kind, n in Counter(kind for kind, _ in planned).items())
-
-
-def wait_until_online(workers: Started) -> None:
-    def online() -> bool:
-        return workers.keys() <= {name for k in pools.KINDS for name in pools.online_workers(k)}
-
-    supervise(workers, online)
-
-
-def supervise(processes: Started, until: Callable[[], bool] = lambda: False) -> None:
-    """If one process dies all are stopped, so that a service manager can restart them."""
-    while not until():
-        for name, process in processes.items():
-            if process.poll() is not None:
-                raise StepError(f"{name} ended with status {process.returncode}; stopped the rest.")
-        time.sleep(0.5)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,23 @@
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
 
-os.environ["HF_HUB_OFFLINE"] = "1"
+import flows  # noqa: F401 (turns Prefect's telemetry off)
+
+# No test may use the network, or the developer's own server, models or runs.
+for name in [name for name in os.environ if name.startswith("PREFECT_")]:
+    del os.environ[name]
+for name in ("BICAL_MODELS", "BICAL_RUNS"):
+    os.environ.pop(name, None)
+_scratch = tempfile.TemporaryDirectory(prefix="bical-tests-")
+os.environ.update(
+    HF_HUB_OFFLINE="1",
+    OMP_NUM_THREADS="1",
+    PREFECT_HOME=f"{_scratch.name}/prefect",
+    BICAL_CACHE=f"{_scratch.name}/cache",
+)
 
 
 @pytest.fixture(autouse=True)

@@ -19,6 +19,8 @@ class Check:
     layout: str
     studies: int
     """Those that are usable. With the counts of `left_out`, they add up to all that there are."""
+    images: int
+    """Those that a run can use, which `splits`, `views` and `positives` count."""
     left_out: dict[str, int]
     patients: int
     splits: dict[str, int]
@@ -64,7 +66,8 @@ def check_dataset(
     words = studies["report"].str.count(r"\S+")
     return Check(
         layout=dataset.layout,
-        studies=len(studies),
+        studies=studies["study_id"].nunique(),
+        images=len(studies),
         left_out=count_problems(dataset.left_out, listed["problem"]),
         patients=studies["patient_id"].nunique(),
         splits={name: int(splits.get(name, 0)) for name in SPLITS if has_reports},

@@ -99,7 +99,7 @@ def draw_subset(
         raise BicalError(f"data.subset={share} keeps none of {len(train):,} studies. Raise it.")
     kept = studies[(studies["split"] != "train") | studies["id"].isin(chosen)]
     note = (
-        f"The pool is {len(chosen):,} of {len(train):,} training studies, stratified on {source}."
+        f"The pool is {len(chosen):,} of {len(train):,} in the train split, stratified on {source}."
     )
     subset = replace(dataset, studies=kept.reset_index(drop=True), notes=(*dataset.notes, note))
     return subset, label_shares(labels, labels.loc[chosen])

@@ -77,7 +77,9 @@ def _describe(found: "Check") -> str:
     if more := len(found.unreadable) - len(unreadable):
         unreadable.append(f"and {more:,} more, which --json lists")
     parts = {
-        "Usable": counts({"studies": found.studies, "patients": found.patients}),
+        "Usable": counts(
+            {"studies": found.studies, "images": found.images, "patients": found.patients}
+        ),
         "Left out": counts(found.left_out) or ["none"],
         "Splits": counts(found.splits),
         "In more than one split": counts(found.leaks) if found.splits else [],

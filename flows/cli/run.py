@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import tempfile
-from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,7 +12,6 @@ from flows.cli.output import print_report, size
 
 if TYPE_CHECKING:
     from bical.config.settings import Settings
-    from bical.data.prepare import Prepared
 
 app = typer.Typer()
 
@@ -101,44 +97,12 @@ def show_settings(
     print(describe(resolve_settings(preset, config, overrides or [])))
 
 
-def _checked_data(data: Path, settings: Settings) -> Prepared:
-    from bical import preflight
-    from bical.data.prepare import prepare
-    from bical.labelers import label_reports, load_labeler
-
-    preflight.check_settings(settings)
-    labeler = load_labeler(settings.labeler)
-    split = settings.scoring.split
-    prepared = prepare(data, settings.data, split, lambda texts: label_reports(labeler, texts))
-    preflight.check_data(prepared, settings)
-    return prepared
-
-
 def _conduct(
     data: Path, settings: Settings, out: Path | None, workers: int = 1, only: int | None = None
 ) -> None:
-    # The flow checks all this too, but a mistake should not wait for a server to start.
-    prepared = _checked_data(data, settings)
-    with ExitStack() as stack:
-        if only is not None:
-            # The jobs of an array would otherwise share one SQLite file over the network.
-            os.environ.setdefault(
-                "PREFECT_HOME", stack.enter_context(tempfile.TemporaryDirectory())
-            )
-        from flows.server import any_server
+    from flows.launch import launch
 
-        ready = stack.enter_context(any_server())
-        from bical.runs import locate_run
-        from flows.dispatch import Dispatch
-        from flows.experiment import experiment
-
-        dispatch = Dispatch(workers, only)
-        dispatch.check(settings)
-        locate_run(prepared, settings, out)
-        del prepared
-        ready()
-        report = experiment(data.absolute(), settings, out and out.absolute(), dispatch)
-    if report:
+    if report := launch(data, settings, out, workers, only):
         print_report(report)
     else:
         print(f"Trial {only} is finished. The job that finishes last writes the report.")
@@ -147,8 +111,9 @@ def _conduct(
 def _print_estimate(data: Path, settings: Settings, out: Path | None) -> None:
     from bical.estimate import estimate, free_bytes
     from bical.runs import runs_folder
+    from flows.launch import checked_data
 
-    prepared = _checked_data(data, settings)
+    prepared = checked_data(data, settings)
     pool = int((prepared.studies["split"] == "train").sum())
     scored = len(prepared.studies) - pool
     found = estimate(settings, pool, scored)

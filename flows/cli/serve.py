@@ -48,11 +48,11 @@ def serve(
         planned = workers.plan_workers(cpu_workers, gpus_per_worker, control=True)
         process = ready()
         register()
-        started = workers.start_workers(stack, planned)
-        workers.wait_until_online(started)
-        print(f"Workers: {workers.describe(planned)}. Ctrl-C stops everything.")
+        started = workers.Workers(stack, planned)
+        started.wait_until_online()
+        print(f"Workers: {started}. Ctrl-C stops everything.")
         print(f"Open {address}/deployments", flush=True)
-        workers.supervise({"server": process} | started)
+        started.keep_running(process)
 
 
 @app.command()
@@ -83,10 +83,10 @@ def worker(
     planned = workers.plan_workers(cpu_workers, gpus_per_worker, control)
     workers.check_pools(planned)
     with _until_stopped() as stack:
-        started = workers.start_workers(stack, planned)
-        workers.wait_until_online(started)
-        print(f"Working for {url}: {workers.describe(planned)}.", flush=True)
-        workers.supervise(started)
+        started = workers.Workers(stack, planned)
+        started.wait_until_online()
+        print(f"Working for {url}: {started}.", flush=True)
+        started.keep_running()
 
 
 @contextmanager

@@ -1,0 +1,30 @@
+# The devel image, because DeepSpeed looks for nvcc when it starts.
+FROM nvidia/cuda:13.0.1-devel-ubuntu24.04
+
+# Ubuntu keeps only the newest build of a package, so a pinned one would soon stop installing.
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends python3 python3-dev python3-venv \
+    && rm -rf /var/lib/apt/lists/*
+
+WORKDIR /opt/bical/source
+COPY pyproject.toml constraints.txt README.md LICENSE ./
+COPY bical bical
+COPY deployments deployments
+COPY flows flows
+COPY tasks tasks
+RUN python3 -m venv /opt/bical/venv \
+    && /opt/bical/venv/bin/pip install --no-cache-dir --constraint constraints.txt ".[deepspeed]"
+
+# Everything that is written goes under /workspace, so any user id can run the image.
+ENV PATH=/opt/bical/venv/bin:$PATH \
+    HOME=/workspace \
+    USER=bical \
+    BICAL_CACHE=/workspace/cache \
+    BICAL_MODELS=/workspace/models
+RUN useradd --uid 10001 --create-home --home-dir /workspace bical
+USER 10001
+WORKDIR /workspace
+
+ENTRYPOINT ["bical"]
+CMD ["--help"]

@@ -1,0 +1,47 @@
+"""Labelling and scoring for notebooks, with settings written as on the command line."""
+
+from collections.abc import Iterable, Sequence
+
+import pandas as pd
+
+from bical.config.resolve import resolve_settings
+from bical.errors import BicalError
+from bical.labelers import Labeler, label_reports, load_labeler, warn_if_unfamiliar
+from bical.scoring import score_reports
+
+
+def label(
+    texts: Iterable[str], labeler: str = "rules", settings: Sequence[str] = ()
+) -> pd.DataFrame:
+    """A row a text and a column a finding: 1, 0, -1 (uncertain) or NaN (not mentioned)."""
+    reader, reports = _labeler(labeler, settings), _texts(texts)
+    warn_if_unfamiliar(reader, reports)
+    return label_reports(reader, reports)
+
+
+def score(
+    references: Iterable[str],
+    generated: Iterable[str],
+    protocol: str = "words",
+    labeler: str = "rules",
+    settings: Sequence[str] = (),
+) -> dict[str, float]:
+    """Every metric of the generated reports against their references, by name."""
+    resolve_settings(scoring={"protocols": [protocol]})
+    truths, outputs = _texts(references), _texts(generated)
+    if not truths or len(truths) != len(outputs):
+        raise BicalError(
+            f"There are {len(truths)} references for {len(outputs)} generated reports."
+        )
+    return score_reports(truths, outputs, _labeler(labeler, settings), protocol)
+
+
+def _labeler(name: str, settings: Sequence[str]) -> Labeler:
+    return load_labeler(resolve_settings(overrides=settings, labeler={"name": name}).labeler)
+
+
+def _texts(texts: Iterable[str]) -> list[str]:
+    found = list(texts)
+    if isinstance(texts, str) or not all(isinstance(text, str) for text in found):
+        raise BicalError('Give a list of texts, with "" for a report that is missing.')
+    return found

@@ -1,0 +1,53 @@
+"""Starting an experiment from a terminal or a notebook."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bical import preflight
+from bical.config.settings import Settings
+from bical.data.prepare import Prepared, prepare
+from bical.labelers import label_reports, load_labeler
+
+if TYPE_CHECKING:
+    from bical.report import Report
+
+
+def checked_data(data: Path, settings: Settings) -> Prepared:
+    """The flow checks all this too, but a mistake should not wait for a server to start."""
+    preflight.check_settings(settings)
+    labeler, split = load_labeler(settings.labeler), settings.scoring.split
+    prepared = prepare(data, settings.data, split, lambda texts: label_reports(labeler, texts))
+    preflight.check_data(prepared, settings)
+    return prepared
+
+
+def launch(
+    data: Path, settings: Settings, out: Path | None, workers: int = 1, only: int | None = None
+) -> Report | None:
+    """Run the experiment's flow, on an embedded server unless Prefect is set to use another."""
+    prepared = checked_data(data, settings)
+    with ExitStack() as stack:
+        if only is not None:
+            # The jobs of an array would otherwise share one SQLite file over the network.
+            os.environ.setdefault(
+                "PREFECT_HOME", stack.enter_context(tempfile.TemporaryDirectory())
+            )
+        from flows.server import any_server
+
+        # The server starts while torch is imported and the models are checked.
+        ready = stack.enter_context(any_server())
+        from bical.runs import locate_run
+        from flows.dispatch import Dispatch
+        from flows.experiment import experiment
+
+        dispatch = Dispatch(workers, only)
+        dispatch.check(settings)
+        locate_run(prepared, settings, out)
+        del prepared
+        ready()
+        return experiment(data.absolute(), settings, out and out.absolute(), dispatch)

@@ -1,0 +1,23 @@
+import pytest
+
+from bical.data.phantoms import write_phantoms
+from flows.server import any_server
+from tests.flows.runs import tiny_overrides
+
+
+@pytest.fixture(scope="session")
+def prefect():
+    with any_server() as ready:
+        ready()
+        yield
+
+
+@pytest.fixture(scope="session")
+def manifest(tmp_path_factory):
+    """A pool of about 30."""
+    return write_phantoms(tmp_path_factory.mktemp("phantoms"), 40)
+
+
+@pytest.fixture(scope="session")
+def tiny(models):
+    return tiny_overrides(models)

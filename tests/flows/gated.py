@@ -1,0 +1,23 @@
+"""The built-in generator, which stops in mid-training while a file named `hold` exists."""
+
+import os
+import time
+from pathlib import Path
+
+from bical.generator.encoder_decoder import EncoderDecoder
+from bical.generator.train import PlainEngine
+
+
+class GatedEngine(PlainEngine):
+    def accumulate(self, inputs, reports, weight):
+        gate = Path(os.environ["TEST_GATE"])
+        if self._pieces == 10 and (gate / "hold").exists():
+            (gate / f"held-{os.getpid()}").touch()
+            while (gate / "hold").exists():
+                time.sleep(0.1)
+        return super().accumulate(inputs, reports, weight)
+
+
+class Gated(EncoderDecoder):
+    def train_with(self, engine, images, texts):
+        return super().train_with(GatedEngine, images, texts)
