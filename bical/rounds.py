@@ -132,6 +132,12 @@ class Round:
     def trained_model(self) -> Generator:
         return self._generator(self.folder.model)
 
+    def prune_previous(self) -> None:
+        """Once this round is finished. A shared first round is kept for strategies added later."""
+        shared = self.number == 2 and self.trial.shares_first_round
+        if self.previous and not shared and not self.settings.keep_models:
+            self.previous.prune()
+
     def query(self) -> Query:
         """Reads what the earlier steps wrote: the strategy's declared inputs, and no others."""
         needs, folder = self.needs, self.folder
@@ -203,12 +209,3 @@ def rounds_to_run(run: RunFolder, trial: Trial, settings: Settings) -> list[int]
         if model_wanted:
             numbers.append(folder.number)
     return numbers[::-1]
-
-
-def prune_models(run: RunFolder, trial: Trial, settings: Settings) -> None:
-    """Of each round whose next one is finished. The caller holds the trial's lock."""
-    if settings.keep_models:
-        return
-    for folder in planned_rounds(run, trial, settings)[int(trial.shares_first_round) :]:
-        if run.round(trial, folder.number + 1).finished:
-            folder.prune()

@@ -51,7 +51,7 @@ DEPLOYMENTS = (
         "experiment",
         "weekly",
         "A rerun on the GPU pool, on Sundays at 02:00 UTC. It trains nothing unless the data or "
-        "the settings have changed. Set `data`, then switch its schedule on.",
+        "the settings have changed. Set its data, then switch its schedule on.",
         parameters={"data": "data/manifest.csv", "preset": "small", "pool": "gpu"},
         cron="0 2 * * 0",
     ),

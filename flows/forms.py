@@ -52,18 +52,18 @@ def experiment(
     """Compare strategies. Trials go to a work pool, and only what is missing is done.
 
     Args:
-        data: A manifest, or an IU X-Ray or MIMIC-CXR folder, as the workers see it. `phantoms` is
+        data: A manifest, or an IU X-Ray or MIMIC-CXR folder, as the workers see it. 'phantoms' is
             the demo's synthetic data.
         preset: The settings to start from.
-        strategies: Empty uses the preset's. The three that begin with `bical-` belong to the paper
-            presets. For any other name, add `strategies=a,b` under settings.
+        strategies: Empty uses the preset's. The three that begin with 'bical-' belong to the paper
+            presets. For any other name, add 'strategies=a,b' under settings.
         seeds: Each strategy runs once with each seed. Empty uses the preset's.
         rounds: Rounds in each trial. 0 uses the preset's.
         batch: Labels bought in each round. 0 uses the preset's.
-        settings: Changes to single settings, such as `training.epochs=4`.
+        settings: Changes to single settings, such as 'training.epochs=4'.
         config: A YAML file of settings, laid over the preset.
         out: The run folder. Empty names one after the data and the settings.
-        pool: Where trials run. `auto` is the GPU pool if it has a worker.
+        pool: Where trials run. 'auto' is the GPU pool if it has a worker.
     """
     with discreet("reading the form", None):
         extent = {"strategies": strategies, "seeds": seeds, "rounds": rounds, "batch": batch}
@@ -84,7 +84,7 @@ def trial(
     """Run or resume one trial.
 
     Args:
-        run: A run folder. `latest` is the last one opened without `out`.
+        run: A run folder. 'latest' is the last one opened without 'out'.
         strategy: One of the run's strategies, by name.
         seed: One of the run's seeds.
         rounds: Stop after this round. 0 runs them all.
@@ -103,10 +103,10 @@ def rescore(
     """Score every finished round again, and write the report with those scores.
 
     Args:
-        run: A run folder. `latest` is the last one opened without `out`.
+        run: A run folder. 'latest' is the last one opened without 'out'.
         labeler: What reads findings from the reports.
         protocols: Ways of computing the metrics. Empty uses the run's.
-        settings: The labeler's settings, such as `labeler.checkpoint=models/chexbert.pth`.
+        settings: The labeler's settings, such as 'labeler.checkpoint=models/chexbert.pth'.
     """
     folder = find_run(run)
     with discreet("reading the form", folder):
@@ -122,9 +122,9 @@ def report(
     """Write the HTML report.
 
     Args:
-        run: A run folder. `latest` is the last one opened without `out`.
-        other_runs: More runs on the same data, to compare on one page. These need `out`.
-        settings: The report's settings, such as `report.endpoint=bleu_4`.
+        run: A run folder. 'latest' is the last one opened without 'out'.
+        other_runs: More runs on the same data, to compare on one page. These need 'out'.
+        settings: The report's settings, such as 'report.endpoint=bleu_4'.
         out: The page to write. Empty is report.html in the run.
     """
     folder, others = find_run(run), tuple(map(find_run, other_runs))

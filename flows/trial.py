@@ -12,7 +12,7 @@ from bical.config.strategies import named_strategy
 from bical.embedding import OWN_ENCODER, encoder_key
 from bical.files import sweep
 from bical.preflight import generator_models
-from bical.rounds import Round, planned_rounds, prune_models, rounds_to_run
+from bical.rounds import Round, planned_rounds, rounds_to_run
 from bical.runtime import Runtime
 from bical.scoring import is_scored
 from bical.store import RunFolder, Trial
@@ -83,7 +83,7 @@ def _run_rounds(run: RunFolder, one: Trial, settings: Settings) -> None:
                 results.score(round_)
             if not folder.finished:
                 folder.mark_finished()
-        prune_models(run, one, settings)
+        round_.prune_previous()
         if time.monotonic() - drawn > _CURVES_EVERY_SECONDS:
             results.gather_results(run, settings)
             drawn = time.monotonic()

@@ -51,7 +51,7 @@ def serve(
         started = workers.Workers(stack, planned)
         started.wait_until_online()
         print(f"Workers: {started}. Ctrl-C stops everything.")
-        print(f"Open {address}/deployments", flush=True)
+        print(f"Open {address}", flush=True)
         started.keep_running(process)
 
 

@@ -1,9 +1,11 @@
-"""`bical`, sent SIGKILL at the Nth call of one function: killed.py POINT ARGUMENT..."""
+"""Runs `bical ARGUMENT... --out RUN` once for each of POINTS, and sends it SIGKILL there."""
 
+import json
 import os
 import pkgutil
 import signal
 import sys
+from pathlib import Path
 
 from bical.encoders import cache
 from flows.cli import main
@@ -34,8 +36,23 @@ def kill_at(point):
     setattr(owner, name, counted)
 
 
+def main_killed_at(point):
+    """In a fork, which saves importing everything again. Returns how it ended."""
+    if not (child := os.fork()):
+        try:
+            kill_at(point)
+            main()
+        finally:
+            os._exit(1)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
 if __name__ == "__main__":
     log_to_console()
     cache.SHARD = 8
-    kill_at(sys.argv.pop(1))
-    main()
+    for name in ("flows.experiment", "transformers:GPT2LMHeadModel", "transformers:AutoTokenizer"):
+        pkgutil.resolve_name(name)
+    for point in POINTS:
+        status = main_killed_at(point)
+        partial = [str(path) for path in Path(sys.argv[-1]).glob("*/**/.partial-*")]
+        print(json.dumps({"status": status, "partial": partial}), flush=True)

@@ -45,7 +45,7 @@ class Service:
 
         def printed():
             assert self.process.poll() is None, output.read_text()
-            return re.search(r"Open (\S+)/deployments", output.read_text())
+            return re.search(r"Open (\S+)\n", output.read_text())
 
         self.address = wait_until(printed)[1]
         login = self.env.get("PREFECT_SERVER_API_AUTH_STRING")

@@ -1,9 +1,11 @@
 """The `bical` command, in processes of its own."""
 
+import json
 import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import psutil
@@ -33,12 +35,11 @@ def test_killed_at_any_step_the_same_command_ends_as_an_unbroken_run(
         "--out",
         str(tmp_path),
     ]
-    litter = []
-    for point in killed.POINTS:
-        ended = subprocess.run([sys.executable, "-m", killed.__name__, point, *command])
-        assert ended.returncode == -signal.SIGKILL, point
-        litter += tmp_path.glob("*/**/.partial-*")
-    assert len(set(litter)) == 2
+    printed = subprocess.check_output([sys.executable, "-m", killed.__name__, *command])
+    endings = [json.loads(line) for line in printed.splitlines()]
+    assert [ending["status"] for ending in endings] == [-signal.SIGKILL] * len(killed.POINTS)
+    litter = {Path(path) for ending in endings for path in ending["partial"]}
+    assert len(litter) == 2
     done = bical(*command)
     assert done.returncode == 0, done.stderr
     assert_same_results(unbroken, tmp_path)

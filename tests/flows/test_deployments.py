@@ -133,7 +133,7 @@ def test_a_schedule_fires_and_does_only_what_is_new(service, form, first):
     assert again["parameters"] == form and sum(s["active"] for s in again["schedules"]) == 2
 
 
-def test_a_person_runs_it_from_the_form_and_opens_its_artifacts(service, form, first):
+def test_a_person_runs_it_from_the_form_and_opens_its_artifacts(service, form):
     from playwright.sync_api import expect, sync_playwright
 
     if not (chromium := shutil.which("chromium")):
@@ -152,7 +152,40 @@ def test_a_person_runs_it_from_the_form_and_opens_its_artifacts(service, form, f
             if folder := os.environ.get("BICAL_SCREENSHOTS"):
                 page.screenshot(path=Path(folder) / f"{name}.png")
 
-        raise NotImplementedError
+        page.goto(service.address)
+        page.get_by_role("link", name="Deployments").click()
+        page.get_by_role("link", name="custom", exact=True).click()
+        page.get_by_role("button", name="Run", exact=True).click()
+        page.get_by_text("Custom run").click()
+        page.get_by_role("spinbutton", name="rounds").fill("2")
+        screenshot("form")
+        with page.expect_response("**/create_flow_run") as created:
+            page.get_by_role("button", name="Submit").click()
+        assert created.value.ok, created.value.text()
+        run_id = created.value.json()["id"]
+        service.complete(run_id)
+        assert table(service.folder / "from-the-form", "metrics")["round"].max() == 2
+        (trial,) = service.trials(run_id)
+
+        def open_artifact(task, key):
+            mine = {"id": {"any_": [trial["id"]]}}
+            wait_until(lambda: task in [t["name"] for t in service.all("task_runs", flow_runs=mine)])
+            page.goto(f"{service.address}/v2/runs/flow-run/{trial['id']}")
+            page.get_by_role("tab", name="Task Runs").click()
+            page.get_by_role("link", name=task).click()
+            page.wait_for_url("**/task-run/**")
+            page.get_by_role("tab", name="Artifacts").click()
+            page.get_by_role("heading", name=key, exact=True).click()
+
+        page.set_viewport_size({"width": 1280, "height": 640})
+        open_artifact("select batch: bical seed 0, round 2", "picks")
+        expect(page.get_by_text("s_close", exact=True).first).to_be_visible()
+        expect(page.get_by_role("row")).to_have_count(1 + 4)
+        screenshot("table")
+        open_artifact("fine-tune: bical seed 0, round 2", "loss")
+        plot = page.get_by_role("img", name="Training on 8 studies").first
+        expect(plot).to_have_js_property("naturalWidth", 675)
+        screenshot("plot")
 
 
 def test_nothing_of_a_patient_reaches_prefect_and_nothing_listens_beyond_loopback(

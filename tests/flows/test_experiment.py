@@ -68,6 +68,7 @@ def test_the_run_folder(finished):
 def test_every_task_has_a_readable_name_and_an_artifact(finished):
     def completed():
         tasks = [task for task in read_all("task_runs") if task["state_type"] == "COMPLETED"]
+        tasks = [task for task in tasks if not task["name"].startswith("trial-")]  # subflows
         return any(task["name"] == "write report" for task in tasks) and tasks
 
     tasks = wait_until(completed, every=1)
@@ -101,6 +102,7 @@ def test_a_run_takes_more_rounds_seeds_and_strategies(manifest, tiny, finished, 
 def test_deleted_outputs_are_computed_again(manifest, tiny, finished, copy):
     (copy / "trials/bical/seed-0/round-02/generations.parquet").unlink()  # its model was pruned
     shutil.rmtree(copy / "trials/random/seed-0/round-03/model")
+    shutil.rmtree(copy / "trials/bical/seed-0/round-03")
     shutil.rmtree(copy / "embeddings")
     (copy / "metrics.parquet").unlink()
     run(manifest, copy, tiny)

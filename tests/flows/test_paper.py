@@ -2,6 +2,7 @@
 
 import html
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -97,6 +98,17 @@ def test_starts_from_an_earlier_model_with_embeddings_made_elsewhere(manifest, p
     np.testing.assert_array_equal(
         np.stack(used["embedding"]), vectors[pd.Index(ids).get_indexer(used["id"])]
     )
+
+
+def test_a_deleted_model_is_trained_again_through_the_pruned_ones(manifest, paper, tmp_path):
+    overrides = [*paper, "strategies=random", "rounds=3"]
+    run(manifest, tmp_path, overrides, "paper")
+    weights = tmp_path / "trials/random/seed-0/round-03/model/decoder/model.safetensors"
+    expected = weights.read_bytes()
+    shutil.rmtree(weights.parents[1])
+    run(manifest, tmp_path, overrides, "paper")
+    assert weights.read_bytes() == expected
+    assert not (tmp_path / "trials/random/seed-0/round-02/model").exists()
 
 
 def test_open_i_runs_on_the_studies_that_have_images(real_data, tiny, tmp_path):
