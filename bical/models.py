@@ -124,12 +124,14 @@ def quiet_transformers() -> None:
 def model_size(name: str) -> tuple[int | None, int | None]:
     """Bytes in all, and still to download. None where only the hub knows, and does not answer."""
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import disable_progress_bars
 
     if found := find_model(name):
         return sum(file.stat().st_size for file in found.files), 0
     for weights in _WEIGHTS:
         try:
-            files = snapshot_download(**_request(name, weights), dry_run=True)
+            with disable_progress_bars():
+                files = snapshot_download(**_request(name, weights), dry_run=True)
         except Exception:  # as in _download
             break
         if any(fnmatch(file.filename, weights) for file in files):

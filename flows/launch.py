@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import os
 import tempfile
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import pandas as pd
 
 from bical import preflight
 from bical.config.settings import Settings
@@ -18,10 +21,10 @@ if TYPE_CHECKING:
 
 
 def checked_data(data: Path, settings: Settings) -> Prepared:
-    """The flow checks all this too, but a mistake should not wait for a server to start."""
-    preflight.check_settings(settings)
-    labeler, split = load_labeler(settings.labeler), settings.scoring.split
-    prepared = prepare(data, settings.data, split, lambda texts: label_reports(labeler, texts))
+    def label(texts: Sequence[str]) -> pd.DataFrame:
+        return label_reports(load_labeler(settings.labeler), texts)
+
+    prepared = prepare(data, settings.data, settings.scoring.split, label)
     preflight.check_data(prepared, settings)
     return prepared
 
@@ -30,6 +33,8 @@ def launch(
     data: Path, settings: Settings, out: Path | None, workers: int = 1, only: int | None = None
 ) -> Report | None:
     """Run the experiment's flow, on an embedded server unless Prefect is set to use another."""
+    # The flow checks all this too, but a mistake should not wait for a server to start.
+    preflight.check_settings(settings)
     prepared = checked_data(data, settings)
     with ExitStack() as stack:
         if only is not None:

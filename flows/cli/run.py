@@ -109,7 +109,9 @@ def _conduct(
 
 
 def _print_estimate(data: Path, settings: Settings, out: Path | None) -> None:
+    from bical.errors import BicalError
     from bical.estimate import estimate, free_bytes
+    from bical.preflight import check_settings
     from bical.runs import runs_folder
     from flows.launch import checked_data
 
@@ -117,7 +119,11 @@ def _print_estimate(data: Path, settings: Settings, out: Path | None) -> None:
     pool = int((prepared.studies["split"] == "train").sum())
     scored = len(prepared.studies) - pool
     found = estimate(settings, pool, scored)
-    print(f"{prepared.layout}: a pool of {pool:,}, and {scored:,} to score.", *prepared.notes)
+    print(
+        f"{prepared.layout}: a pool of {pool:,}, and {scored:,} to score.",
+        *prepared.notes,
+        sep="\n",
+    )
     print(f"\n{found.trials.to_string(index=False)}\n")
     for name, count in found.downloads.items():
         print(
@@ -129,3 +135,7 @@ def _print_estimate(data: Path, settings: Settings, out: Path | None) -> None:
         f"Run folder: about {size(found.run_bytes)} ({size(free_bytes(out or runs_folder()))} free)"
     )
     print(f"Cache: about {size(found.cache_bytes)} ({size(free_bytes())} free)")
+    try:
+        check_settings(settings)
+    except BicalError as error:
+        print(f"Not ready to run: {error}")

@@ -77,6 +77,8 @@ def test_the_dry_run_counts_the_work_and_does_none(manifest, tiny, tmp_path):
         "run", manifest, *flags(overrides), "--dry-run", "--strategies", "bical"
     ).stdout
     assert "To download: org/absent" in printed
+    printed = invoke("run", manifest, "--preset", "paper", "--batch", 2, "--dry-run").stdout
+    assert re.search(r"26 +full-tune +2 +1 ", printed) and "Not ready to run: CheSS" in printed
 
 
 def test_the_doctor_says_what_stands_in_the_way(prefect, tiny):

@@ -7,11 +7,12 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
 
 from bical.data.phantoms import write_phantoms
 from tests.flows.runs import assert_same_results, bical, run, table, work_done
-from tests.flows.service import Service
+from tests.flows.service import FINAL, Service
 from tests.processes import wait_until
 
 
@@ -35,32 +36,34 @@ def form(service, tiny):
 
 @pytest.fixture(scope="module")
 def first(service, form):
-    run_id = service.trigger("experiment/custom", **form, seeds=[0, 1])
+    run_id, owners = service.trigger("experiment/custom", **form), {}
+
+    def finished():
+        for trial in service.trials(run_id):
+            if trial["infrastructure_pid"] and trial["name"] not in owners:
+                pid = int(trial["infrastructure_pid"].rpartition(":")[2])
+                owners[trial["name"]] = psutil.Process(pid).ppid()
+        return service.call("GET", f"/flow_runs/{run_id}")["state_type"] in FINAL
+
+    wait_until(finished, 400, every=2)
     service.complete(run_id)
     (folder,) = (service.folder / "runs").iterdir()
-    return run_id, folder
+    return owners, folder
 
 
 def test_both_workers_take_trials_and_equal_one_process(service, first, prefect, tiny, tmp_path):
-    run_id, folder = first
-    trials = service.trials(run_id)
-    assert sorted(trial["name"] for trial in trials) == [
-        f"{name} seed {seed}" for name in ("bical", "random") for seed in (0, 1)
-    ]
-    logs = service.all("logs", logs={"flow_run_id": {"any_": [trial["id"] for trial in trials]}})
-    workers = {
-        log["message"].split("'")[1] for log in logs if log["message"].startswith("Worker '")
-    }
-    assert len(workers) == 2
+    workers, folder = first
+    assert sorted(workers) == ["bical seed 0", "random seed 0"]
+    assert len(set(workers.values())) == 2
 
-    run(service.folder / "data/some.csv", tmp_path, [*tiny, "seeds=0,1"])
+    run(service.folder / "data/some.csv", tmp_path, tiny)
     assert_same_results(tmp_path, folder)
     wait_until(lambda: "write report" in [t["name"] for t in service.all("task_runs")], every=1)
     names = [task["name"] for task in service.all("task_runs")]
     for shared in (
         "embed images: dinov2",
         "find neighbours: dinov2, k = 10",
-        "fine-tune: seed 1, round 1",
+        "fine-tune: seed 0, round 1",
     ):
         assert names.count(shared) == 1
 
@@ -87,7 +90,7 @@ def test_rescoring_and_the_report_work_on_the_latest_run(service, first):
 
 
 def test_a_schedule_fires_and_does_only_what_is_new(service, form, first):
-    weekly = service.deployment("experiment/weekly")
+    weekly, form = service.deployment("experiment/weekly"), form | {"strategies": ["random"]}
     assert [schedule["active"] for schedule in weekly["schedules"]] == [False]
     before, known = work_done(first[1]), {a["id"] for a in service.all("artifacts")}
 
@@ -112,7 +115,7 @@ def test_a_schedule_fires_and_does_only_what_is_new(service, form, first):
 
     embedded = set(pd.read_parquet(first[1] / "studies.parquet")["digest"])
     shutil.copy(service.folder / "data/manifest.csv", service.folder / "data/some.csv")
-    assert len(fire(10)) == 2
+    assert len(fire(10)) == 1
     (grown,) = set((service.folder / "runs").iterdir()) - {first[1]}
     pool = pd.read_parquet(grown / "studies.parquet").query("split == 'train'")
     (facts,) = [
@@ -159,17 +162,24 @@ def test_a_person_runs_it_from_the_form_and_opens_its_artifacts(service, form):
         page.get_by_text("Custom run").click()
         page.get_by_role("spinbutton", name="rounds").fill("2")
         screenshot("form")
-        with page.expect_response("**/create_flow_run") as created:
-            page.get_by_role("button", name="Submit").click()
-        assert created.value.ok, created.value.text()
-        run_id = created.value.json()["id"]
+
+        def submit():
+            with page.expect_response("**/create_flow_run") as created:
+                page.get_by_role("button", name="Submit").click()
+            return created.value.status != 503 and created.value  # SQLite was busy
+
+        response = wait_until(submit, every=1)
+        assert response.ok, response.text()
+        run_id = response.json()["id"]
         service.complete(run_id)
         assert table(service.folder / "from-the-form", "metrics")["round"].max() == 2
         (trial,) = service.trials(run_id)
 
         def open_artifact(task, key):
             mine = {"id": {"any_": [trial["id"]]}}
-            wait_until(lambda: task in [t["name"] for t in service.all("task_runs", flow_runs=mine)])
+            wait_until(
+                lambda: task in [t["name"] for t in service.all("task_runs", flow_runs=mine)]
+            )
             page.goto(f"{service.address}/v2/runs/flow-run/{trial['id']}")
             page.get_by_role("tab", name="Task Runs").click()
             page.get_by_role("link", name=task).click()

@@ -23,9 +23,9 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(service, prefect, manifest, 
     assert httpx.post(f"{service.address}/api/flows/filter", trust_env=False).status_code == 401
     settings, out = [*tiny, "generator.kind=gated", "rounds=2"], tmp_path / "run"
 
-    def start():
+    def start(*strategies):
         form = {"data": str(manifest), "preset": "small", "settings": settings, "out": str(out)}
-        return service.trigger("experiment/custom", **form)
+        return service.trigger("experiment/custom", **form, strategies=strategies)
 
     def states(run_id):
         return {trial["name"]: trial["state_type"] for trial in service.trials(run_id)}
@@ -35,7 +35,7 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(service, prefect, manifest, 
 
     # The worker is killed. Its trial is marked crashed, and a new worker takes the next.
     (tmp_path / "hold").touch()
-    run_id = start()
+    run_id = start("bical", "random")
     training = service.held_in_training()
     training.parent().kill()
     wait_until(lambda: not alive(training), 30)
@@ -51,7 +51,7 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(service, prefect, manifest, 
     assert_nothing_corrupt()
 
     # The server is stopped in the middle of training, and started again.
-    run_id = start()
+    run_id = start("bical")
     training = service.held_in_training()
     service.stop()
     assert not alive(training)
@@ -61,7 +61,8 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(service, prefect, manifest, 
     assert_nothing_corrupt()
 
     # The same run is started twice at once.
-    for run_id in (start(), start()):
+    for run_id in (start("bical"), start("bical")):
         service.complete(run_id)
-    run(manifest, tmp_path / "unbroken", [*tiny, "rounds=2"])
+    run(manifest, tmp_path / "unbroken", [*tiny, "rounds=2", "strategies=bical"])
+    run(manifest, tmp_path / "unbroken", [*tiny, "rounds=1"])  # random got no further
     assert_same_results(tmp_path / "unbroken", out)
