@@ -5,6 +5,7 @@ from typer.testing import CliRunner
 
 from flows.cli import app
 from tests.data.manifests import write_manifest
+from tests.data.mimic_tree import write_mimic_tree
 
 
 def bical_data(*arguments):
@@ -57,3 +58,9 @@ def test_data_with_nothing_usable_is_described(tmp_path):
     write_manifest(tmp_path)
     shutil.rmtree(tmp_path / "images")
     assert check(tmp_path)["left_out"] == {"image files missing": 4}
+
+
+def test_studies_are_counted_as_studies_when_each_image_is_a_label(tmp_path):
+    tree = write_mimic_tree(tmp_path, patients=5)
+    by_study, by_image = check(tree), check(tree, "--set", "data.unit=image")
+    assert by_study["studies"] == by_study["images"] == by_image["studies"] < by_image["images"]

@@ -11,6 +11,7 @@ import pandas as pd
 import psutil
 import pytest
 
+from flows import run_experiment
 from tests.flows import killed
 from tests.flows.runs import BICAL, assert_same_results, bical, flags, run
 from tests.processes import alive, wait_until
@@ -18,9 +19,7 @@ from tests.processes import alive, wait_until
 
 @pytest.fixture(scope="module")
 def unbroken(prefect, manifest, tiny, tmp_path_factory):
-    out = tmp_path_factory.mktemp("unbroken")
-    run(manifest, out, tiny)
-    return out
+    return run_experiment(manifest, settings=tiny, out=tmp_path_factory.mktemp("unbroken"))
 
 
 def test_killed_at_any_step_the_same_command_ends_as_an_unbroken_run(
