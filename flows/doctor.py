@@ -1,5 +1,6 @@
 """Whether this machine can run an experiment with these settings. It downloads nothing."""
 
+import os
 from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 from pathlib import Path
@@ -61,8 +62,8 @@ def _devices(settings: Settings) -> Iterator[Finding]:
         yield "ok", f"GPU {index}", f"{gpu.name}, {size(gpu.total_memory)}"
     if not find_spec("deepspeed"):
         yield "note", "DeepSpeed", 'not installed; `pip install ".[deepspeed]"` adds it'
-    elif not which("g++"):
-        yield "note", "DeepSpeed", "installed, but on a CPU its first start needs g++"
+    elif torch.cuda.is_available() and not (which("nvcc") or os.environ.get("CUDA_HOME")):
+        yield "note", "DeepSpeed", "installed, but on a GPU it looks for nvcc or CUDA_HOME"
     else:
         yield "ok", "DeepSpeed", "installed"
 

@@ -24,6 +24,9 @@ class DeepSpeedEngine:
     def __init__(self, network: Network, training: Training, runtime: Runtime) -> None:
         import deepspeed
 
+        # On a CPU it would compile this, which only inference uses. That takes a minute, and a kill
+        # during it leaves a lock file on which every later start waits for ever.
+        deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
         self.rank, self.ranks = torch.distributed.get_rank(), torch.distributed.get_world_size()
         self._pieces = self.ranks * runtime.accumulation
         self._device = network.device
@@ -92,7 +95,7 @@ def _end_with_parent(folder: Path, parent: int) -> None:
         if os.getppid() != parent:
             remove(folder)
     finally:
-        os.killpg(0, signal.SIGKILL)  # with any compiler that DeepSpeed started
+        os.killpg(0, signal.SIGKILL)
 
 
 def main() -> None:

@@ -82,7 +82,6 @@ def _environment(rank: int, ranks: int) -> dict[str, str]:
         "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0",
         "NCCL_SOCKET_IFNAME": "lo",
         "OMP_NUM_THREADS": str(max(torch.get_num_threads() // ranks, 1)),
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}",  # ninja
     }
 
 

@@ -46,6 +46,7 @@ def test_killed_at_any_step_the_same_command_ends_as_an_unbroken_run(
     assert "ROUGE-L" in done.stdout.splitlines()[0] and done.stdout.strip().endswith("report.html")
 
 
+@pytest.mark.slow
 def test_workers_side_by_side_equal_one_process(manifest, tiny, unbroken, tmp_path):
     run(manifest, tmp_path, tiny, workers=2)
     assert_same_results(unbroken, tmp_path)
@@ -58,6 +59,7 @@ def test_the_last_job_of_an_array_writes_the_report(manifest, tiny, unbroken, tm
     assert_same_results(unbroken, tmp_path)
 
 
+@pytest.mark.slow
 def test_the_embedded_server_is_on_loopback_and_dies_with_the_command(manifest, tiny, tmp_path):
     env = os.environ | {"PREFECT_API_URL": "", "PREFECT_HOME": str(tmp_path / "prefect")}
     command = [BICAL, "run", manifest, *flags([*tiny, "training.epochs=100000"])]

@@ -76,6 +76,7 @@ def test_every_form_field_is_described_and_has_a_default(service):
             assert field["description"] and "default" in field, name
 
 
+@pytest.mark.slow
 def test_rescoring_and_the_report_work_on_the_latest_run(service, first):
     folder = first[1]
     runs = [
@@ -89,6 +90,7 @@ def test_rescoring_and_the_report_work_on_the_latest_run(service, first):
     assert "bical" in (service.folder / "page.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_schedule_fires_and_does_only_what_is_new(service, form, first):
     weekly, form = service.deployment("experiment/weekly"), form | {"strategies": ["random"]}
     assert [schedule["active"] for schedule in weekly["schedules"]] == [False]

@@ -19,6 +19,7 @@ def service(tmp_path):
         service.stop()
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_ends_as_an_unbroken_one(service, prefect, manifest, tiny, tmp_path):
     assert httpx.post(f"{service.address}/api/flows/filter", trust_env=False).status_code == 401
     settings, out = [*tiny, "generator.kind=gated", "rounds=2"], tmp_path / "run"

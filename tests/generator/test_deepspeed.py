@@ -24,7 +24,10 @@ def fit(models, images, runtime, **training):
     return generator, history
 
 
-@pytest.mark.parametrize(("ranks", "stage", "pieces"), [(1, 0, 1), (2, 1, 1), (2, 2, 2)])
+@pytest.mark.parametrize(
+    ("ranks", "stage", "pieces"),
+    [(1, 0, 1), pytest.param(2, 1, 1, marks=pytest.mark.slow), (2, 2, 2)],
+)
 def test_ranks_reach_the_weights_of_plain_training(models, tmp_path, ranks, stage, pieces):
     images = write_images(tmp_path, 9)
     runtime = replace(CPU, deepspeed=True, ranks=ranks, zero_stage=stage, accumulation=pieces)
@@ -38,6 +41,7 @@ def test_ranks_reach_the_weights_of_plain_training(models, tmp_path, ranks, stag
     )
 
 
+@pytest.mark.slow
 def test_bf16_learns_as_fp32_does(models, tmp_path):
     images = write_images(tmp_path, 9)
     _, expected = fit(models, images, CPU, epochs=8)
@@ -54,6 +58,7 @@ def test_a_failing_rank_fails_with_its_message(models, tmp_path):
     assert set(psutil.Process().children()) <= before
 
 
+@pytest.mark.slow
 def test_ranks_listen_on_loopback_and_die_with_their_parent(models, tmp_path, cache):
     script = (
         "import sys; from pathlib import Path; from tests.generator.test_deepspeed import *;"
