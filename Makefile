@@ -36,5 +36,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[deepspeed,dev]" --no-compile
+	$(INSTALL) ".[deepspeed,wandb,dev]" --no-compile
 	touch $@ .venv/installed

@@ -9,13 +9,12 @@ import pandas as pd
 import torch
 
 from bical.errors import BicalError
+from bical.fitting import Stepper, decay_groups, shuffled_batches
 from bical.generator.network import Network, Tokens
 from bical.generator.recipe import Training
 from bical.progress import track
 from bical.runtime import Runtime, seeded
 from bical.seeds import derive_rng, derive_seed
-
-_BATCHES_SORTED_TOGETHER = 4
 
 
 class Engine(Protocol):
@@ -37,22 +36,17 @@ class PlainEngine:
 
     def __init__(self, network: Network, training: Training, runtime: Runtime) -> None:
         self.optimiser = adamw(network, training)
-        self._network, self._clip, self._runtime = network, training.clip_norm, runtime
-        half = runtime.dtype() == torch.float16
-        self._scaler = torch.amp.GradScaler(network.device.type, enabled=half)
+        self._network, self._runtime = network, runtime
+        self._stepper = Stepper(self.optimiser, training.clip_norm, runtime)
         self._pieces = 0
 
     def accumulate(self, inputs: torch.Tensor | None, reports: Tokens, weight: float) -> float:
         with self._runtime.autocast():
             loss = self._network(inputs, reports) * weight
-        self._scaler.scale(loss).backward()
+        self._stepper.backward(loss)
         self._pieces += 1
         if self._pieces % self._runtime.accumulation == 0:
-            self._scaler.unscale_(self.optimiser)
-            torch.nn.utils.clip_grad_norm_(self._network.parameters(), self._clip, foreach=True)
-            self._scaler.step(self.optimiser)
-            self._scaler.update()
-            self.optimiser.zero_grad()
+            self._stepper.step()
         return float(loss.detach())
 
     def total(self, value: float) -> float:
@@ -61,10 +55,7 @@ class PlainEngine:
 
 def adamw(network: torch.nn.Module, training: Training) -> torch.optim.Optimizer:
     trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    groups = [
-        {"params": [p for p in trained if p.ndim > 1], "weight_decay": training.weight_decay},
-        {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
-    ]
+    groups = decay_groups(trained, training.weight_decay)
     return torch.optim.AdamW(groups, training.learning_rate, fused=True)
 
 
@@ -87,11 +78,11 @@ def train(
     earlier_steps: int,
 ) -> pd.DataFrame:
     """Returns step, epoch, loss (the mean over the batch's tokens) and learning_rate."""
-    order = derive_rng(seed, "order")
+    order, lengths = derive_rng(seed, "order"), np.array([len(ids) for ids in reports])
     batches = [
         (epoch, rows)
         for epoch in range(1, training.epochs + 1)
-        for rows in _shuffled_batches(np.array([len(ids) for ids in reports]), training, order)
+        for rows in shuffled_batches(lengths, training.batch, training.group_by_length, order)
     ]
     history = []
     network.train()
@@ -124,15 +115,3 @@ def train(
     finally:
         network.eval()
     return pd.DataFrame(history, columns=["step", "epoch", "loss", "learning_rate"])
-
-
-def _shuffled_batches(
-    lengths: np.ndarray, training: Training, rng: np.random.Generator
-) -> list[np.ndarray]:
-    order, size = rng.permutation(len(lengths)), training.batch
-    if training.group_by_length:
-        # Only within a few batches, so that the same reports do not always meet.
-        window = np.arange(len(order)) // (size * _BATCHES_SORTED_TOGETHER)
-        order = order[np.lexsort((lengths[order], window))]
-    batches = np.split(order, range(size, len(order), size))
-    return [batches[number] for number in rng.permutation(len(batches))]
