@@ -14,6 +14,11 @@ _BUILT_IN = {
     "ensp": "bical.strategies.ensp:ENSP",
     "ensv": "bical.strategies.ensv:ENSV",
     "cal": "bical.strategies.cal:CAL",
+    "coreset": "bical.strategies.coreset:CoreSet",
+    "typiclust": "bical.strategies.typiclust:TypiClust",
+    "maxherding": "bical.strategies.maxherding:MaxHerding",
+    "idds": "bical.strategies.idds:IDDS",
+    "bleuvar": "bical.strategies.bleuvar:BLEUVar",
 }
 
 

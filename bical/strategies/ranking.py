@@ -8,16 +8,22 @@ from bical.errors import BicalError
 DECIMALS = 6
 
 
-def highest(
-    ids: np.ndarray, scores: np.ndarray, size: int, rng: np.random.Generator
-) -> pd.DataFrame:
-    """The `size` best as id, score, tie. `tie`: one with the same score was passed over."""
-    ids, scores = np.asarray(ids), np.round(np.asarray(scores, np.float64), DECIMALS)
+def rounded(scores: np.ndarray) -> np.ndarray:
+    """Scores as they are compared. NaN is an error."""
+    scores = np.round(np.asarray(scores, np.float64), DECIMALS)
     if broken := int(np.isnan(scores).sum()):
         raise BicalError(
             f"{broken} of {len(scores)} candidates have a score of NaN. The model or an encoder "
             "has broken down: try a lower learning rate or runtime.precision=fp32."
         )
+    return scores
+
+
+def highest(
+    ids: np.ndarray, scores: np.ndarray, size: int, rng: np.random.Generator
+) -> pd.DataFrame:
+    """The `size` best as id, score, tie. `tie`: one with the same score was passed over."""
+    ids, scores = np.asarray(ids), rounded(scores)
     shuffled = rng.permutation(np.argsort(ids))
     order = shuffled[np.argsort(-scores[shuffled], kind="stable")]
     picked = order[:size]

@@ -26,6 +26,11 @@ class World:
             logits = (self.logits[row[name]] * (1 + row[labelled] % 3))[: 2 + row[labelled] % 4]
             yield logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
 
+    def dropout_text(self, row, number):
+        """The less sure a pass is, the more of the report it leaves out."""
+        kept = ~(self.texts[row] < -2 * self.log_probability[row, number + 1] - 1)
+        return " ".join(np.array(list("abcdefgh"))[kept])
+
     def query(self, strategy, size, seed=0, order=None):
         needs, inputs = strategy.needs, {}
         order = np.arange(len(self.ids)) if order is None else order
@@ -42,7 +47,11 @@ class World:
             inputs["text_embeddings"] = Vectors.of(ids, self.texts[order])
         if needs.dropout_passes:
             inputs["dropout_passes"] = pd.concat(
-                table.assign(log_probability=self.log_probability[order, n + 1], **{"pass": n})
+                table.assign(
+                    generated=[self.dropout_text(row, n) for row in order],
+                    log_probability=self.log_probability[order, n + 1],
+                    **{"pass": n},
+                )
                 for n in range(needs.dropout_passes)
             )
         if needs.log_probabilities:

@@ -1,0 +1,36 @@
+"""Core-set selection by greedy k-centre (Sener and Savarese 2018).
+
+Each pick is the image furthest from everything labelled or picked so far, so that no image is
+left far from a label. The score is that distance. With nothing labelled, the seed makes the
+first pick.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+
+from bical.options import option
+from bical.strategies.greedy import Batch, closest_similarity, distance, image_vectors
+from bical.strategies.query import Needs, Query
+
+
+@dataclass(frozen=True)
+class CoreSet:
+    image_encoder: str | None = option(None, "In place of encoders.image.")
+
+    version: ClassVar[int] = 1
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(image_embeddings=True, image_encoder=self.image_encoder)
+
+    def select(self, query: Query) -> pd.DataFrame:
+        batch, (points, labelled) = Batch(query), image_vectors(query)
+        # With nothing labelled, all are as far away as unit vectors can be.
+        closest = np.maximum(closest_similarity(points, labelled), -1)
+        for _ in range(query.size):
+            row = batch.take(distance(closest))
+            closest = np.maximum(closest, points @ points[row])
+        return batch.picks()

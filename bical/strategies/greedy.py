@@ -1,0 +1,75 @@
+"""What the strategies that cover the image space share: a batch made one pick at a time."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from bical.errors import BicalError
+from bical.strategies.query import Query
+from bical.strategies.ranking import rounded
+
+
+class Batch:
+    """Rows are positions in `ids`, the sorted candidates, so the query's order decides nothing."""
+
+    def __init__(self, query: Query) -> None:
+        self.ids = np.sort(query.candidates)
+        self.left = np.ones(len(self.ids), bool)
+        self._size = query.size
+        self._turn = query.rng.permutation(len(self.ids))
+        self._rows: list[int] = []
+        self._scores: list[float] = []
+        self._equals: list[np.ndarray] = []
+
+    def take(self, scores: np.ndarray, rows: np.ndarray | None = None) -> int:
+        """Adds the best row that is left. `scores` are those of `rows`, by default of all."""
+        rows = np.arange(len(self.ids)) if rows is None else rows
+        rows, scores = rows[self.left[rows]], rounded(scores[self.left[rows]])
+        equals = rows[scores == scores.max()]
+        row = int(equals[self._turn[equals].argmin()])
+        self.left[row] = False
+        self._rows.append(row)
+        self._scores.append(scores.max() + 0.0)
+        # One more than the batch can hold is enough to show that one was passed over.
+        self._equals.append(equals[: self._size + 1].copy())
+        return row
+
+    def picks(self) -> pd.DataFrame:
+        """id, score when picked, and `tie`: one with the same score then was never picked."""
+        tie = np.array([self.left[equals].any() for equals in self._equals], bool)
+        return pd.DataFrame({"id": self.ids[self._rows], "score": self._scores, "tie": tie})
+
+
+def image_vectors(query: Query) -> tuple[np.ndarray, np.ndarray]:
+    """The candidates' and the labelled studies' unit vectors, each sorted by id.
+
+    In float64, since float32's errors outlast the rounding of scores and would decide ties.
+    """
+    ids = np.concatenate([np.sort(query.candidates), np.sort(query.labelled)], dtype=object)
+    vectors = query.image_embeddings[ids].astype(np.float64)
+    lengths = np.sqrt(np.einsum("nd,nd->n", vectors, vectors))
+    if broken := int((~np.isfinite(lengths)).sum()):
+        raise BicalError(
+            f"{broken} of {len(ids)} image embeddings hold NaN or infinity. The encoder has broken "
+            "down: try another encoders.image, or runtime.precision=fp32 if it is the generator's."
+        )
+    vectors /= np.where(lengths == 0, 1, lengths)[:, None]
+    return vectors[: len(query.candidates)], vectors[len(query.candidates) :]
+
+
+def distance(similarity: np.ndarray) -> np.ndarray:
+    """Euclidean, between unit vectors with that dot product."""
+    return np.sqrt(np.maximum(2 - 2 * similarity, 0))
+
+
+def closest_similarity(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Each point's highest dot product with any of `others`, or −∞ if there are none."""
+    closest = np.full(len(points), -np.inf)
+    for rows in blocks(len(points)):
+        closest[rows] = (points[rows] @ others.T).max(axis=1, initial=-np.inf)
+    return closest
+
+
+def blocks(count: int, size: int = 256) -> Iterator[slice]:
+    return (slice(start, start + size) for start in range(0, count, size))

@@ -1,0 +1,41 @@
+"""In-domain diversity sampling (Tsvigun et al. 2022), on images.
+
+A study is worth a label when it is like the unlabelled images and unlike the labelled ones. The
+score is λ × its mean cosine similarity to the other candidates − (1 − λ) × that to the labelled.
+Each pick counts as labelled for the next.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import pandas as pd
+
+from bical.options import option
+from bical.strategies.greedy import Batch, image_vectors
+from bical.strategies.query import Needs, Query
+
+
+@dataclass(frozen=True)
+class IDDS:
+    weight: float = option(0.667, "λ, the weight of likeness to the unlabelled.", ge=0, le=1)
+    image_encoder: str | None = option(None, "In place of encoders.image.")
+
+    version: ClassVar[int] = 1
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(image_embeddings=True, image_encoder=self.image_encoder)
+
+    def select(self, query: Query) -> pd.DataFrame:
+        batch, (points, labelled) = Batch(query), image_vectors(query)
+        # A sum of dot products is one dot product with the sum. A study's own is taken out.
+        to_others = points @ points.sum(axis=0) - points.any(axis=1)
+        to_labelled = points @ labelled.sum(axis=0)
+        for picked in range(query.size):
+            like = to_others / max(len(points) - picked - 1, 1)
+            known = to_labelled / max(len(labelled) + picked, 1)
+            row = batch.take(self.weight * like - (1 - self.weight) * known)
+            similarity = points @ points[row]
+            to_others -= similarity
+            to_labelled += similarity
+        return batch.picks()

@@ -1,0 +1,113 @@
+"""MaxHerding: greedy facility location (Bae, Noh and Sutherland 2024).
+
+An image is covered as well as the kernel exp(−‖a − b‖² / lengthscale²) to its closest labelled
+image says. Each pick is the one that adds most to the candidates' total coverage, and its score
+is that gain, counted in whole studies.
+
+A gain can only shrink as the batch grows, so an old one is an upper bound, and only candidates
+whose bound reaches the best gain are looked at again (Minoux's lazy greedy). The picks are those
+of the plain algorithm.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+
+from bical.options import option
+from bical.progress import track
+from bical.strategies.greedy import Batch, blocks, closest_similarity, image_vectors
+from bical.strategies.query import Needs, Query
+from bical.strategies.ranking import rounded
+
+_TILE = 1024
+_BLOCK = 128
+# More than float32 can be out by in a dot product of unit vectors.
+_SLACK = 2e-5
+
+
+@dataclass(frozen=True)
+class MaxHerding:
+    lengthscale: float = option(1.0, "The kernel's width, on unit vectors.", ge=0.05, le=10)
+    image_encoder: str | None = option(None, "In place of encoders.image.")
+
+    version: ClassVar[int] = 1
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(image_embeddings=True, image_encoder=self.image_encoder)
+
+    def select(self, query: Query) -> pd.DataFrame:
+        batch = Batch(query)
+        coverage = _Coverage(*image_vectors(query), self.lengthscale)
+        bounds = coverage.all_bounds()
+        for _ in track(range(query.size), "Picking"):
+            rows = _leaders(coverage, bounds, batch.left)
+            coverage.add(batch.take(bounds[rows], rows))
+        return batch.picks()
+
+
+class _Coverage:
+    """Of the candidates alone: a labelled image is fully covered, and adds nothing to a gain.
+
+    Gains are in float64. Bounds on them take half the time, in float32 with some slack.
+    """
+
+    def __init__(self, points: np.ndarray, labelled: np.ndarray, lengthscale: float) -> None:
+        self._points, self._rough = points, points.astype(np.float32)
+        self._rate = 2 / lengthscale**2
+        self._covered = self._kernel(closest_similarity(points, labelled))
+
+    def add(self, row: int) -> None:
+        self._covered = np.maximum(self._covered, self._kernel(self._points @ self._points[row]))
+
+    def gains(self, rows: np.ndarray) -> np.ndarray:
+        return _excess(self._kernel(self._points[rows] @ self._points.T), self._covered)
+
+    def bounds(self, rows: np.ndarray) -> np.ndarray:
+        kernel = self._kernel(self._rough[rows] @ self._rough.T, _SLACK)
+        return _excess(kernel, self._covered.astype(np.float32))
+
+    def all_bounds(self) -> np.ndarray:
+        """The kernel is symmetric, so a tile serves both its rows and its columns."""
+        bounds, covered = np.zeros(len(self._rough)), self._covered.astype(np.float32)
+        tiles = list(blocks(len(bounds), _TILE))
+        pairs = [(rows, columns) for n, rows in enumerate(tiles) for columns in tiles[n:]]
+        for rows, columns in track(pairs, "Measuring coverage"):
+            kernel = self._kernel(self._rough[rows] @ self._rough[columns].T, _SLACK)
+            if rows != columns:
+                bounds[columns] += _excess(kernel.T.copy("K"), covered[rows])
+            bounds[rows] += _excess(kernel, covered[columns])
+        return bounds
+
+    def _kernel(self, similarity: np.ndarray, slack: float = 0) -> np.ndarray:
+        """Overwrites `similarity`."""
+        similarity -= 1 - slack
+        similarity *= self._rate
+        return np.exp(similarity, out=similarity)
+
+
+def _excess(kernel: np.ndarray, covered: np.ndarray) -> np.ndarray:
+    """For each row, the sum of what it exceeds `covered` by. Overwrites `kernel`."""
+    kernel -= covered
+    return np.maximum(kernel, 0, out=kernel).sum(axis=1)
+
+
+def _leaders(coverage: _Coverage, bounds: np.ndarray, left: np.ndarray) -> np.ndarray:
+    """Rows among which are all with the best gain. Tightens `bounds`; theirs become exact."""
+    # A gain of nothing cannot shrink.
+    exact = left & (rounded(bounds) == 0)
+    fresh = exact.copy()
+    while True:
+        best = rounded(bounds[exact]).max(initial=0)
+        rows = np.flatnonzero(left & ~exact & (rounded(bounds) >= best))
+        if not len(rows):
+            return np.flatnonzero(exact)
+        rows = rows[np.argsort(-bounds[rows], kind="stable")]
+        if fresh[rows[0]]:
+            rows = rows[fresh[rows]][: _BLOCK if exact.any() else 1]
+            bounds[rows], exact[rows] = coverage.gains(rows), True
+        else:
+            rows = rows[~fresh[rows]][:_BLOCK]
+            bounds[rows], fresh[rows] = coverage.bounds(rows), True
