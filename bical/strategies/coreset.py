@@ -11,20 +11,13 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from bical.options import option
-from bical.strategies.greedy import Batch, closest_similarity, distance, image_vectors
-from bical.strategies.query import Needs, Query
+from bical.strategies.greedy import Batch, OnImages, closest_similarity, distance, image_vectors
+from bical.strategies.query import Query
 
 
 @dataclass(frozen=True)
-class CoreSet:
-    image_encoder: str | None = option(None, "In place of encoders.image.")
-
+class CoreSet(OnImages):
     version: ClassVar[int] = 1
-
-    @property
-    def needs(self) -> Needs:
-        return Needs(image_embeddings=True, image_encoder=self.image_encoder)
 
     def select(self, query: Query) -> pd.DataFrame:
         batch, (points, labelled) = Batch(query), image_vectors(query)

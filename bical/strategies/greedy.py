@@ -1,13 +1,26 @@
 """What the strategies that cover the image space share: a batch made one pick at a time."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from bical.errors import BicalError
-from bical.strategies.query import Query
+from bical.options import option
+from bical.strategies.query import Needs, Query
 from bical.strategies.ranking import rounded
+
+
+@dataclass(frozen=True)
+class OnImages:
+    """A strategy that needs nothing but image embeddings."""
+
+    image_encoder: str | None = option(None, "In place of encoders.image.")
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(image_embeddings=True, image_encoder=self.image_encoder)
 
 
 class Batch:

@@ -11,20 +11,15 @@ from typing import ClassVar
 import pandas as pd
 
 from bical.options import option
-from bical.strategies.greedy import Batch, image_vectors
-from bical.strategies.query import Needs, Query
+from bical.strategies.greedy import Batch, OnImages, image_vectors
+from bical.strategies.query import Query
 
 
 @dataclass(frozen=True)
-class IDDS:
+class IDDS(OnImages):
     weight: float = option(0.667, "λ, the weight of likeness to the unlabelled.", ge=0, le=1)
-    image_encoder: str | None = option(None, "In place of encoders.image.")
 
     version: ClassVar[int] = 1
-
-    @property
-    def needs(self) -> Needs:
-        return Needs(image_embeddings=True, image_encoder=self.image_encoder)
 
     def select(self, query: Query) -> pd.DataFrame:
         batch, (points, labelled) = Batch(query), image_vectors(query)

@@ -17,8 +17,8 @@ import pandas as pd
 
 from bical.options import option
 from bical.progress import track
-from bical.strategies.greedy import Batch, blocks, closest_similarity, image_vectors
-from bical.strategies.query import Needs, Query
+from bical.strategies.greedy import Batch, OnImages, blocks, closest_similarity, image_vectors
+from bical.strategies.query import Query
 from bical.strategies.ranking import rounded
 
 _TILE = 1024
@@ -28,15 +28,10 @@ _SLACK = 2e-5
 
 
 @dataclass(frozen=True)
-class MaxHerding:
+class MaxHerding(OnImages):
     lengthscale: float = option(1.0, "The kernel's width, on unit vectors.", ge=0.05, le=10)
-    image_encoder: str | None = option(None, "In place of encoders.image.")
 
     version: ClassVar[int] = 1
-
-    @property
-    def needs(self) -> Needs:
-        return Needs(image_embeddings=True, image_encoder=self.image_encoder)
 
     def select(self, query: Query) -> pd.DataFrame:
         batch = Batch(query)

@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 from bical.options import option
-from bical.strategies.greedy import Batch, blocks, distance, image_vectors
-from bical.strategies.query import Needs, Query
+from bical.strategies.greedy import Batch, OnImages, blocks, distance, image_vectors
+from bical.strategies.query import Query
 from bical.strategies.ranking import highest, rounded
 
 # These four are the authors'.
@@ -26,16 +26,11 @@ _EPSILON = 1e-5
 
 
 @dataclass(frozen=True)
-class TypiClust:
+class TypiClust(OnImages):
     k: int = option(20, "Neighbours that typicality is measured on.", ge=1, le=1000)
     max_clusters: int = option(500, "The most clusters to make.", ge=1, le=10_000)
-    image_encoder: str | None = option(None, "In place of encoders.image.")
 
     version: ClassVar[int] = 1
-
-    @property
-    def needs(self) -> Needs:
-        return Needs(image_embeddings=True, image_encoder=self.image_encoder)
 
     def select(self, query: Query) -> pd.DataFrame:
         batch, (points, labelled) = Batch(query), image_vectors(query)
@@ -79,12 +74,12 @@ def _turns(
 ) -> pd.DataFrame:
     """The `cluster` of each pick, and `tie`: a cluster with an equal claim was passed over.
 
-    A cluster has a turn for each of its candidates. Small ones wait until the rest are used up.
+    A cluster has a turn for each of its candidates. In each lap, the small ones go last.
     """
     labels = np.bincount(of_labelled, minlength=own.max() + 1)[own]
     sizes = np.bincount(own)[own] + labels
     lap = pd.Series(own).groupby(own).cumcount()
-    claims = np.column_stack([sizes <= _SMALL_CLUSTER, lap, labels, -sizes])
+    claims = np.column_stack([lap, sizes <= _SMALL_CLUSTER, labels, -sizes])
     rank = np.unique(claims, axis=0, return_inverse=True)[1].ravel()
     turns = highest(np.arange(len(own)), -rank, size, rng)
     return turns.assign(cluster=own[turns["id"]])

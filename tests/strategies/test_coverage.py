@@ -145,7 +145,7 @@ def test_typiclust_is_the_authors_procedure(monkeypatch, studies, labelled, size
     turns, claims = Counter(), []
 
     def claim(name):
-        return sizes[name] <= 5, turns[name], labels[name], -sizes[name]
+        return turns[name], sizes[name] <= 5, labels[name], -sizes[name]
 
     def scores_before(picked):
         left = [row for row in range(labelled, studies) if row not in picked]
@@ -187,6 +187,11 @@ def test_the_first_pick_of_all_is_the_middle_of_the_cluster(kind):
     images, _ = planted(40)
     images[17] = images.mean(axis=0)
     assert list(pick(kind, images, 0, 1)["id"]) == [17]
+
+
+def test_typiclust_takes_small_clusters_last_but_before_a_second_pick_from_any():
+    images, clusters = planted(30, 4, 2)
+    assert list(clusters[pick("typiclust", images, 1, 4, max_clusters=3)["id"]]) == [0, 1, 2, 0]
 
 
 def test_idds_picks_from_the_large_cluster_without_labels():
