@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+R = TypeVar("R")
+
+_CPU_BYTES, _GPU_SHARE = 3 * 2**30, 0.6
+_MOST_REPORTS = {"cpu": 512, "cuda": 4096}
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,10 @@ class Runtime:
         "auto", "The generator's precision. auto: fp32 on a CPU, mixed on a GPU."
     )
     threads: int | None = option(None, "CPU threads for torch. Empty: its default.", ge=1)
-    inference_batch: int = option(64, "Images generated for at once.", ge=1)
+    inference_batch: int = option(64, "Images or texts that are encoded at once.", ge=1)
+    generation_batch: int | None = option(
+        None, "Reports written at once. Empty: as many as fit in free memory.", ge=1
+    )
     accumulation: int = option(1, "Pieces that each rank cuts its share of a batch into.", ge=1)
     deepspeed: bool = option(False, "Fine-tune with DeepSpeed.")
     zero_stage: int = option(2, "DeepSpeed's ZeRO stage.", ge=0, le=2)
@@ -89,6 +97,16 @@ class Runtime:
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.bfloat16 if native else torch.float16
 
+    def reports_at_once(self, bytes_each: int) -> int:
+        """A CPU's share is fixed, since the batch decides the last digits of a result."""
+        import torch
+
+        device, room = self.torch_device(), _CPU_BYTES
+        if device.type == "cuda":
+            idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+            room = int((torch.cuda.mem_get_info(device)[0] + idle) * _GPU_SHARE)
+        return self.generation_batch or max(min(room // bytes_each, _MOST_REPORTS[device.type]), 1)
+
     def autocast(self) -> AbstractContextManager[object]:
         import torch
 
@@ -105,6 +123,18 @@ def seeded(seed: int) -> Iterator[None]:
     with torch.random.fork_rng(devices=in_use):
         torch.manual_seed(seed)
         yield
+
+
+def read_ahead(read: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """`map`, with the next item being read while the caller works on this one."""
+    with ThreadPoolExecutor(1) as reader:
+        waiting: list[Future[R]] = []
+        for item in items:
+            waiting.append(reader.submit(read, item))
+            if len(waiting) > 1:
+                yield waiting.pop(0).result()
+        for last in waiting:
+            yield last.result()
 
 
 def in_batches(count: int, size: int, compute: Callable[[slice], T]) -> Iterator[T]:

@@ -3,6 +3,7 @@
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +45,7 @@ class ArrayCache:
             wanted[shard].append((position, row))
         result = np.empty(0)
         for shard, pairs in wanted.items():
-            values = np.load(shard, mmap_mode="r")["value"]
+            values = _opened(shard)["value"]
             if not result.size:
                 result = np.empty((len(keys), *values.shape[1:]), values.dtype)
             positions, rows = np.array(pairs).T
@@ -54,7 +55,7 @@ class ArrayCache:
     def _missing(self, keys: Sequence[str]) -> list[int]:
         if any(key not in self._places for key in keys):
             for shard in sorted(set(self._folder.glob("[!.]*.npy")) - self._shards):
-                self._index(shard, np.load(shard, mmap_mode="r")["key"].astype(str).tolist())
+                self._index(shard, _keys(shard))
         return list({key: row for row, key in enumerate(keys) if key not in self._places}.values())
 
     def _write(self, keys: list[str], values: np.ndarray) -> None:
@@ -68,3 +69,15 @@ class ArrayCache:
     def _index(self, shard: Path, keys: list[str]) -> None:
         self._shards.add(shard)
         self._places.update({key: (shard, row) for row, key in enumerate(keys)})
+
+
+# A shard never changes. Each open one holds a file descriptor.
+@lru_cache(maxsize=64)
+def _opened(shard: Path) -> np.ndarray:
+    return np.asarray(np.load(shard, mmap_mode="r"))
+
+
+@cache
+def _keys(shard: Path) -> list[str]:
+    keys: list[str] = _opened(shard)["key"].astype(str).tolist()
+    return keys

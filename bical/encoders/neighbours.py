@@ -1,8 +1,9 @@
-"""Exact cosine neighbours, a block of rows at a time, so that no N×N matrix is ever held."""
+"""Exact cosine neighbours, a tile at a time, so that no N×N matrix is ever held."""
 
 import hashlib
 import logging
 from collections.abc import Iterator
+from itertools import combinations_with_replacement
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from bical.progress import track
 
 log = logging.getLogger(__name__)
 
-_BLOCK = 256
+_BLOCK, _TILE, _GROUP = 256, 2048, 16
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -31,14 +32,48 @@ def nearest_and_furthest(
         log.warning("Using %d neighbours, not %d: there are no more", len(vectors) - 1, k)
         k = len(vectors) - 1
     points = torch.from_numpy(unit(vectors)).to(device)
-    nearest, furthest = np.empty((2, len(points), k), np.int32)
-    for rows, similarity in _similarities(points, points):
-        own = similarity.diagonal(rows.start)
-        own.fill_(-torch.inf)
-        nearest[rows] = similarity.topk(k).indices.cpu().numpy()
-        own.fill_(torch.inf)
-        furthest[rows] = similarity.topk(k, largest=False).indices.cpu().numpy()
-    return nearest, furthest
+    near, far = _Extremes(points, k, largest=True), _Extremes(points, k, largest=False)
+    starts, buffer = range(0, len(points), _TILE), points.new_empty(min(_TILE, len(points)) ** 2)
+    # Similarity is symmetric, so a tile serves its rows and its columns: half the arithmetic.
+    for first, second in track(
+        list(combinations_with_replacement(starts, 2)), "Finding neighbours"
+    ):
+        rows, columns = points[first : first + _TILE], points[second : second + _TILE]
+        tile = buffer[: len(rows) * len(columns)].view(len(rows), -1)
+        torch.mm(rows, columns.T, out=tile)
+        for side in (near, far):
+            if first == second:
+                tile.fill_diagonal_(side.worst)
+            else:
+                side.meet(tile, 1, first, second)
+            side.meet(tile, 0, second, first)
+    return near.rows.int().cpu().numpy(), far.rows.int().cpu().numpy()
+
+
+class _Extremes:
+    """The k most, or least, similar rows that each row has met so far."""
+
+    def __init__(self, points: torch.Tensor, k: int, largest: bool) -> None:
+        self._k, self._largest, self.worst = k, largest, -torch.inf if largest else torch.inf
+        self._values = points.new_full((len(points), k), self.worst)
+        self.rows = torch.zeros_like(self._values, dtype=torch.long)
+
+    def meet(self, tile: torch.Tensor, along: int, own_start: int, other_start: int) -> None:
+        """Dimension `along` of the tile runs over the others."""
+        values = tile if along else tile.T
+        places = torch.arange(values.shape[1], device=tile.device).expand_as(values)
+        groups, odd = divmod(values.shape[1], _GROUP)
+        if groups > self._k and not odd:
+            # Sorting is slow and a maximum is quick. The best k lie in the k best groups.
+            grouped = tile.unflatten(along, (_GROUP, groups))
+            tops = grouped.amax(along) if self._largest else grouped.amin(along)
+            best = (tops if along else tops.T).topk(self._k, largest=self._largest).indices
+            places = (best[:, :, None] + groups * places[:, None, :_GROUP]).flatten(1)
+            values = values.gather(1, places)
+        own = slice(own_start, own_start + len(values))
+        values = torch.cat([self._values[own], values], 1)
+        self._values[own], kept = values.topk(self._k, largest=self._largest)
+        self.rows[own] = torch.cat([self.rows[own], places + other_start], 1).gather(1, kept)
 
 
 def cached_neighbours(

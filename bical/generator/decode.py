@@ -1,53 +1,47 @@
 """Writing reports from encoded images."""
 
-from typing import Any
-
 import torch
 
 from bical.generator.network import Network, Tokens
 from bical.generator.recipe import Decoding
-
-# Dropping finished rows copies the attention cache, so it waits until this share has finished.
-_DROP_AT = 0.25
+from bical.generator.unfinished import Unfinished
 
 
 def greedy(
-    network: Network, states: torch.Tensor, decoding: Decoding
+    network: Network, states: torch.Tensor, decoding: Decoding, passes: int = 1
 ) -> tuple[list[list[int]], list[float]]:
-    """Each report's tokens, and their mean log-probability, the end token counted."""
-    from transformers import NoRepeatNGramLogitsProcessor
-
-    count, device = len(states), states.device
-    tokens = torch.full((count, decoding.max_new_tokens + 1), network.end, device=device)
-    total = torch.zeros(count, device=device, dtype=torch.float64)
-    lengths = torch.zeros(count, device=device, dtype=torch.long)
-    rows = torch.arange(count, device=device)
-    writing = torch.ones(count, device=device, dtype=torch.bool)
-    cache: Any = None
-    for step in range(decoding.max_new_tokens):
-        output = network.decoder.transformer(
-            tokens[rows, step, None], cache, encoder_hidden_states=states, use_cache=True
-        )
-        cache = output.cache
-        scores = network.decoder.lm_head(output.last_hidden_state[:, -1]).float().log_softmax(-1)
-        allowed = scores
-        if decoding.no_repeat_ngram:
-            ban = NoRepeatNGramLogitsProcessor(decoding.no_repeat_ngram)
-            allowed = ban(tokens[rows, : step + 1], scores.clone())
-        chosen = allowed.argmax(-1)
+    """`passes` reports an image: their tokens, and mean log-probabilities, the end counted."""
+    count, longest = len(states) * passes, decoding.max_new_tokens
+    tokens = torch.full((count, longest + 1), network.end, device=states.device)
+    total = torch.zeros(count, device=states.device, dtype=torch.float64)
+    lengths = tokens.new_full((count,), longest)
+    unfinished = Unfinished(network.decoder, states, passes, longest)
+    for step in range(longest):
+        rows = unfinished.rows
+        logits = unfinished.logits(tokens[rows, step])
+        chosen = choose(logits, tokens[:, : step + 1], rows, decoding)
         tokens[rows, step + 1] = chosen
-        total[rows] += scores.gather(1, chosen[:, None])[:, 0].where(writing, 0)
-        lengths[rows] += writing
-        writing = writing & (chosen != network.end)
-        left = int(writing.sum())
-        if not left:
-            break
-        if left <= len(rows) * (1 - _DROP_AT):
-            keep = writing.nonzero()[:, 0]
-            rows, states, writing = rows[keep], states[keep], writing[keep]
-            cache.batch_select_indices(keep)
+        total[rows] += logits.log_softmax(-1).gather(1, chosen[:, None])[:, 0]
+        ended = chosen == network.end
+        if finished := int(ended.sum()):
+            lengths[rows[ended]] = step + 1
+            if finished == len(rows):
+                break
+            unfinished.keep(~ended)
     reports = [ids[:n] for ids, n in zip(tokens[:, 1:].tolist(), lengths.tolist(), strict=True)]
     return reports, (total / lengths).tolist()
+
+
+def choose(
+    logits: torch.Tensor, written: torch.Tensor, rows: torch.Tensor, decoding: Decoding
+) -> torch.Tensor:
+    """The next token of the reports `written[rows]`."""
+    if decoding.no_repeat_ngram:
+        from transformers import NoRepeatNGramLogitsProcessor
+
+        ban = NoRepeatNGramLogitsProcessor(decoding.no_repeat_ngram)
+        logits = ban(written[rows], logits.clone())
+    return logits.max(-1).indices
 
 
 def beam_search(

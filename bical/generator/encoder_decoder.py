@@ -21,6 +21,7 @@ from bical.generator.decode import beam_search, greedy
 from bical.generator.network import FeatureBridge, Network, PixelEncoder
 from bical.generator.recipe import Recipe
 from bical.generator.train import Engine, PlainEngine, train
+from bical.generator.unfinished import bytes_for_a_report
 from bical.models import quiet_transformers, resolve_model
 from bical.runtime import Runtime, in_batches, seeded
 from bical.seeds import derive_seed
@@ -28,7 +29,9 @@ from bical.seeds import derive_seed
 T = TypeVar("T")
 
 # Masks are drawn a batch at a time, so passes repeat only if the batch never changes.
-_DROPOUT_BATCH = 64
+_DROPOUT_REPORTS = {"cpu": 256, "cuda": 1024}
+# A CPU is quickest on a few images at a time, which stay in its cache.
+_CPU_IMAGES = 4
 # A report's distributions over GPT-2's vocabulary take about 10 MB.
 _DISTRIBUTION_BATCH = 16
 _STANDARDISE_ON = 4096
@@ -48,6 +51,7 @@ class EncoderDecoder:
         architecture = recipe.architecture
         self._frozen = {"encoder": architecture.encoder, "grid": architecture.grid}
         self._inputs: ImageEncoder | Pixels | None = None
+        self._image_tokens: int | None = None
 
     @property
     def inputs(self) -> ImageEncoder | Pixels:
@@ -81,7 +85,8 @@ class EncoderDecoder:
     def generate(self, images: ImageFiles) -> pd.DataFrame:
         decoding = self.recipe.decoding
         search = greedy if decoding.beams == 1 else beam_search
-        size = max(self.runtime.inference_batch // decoding.beams, 1)
+        self.prepare(images)
+        size = max(self._reports_at_once(images[:1]) // decoding.beams, 1)
 
         def write(batch: ImageFiles) -> pd.DataFrame:
             return self._table(*search(self.network, self._encode(batch), decoding))
@@ -92,19 +97,19 @@ class EncoderDecoder:
         """As `generate`, with `passes` rows an image, numbered in `pass`, each decoded afresh."""
 
         def write(batch: ImageFiles) -> pd.DataFrame:
-            tables, states = [], None
-            for number in range(passes):
-                if states is None or self.network.encoder_drops_out:
-                    states = self._encode(batch)
-                table = self._table(*greedy(self.network, states, self.recipe.decoding))
-                tables.append(table.assign(**{"pass": number}))
-            return pd.concat(tables).sort_index(kind="stable")
+            if self.network.encoder_drops_out:
+                states, shared = self._encode(batch[np.arange(len(batch)).repeat(passes)]), 1
+            else:
+                states, shared = self._encode(batch), passes
+            table = self._table(*greedy(self.network, states, self.recipe.decoding, shared))
+            return table.assign(**{"pass": table.index % passes})
 
         self._build(images)
+        size = max(_DROPOUT_REPORTS[self.network.device.type] // passes, 1)
         self.network.train()
         try:
             with seeded(seed):
-                return pd.concat(self._infer(images, _DROPOUT_BATCH, write), ignore_index=True)
+                return pd.concat(self._infer(images, size, write), ignore_index=True)
         finally:
             self.network.eval()
 
@@ -228,10 +233,22 @@ class EncoderDecoder:
         return [[*ids, self.network.end][:limit] for ids in encoded["input_ids"]]
 
     def _read(self, images: ImageFiles) -> torch.Tensor:
-        return torch.from_numpy(self.inputs.features(images))
+        inputs = torch.from_numpy(self.inputs.features(images))
+        return inputs.pin_memory() if self.runtime.torch_device().type == "cuda" else inputs
 
     def _encode(self, images: ImageFiles) -> torch.Tensor:
-        return self.network.encode(self._read(images))
+        inputs = self._read(images)
+        if isinstance(self.inputs, ImageEncoder):
+            return self.network.encode(inputs)
+        size = _CPU_IMAGES if self.network.device.type == "cpu" else self.runtime.inference_batch
+        return torch.cat([self.network.encode(piece) for piece in inputs.split(size)])
+
+    def _reports_at_once(self, example: ImageFiles) -> int:
+        if self._image_tokens is None:
+            self._image_tokens = next(self._infer(example, 1, self._encode)).shape[1]
+        longest, config = self.recipe.decoding.max_new_tokens, self.network.decoder.config
+        each = bytes_for_a_report(config, self._image_tokens, longest, self.runtime.dtype())
+        return self.runtime.reports_at_once(each)
 
     def _infer(
         self, images: ImageFiles, size: int, compute: Callable[[ImageFiles], T]

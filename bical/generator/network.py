@@ -8,6 +8,7 @@ from torch import nn
 
 from bical.encoders.backbone import image_tokens
 from bical.encoders.pixels import Preprocessing
+from bical.generator.gpt2 import teacher_forced
 
 Tokens = Sequence[Sequence[int]]
 
@@ -82,24 +83,18 @@ class Network(nn.Module):
 
     def encode(self, inputs: torch.Tensor) -> torch.Tensor:
         """(N, tokens, width)."""
-        states: torch.Tensor = self.encoder(inputs.to(self.device))
+        states: torch.Tensor = self.encoder(inputs.to(self.device, non_blocking=True))
         return states.contiguous()
 
     def teacher_force(
         self, states: torch.Tensor | None, reports: Tokens
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """Logits (T, vocabulary) and targets (T,) for all T tokens of the reports, in order."""
-        width = max(map(len, reports))
-        padded = [[self.end, *ids, *[self.end] * (width - len(ids))] for ids in reports]
-        tokens = torch.tensor(padded, device=self.device)
-        # By length, not by id: padding is the end token, and the real end must be learnt.
-        lengths = torch.tensor([[len(ids)] for ids in reports], device=self.device)
-        real = torch.arange(width, device=self.device) < lengths
-        # Padding comes last and attention is causal, so no attention mask is needed.
-        hidden = self.decoder.transformer(
-            tokens[:, :-1], encoder_hidden_states=states, use_cache=False
-        ).last_hidden_state
-        return self.decoder.lm_head(hidden[real]).float(), tokens[:, 1:][real]
+        given = [token for ids in reports for token in (self.end, *ids[:-1])]
+        wanted = [token for ids in reports for token in ids]
+        tokens, targets = torch.tensor([given, wanted]).to(self.device, non_blocking=True)
+        hidden = teacher_forced(self.decoder, tokens, [len(ids) for ids in reports], states)
+        return self.decoder.lm_head(hidden).float(), targets
 
     def forward(self, inputs: torch.Tensor | None, reports: Tokens) -> torch.Tensor:
         """The loss, summed over tokens. With no inputs, the decoder is a plain language model."""

@@ -13,7 +13,7 @@ from bical.fitting import Stepper, decay_groups, shuffled_batches
 from bical.generator.network import Network, Tokens
 from bical.generator.recipe import Training
 from bical.progress import track
-from bical.runtime import Runtime, seeded
+from bical.runtime import Runtime, read_ahead, seeded
 from bical.seeds import derive_rng, derive_seed
 
 
@@ -84,6 +84,12 @@ def train(
         for epoch in range(1, training.epochs + 1)
         for rows in shuffled_batches(lengths, training.batch, training.group_by_length, order)
     ]
+    # Ranks move in step, so one with nothing left repeats a study, at no weight.
+    shares = [
+        np.array_split(rows[engine.rank :: engine.ranks], accumulation) for _, rows in batches
+    ]
+    pieces = [piece.tolist() or [0] for share in shares for piece in share]
+    loaded = zip(pieces, read_ahead(inputs, pieces), strict=True)
     history = []
     network.train()
     try:
@@ -95,11 +101,10 @@ def train(
                 # Every token of the whole batch weighs the same, however the batch is cut up.
                 weight = 1 / sum(len(reports[row]) for row in rows)
                 loss = 0.0
-                for piece in np.array_split(rows[engine.rank :: engine.ranks], accumulation):
-                    # Ranks move in step, so one with nothing left repeats a study at no weight.
-                    chosen = (piece if len(piece) else rows[:1]).tolist()
+                for piece in shares[step]:
+                    chosen, read = next(loaded)
                     texts = [reports[row] for row in chosen]
-                    loss += engine.accumulate(inputs(chosen), texts, weight if len(piece) else 0)
+                    loss += engine.accumulate(read, texts, weight if len(piece) else 0)
                 loss = engine.total(loss)
                 if not math.isfinite(loss):
                     raise BicalError(

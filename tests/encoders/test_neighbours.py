@@ -2,14 +2,17 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 from sklearn.metrics.pairwise import cosine_distances
 
 from bical.encoders import neighbours
 from bical.encoders.neighbours import cached_neighbours, nearest_and_furthest
 
 
-def test_equals_a_full_sort_across_blocks():
-    vectors = np.random.default_rng(0).normal(size=(600, 12))
+@pytest.mark.parametrize("tile", [2, 128, 2048])
+def test_equals_a_full_sort_across_tiles(monkeypatch, tile):
+    monkeypatch.setattr(neighbours, "_TILE", tile)
+    vectors = np.random.default_rng(0).normal(size=(min(tile * 5 + 1, 600), 12))
     order = np.argsort(cosine_distances(vectors), axis=1)
     nearest, furthest = nearest_and_furthest(vectors, 3)
     np.testing.assert_array_equal(nearest, order[:, 1:4])

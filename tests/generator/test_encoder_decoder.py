@@ -32,7 +32,7 @@ def trained(request, models, images, tmp_path_factory):
 
 def load(trained, batch=64, **decoding):
     plan = replace(trained[0], decoding=replace(trained[0].decoding, **decoding))
-    return open_generator(plan, Runtime(device="cpu", inference_batch=batch), 0, trained[1])
+    return open_generator(plan, Runtime(device="cpu", generation_batch=batch), 0, trained[1])
 
 
 def forced_log_probability(generator, image, text):

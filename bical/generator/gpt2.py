@@ -1,0 +1,109 @@
+"""GPT-2's layers, run on real tokens alone. The weights stay in transformers' own model.
+
+transformers pads every report to the longest, and copies its whole attention cache at each step of
+decoding. Here the tokens of a batch lie in one flat list, and the caller says what each attends to.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import nn
+
+Attention = Callable[[int, torch.Tensor], torch.Tensor]
+"""From a layer's number and the tokens' projections to what they attend to, (T, width)."""
+
+
+def hidden_states(
+    decoder: Any,
+    tokens: torch.Tensor,
+    positions: torch.Tensor,
+    to_text: Attention,
+    to_image: Attention | None,
+) -> torch.Tensor:
+    """(T, width). `to_text` is given queries, keys and values side by side; `to_image` queries."""
+    model = decoder.transformer
+    hidden = dropout(model.wte(tokens) + model.wpe(positions), model.drop)
+    for layer, block in enumerate(model.h):
+        attended = to_text(layer, block.attn.c_attn(block.ln_1(hidden)))
+        hidden = hidden + dropout(block.attn.c_proj(attended), block.attn.resid_dropout)
+        if to_image:
+            cross = block.crossattention
+            attended = to_image(layer, cross.q_attn(block.ln_cross_attn(hidden)))
+            hidden = hidden + dropout(cross.c_proj(attended), cross.resid_dropout)
+        inner = block.mlp.c_fc(block.ln_2(hidden))
+        if decoder.config.activation_function == "gelu_new":
+            inner = nn.functional.gelu(inner, approximate="tanh")  # the same curve, in one kernel
+        else:
+            inner = block.mlp.act(inner)
+        hidden = hidden + dropout(block.mlp.c_proj(inner), block.mlp.dropout)
+    normalised: torch.Tensor = model.ln_f(hidden)
+    return normalised
+
+
+def split_heads(projections: torch.Tensor, attention: Any) -> torch.Tensor:
+    """(N, tokens, parts × width) as (parts, N, heads, tokens, width / heads)."""
+    shape = (-1, attention.num_heads, attention.head_dim)
+    return projections.unflatten(-1, shape).permute(2, 0, 3, 1, 4)
+
+
+def attend(
+    attention: Any,
+    queries: torch.Tensor,
+    keys: torch.Tensor,
+    values: torch.Tensor,
+    causal: bool = False,
+) -> torch.Tensor:
+    """(N, tokens, width), from arguments of (N, heads, tokens, width / heads)."""
+    rate = attention.attn_dropout.p if attention.training else 0.0
+    if queries.is_cuda or not rate:
+        mixed = nn.functional.scaled_dot_product_attention(
+            queries, keys, values, dropout_p=rate, is_causal=causal, scale=attention.scaling
+        )
+    else:  # torch has no fused kernel with dropout for a CPU
+        scores = (queries * attention.scaling) @ keys.mT
+        if causal:
+            scores += scores.new_full(scores.shape[-2:], -torch.inf).triu(1)
+        mixed = dropout(scores.softmax(-1), attention.attn_dropout) @ values
+    return mixed.transpose(1, 2).flatten(2)
+
+
+def dropout(values: torch.Tensor, module: nn.Dropout) -> torch.Tensor:
+    """On a CPU, torch draws 64 random bits for each value, which costs a small model a tenth of
+    its time. 16 are enough."""
+    if not module.training or not module.p:
+        return values
+    if values.is_cuda:
+        return nn.functional.dropout(values, module.p)
+    bits = torch.empty(-(-values.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+    draws = bits.view(torch.int16)[: values.numel()].view(values.shape)
+    lowest_kept = min(round(module.p * 2**16), 2**16 - 1) - 2**15
+    return values * draws.ge_(lowest_kept).to(values.dtype).div_(1 - module.p)
+
+
+def teacher_forced(
+    decoder: Any, tokens: torch.Tensor, lengths: list[int], states: torch.Tensor | None
+) -> torch.Tensor:
+    """(T, width) for T tokens, which are those of `lengths` reports, one after another."""
+    count, longest, blocks = len(lengths), max(lengths), decoder.transformer.h
+    real = torch.arange(longest) < torch.tensor(lengths)[:, None]
+    places = real.flatten().nonzero()[:, 0].to(tokens.device, non_blocking=True)
+
+    def padded(projections: torch.Tensor) -> torch.Tensor:
+        grid = projections.new_zeros(count * longest, projections.shape[1])
+        return grid.index_copy_(0, places, projections).unflatten(0, (count, longest))
+
+    # Padding comes last and attention to the text is causal, so no mask is needed.
+    def to_text(layer: int, projections: torch.Tensor) -> torch.Tensor:
+        attention = blocks[layer].attn
+        queries, keys, values = split_heads(padded(projections), attention)
+        return attend(attention, queries, keys, values, True).flatten(0, 1).index_select(0, places)
+
+    def to_image(layer: int, projections: torch.Tensor) -> torch.Tensor:
+        attention = blocks[layer].crossattention
+        (queries,) = split_heads(padded(projections), attention)
+        keys, values = split_heads(attention.c_attn(states), attention)
+        return attend(attention, queries, keys, values).flatten(0, 1).index_select(0, places)
+
+    image = None if states is None else to_image
+    return hidden_states(decoder, tokens, places % longest, to_text, image)
