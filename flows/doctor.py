@@ -11,6 +11,7 @@ from prefect.settings import get_current_settings
 
 from bical import preflight
 from bical.cache import cache_folder
+from bical.config.labeler import BUILT_IN
 from bical.config.settings import Settings
 from bical.embedding import CHESS, encoder_file
 from bical.encoders.chess import load_chess
@@ -19,6 +20,7 @@ from bical.estimate import free_bytes
 from bical.labelers import load_labeler
 from bical.models import model_size
 from bical.runs import runs_folder
+from bical.tracking import check_tracking
 from flows import pools
 from flows.cli.output import size
 from flows.server import check_connection
@@ -36,6 +38,8 @@ def examine(settings: Settings) -> Iterator[Finding]:
     for subject, path in (("runs", runs_folder()), ("cache", cache_folder())):
         yield _disk(subject, path)
     yield _attempt("Prefect", _prefect)
+    if (mode := settings.tracking.wandb) != "disabled":
+        yield _attempt("Weights & Biases", lambda: _tracking(settings, mode))
 
 
 def _attempt(subject: str, check: Callable[[], str], failure: str = "problem") -> Finding:
@@ -91,8 +95,13 @@ def _models(settings: Settings) -> Iterator[Finding]:
 def _labelers(settings: Settings) -> Iterator[Finding]:
     chosen = settings.labeler
     yield _attempt(f"labeler {chosen.name}", lambda: f"version {load_labeler(chosen).version}")
-    for name in sorted({"rules", "chexpert", "chexbert"} - {chosen.name}):
+    for name in sorted(set(BUILT_IN) - {chosen.name}):
         yield "note", f"labeler {name}", f"not in use; --set labeler.name={name} checks it"
+
+
+def _tracking(settings: Settings, mode: str) -> str:
+    check_tracking(settings.tracking)
+    return f"installed; logging is {mode}"
 
 
 def _disk(subject: str, path: Path) -> Finding:

@@ -11,6 +11,7 @@ from bical.labelers import Labeler, load_labeler
 from bical.rounds import Round
 from bical.store import RunFolder
 from bical.store.tables import rebuild_tables
+from bical.tracking import log_experiment
 from tasks.artifacts import publish_facts, publish_plot, publish_table
 from tasks.step import step
 
@@ -48,11 +49,10 @@ def rescore(run: RunFolder, settings: Settings) -> None:
 def write_report(
     run: RunFolder, settings: Settings, others: tuple[RunFolder, ...] = (), out: Path | None = None
 ) -> report.Report:
-    protocols = settings.scoring.protocols
-    written = report.write_report(
-        [run, *others], settings.report, run_labeler(settings), protocols, out
-    )
+    protocols, labeler = settings.scoring.protocols, run_labeler(settings)
+    written = report.write_report([run, *others], settings.report, labeler, protocols, out)
     publish_table("results", written.summary, f"The last round. The full report is {written.path}")
     if written.verdicts:
         publish_table("verdicts", pd.DataFrame({"verdict": written.verdicts}), "Against random")
+    log_experiment(run, settings, labeler.name)
     return written

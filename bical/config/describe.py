@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from bical.config.settings import Settings
+from bical.config.section import Section
 
 
-def describe(settings: Settings) -> str:
-    schema = Settings.model_json_schema()
+def describe(settings: Section) -> str:
+    schema = settings.model_json_schema()
     return "\n".join(_lines(settings.model_dump(mode="json"), schema, schema["$defs"], ""))
 
 

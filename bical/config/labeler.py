@@ -1,15 +1,27 @@
 """Settings for the labeler, which reads findings from report text."""
 
-from pydantic import PositiveFloat, PositiveInt
+import os
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, PositiveFloat, PositiveInt
 
 from bical.config.section import AbsolutePath, Section
+
+BUILT_IN = ("rules", "chexpert", "chexbert")
+
+
+def _locate(name: str) -> str:
+    # A worker's working folder is not the user's.
+    is_folder = "/" in name or os.path.isdir(name)  # noqa: PTH112 (any text is safe)
+    return str(Path(name).expanduser().absolute()) if is_folder and name not in BUILT_IN else name
 
 
 class LabelerSettings(Section):
     """Which labeler reads findings from reports."""
 
-    name: str = "rules"
-    """rules, chexpert or chexbert."""
+    name: Annotated[str, AfterValidator(_locate)] = "rules"
+    """rules, chexpert, chexbert, or the folder of a trained classifier."""
 
     vocabulary: AbsolutePath | None = None
     """rules: a YAML file of phrases to add to the built-in ones."""

@@ -6,23 +6,27 @@ import difflib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import yaml
 from pydantic import ValidationError
 
+from bical.config.classifier import RECIPES, ClassifierSettings
+from bical.config.section import Section
 from bical.config.settings import Settings
 from bical.errors import BicalError
 
 if TYPE_CHECKING:
     from bical.store import RunFolder
 
+S = TypeVar("S", bound=Section)
+
 MAX_BYTES = 100_000
 MAX_DEPTH = 12
 MAX_VALUES = 10_000
 
 _PRESETS = Path(__file__).parent / "presets"
-_LISTS = ("strategies", "seeds", "scoring.protocols")
+_LISTS = ("strategies", "seeds", "scoring.protocols", "table.labels")
 # Settings that hold either a hub name or a path.
 _MODEL_KEYS = ("image", "text", "encoder", "decoder", "image_encoder", "text_encoder")
 
@@ -41,12 +45,29 @@ def resolve_settings(
     layers = [_preset(preset), _read_file(config) if config else {}]
     layers += [_override(text) for text in overrides]
     layers.append({key: value for key, value in extent.items() if value is not None})
-    return _validate(layers)
+    return _validate(Settings, layers)
+
+
+def resolve_classifier(
+    recipe: str = "small", config: Path | None = None, overrides: Sequence[str] = (), **table: Any
+) -> ClassifierSettings:
+    """Later layers win: recipe, file, overrides, then those of `table` that are not empty."""
+    if recipe not in RECIPES:
+        raise BicalError(f"There is no recipe '{recipe}'. Choose from {', '.join(RECIPES)}.")
+    layers = [RECIPES[recipe], _read_file(config) if config else {}, *map(_override, overrides)]
+    layers.append({"table": {key: value for key, value in table.items() if value}})
+    return _validate(ClassifierSettings, layers, "bical classifier settings")
+
+
+def changed_classifier(settings: ClassifierSettings, **changes: Any) -> ClassifierSettings:
+    """`settings` with nested `changes`, checked."""
+    layers = [settings.model_dump(), changes]
+    return _validate(ClassifierSettings, layers, "bical classifier settings")
 
 
 def recorded_settings(run: RunFolder) -> Settings:
     """The settings that a run was last started with."""
-    return _validate([run.record()["settings"]])
+    return _validate(Settings, [run.record()["settings"]])
 
 
 def scoring_settings(
@@ -66,7 +87,7 @@ def scoring_settings(
     layers.append({"labeler": {"name": labeler}} if labeler else {})
     layers.append({"scoring": {"protocols": list(protocols)}} if protocols else {})
     # The run may have been made on a GPU that this machine lacks.
-    return _validate([*layers, {"runtime": {"device": "auto"}}])
+    return _validate(Settings, [*layers, {"runtime": {"device": "auto"}}])
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -78,14 +99,16 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def explain(error: ValidationError, known: Sequence[str], prefix: str = "") -> BicalError:
+def explain(
+    error: ValidationError, known: Sequence[str], prefix: str = "", lister: str = "bical settings"
+) -> BicalError:
     """The first fault, by the setting's name."""
     fault = error.errors()[0]
     name = prefix + ".".join(str(part) for part in fault["loc"] if part != "[key]")
     if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
         same_end = [key for key in known if key.endswith("." + name.rpartition(".")[2])]
         close = same_end or difflib.get_close_matches(name, known, n=1)
-        cure = f"Did you mean {close[0]}?" if close else "`bical settings` lists them."
+        cure = f"Did you mean {close[0]}?" if close else f"`{lister}` lists them."
         return BicalError(f"There is no setting {name}. {cure}")
     # A union's members are in the location too, after the setting itself.
     name = next((key for key in known if f"{name}.".startswith(f"{key}.")), name)
@@ -95,14 +118,16 @@ def explain(error: ValidationError, known: Sequence[str], prefix: str = "") -> B
     return BicalError(f"The setting {name} cannot be {fault['input']!r:.80}: {reason}.")
 
 
-def _validate(layers: Sequence[Mapping[str, Any]]) -> Settings:
+def _validate(
+    kind: type[S], layers: Sequence[Mapping[str, Any]], lister: str = "bical settings"
+) -> S:
     merged: dict[str, Any] = {}
     for layer in layers:
         merged = _merge(merged, layer)
     try:
-        return Settings.model_validate(merged)
+        return kind.model_validate(merged)
     except ValidationError as error:
-        raise explain(error, list(flatten(Settings().model_dump()))) from None
+        raise explain(error, list(flatten(kind().model_dump())), lister=lister) from None
 
 
 def _merge(base: Any, layer: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -66,6 +66,31 @@ def find_sections(report: str) -> Sections:
     return Sections(_join(parts["findings"]) or _join(described), _join(parts["impression"]))
 
 
+def section_starts(report: str) -> list[tuple[int, str]]:
+    """Where each part of the whole report starts, with its heading, and what it is.
+
+    A part is `findings`, `impression`, `unheaded`, or a minor one such as `history`. Minor too are
+    a `preliminary` reading and an `addendum`. The first part starts at 0.
+    """
+    text = report.replace("\r", "\n")
+    first = max((match.start() for match in _FINAL_REPORT.finditer(text)), default=0)
+    addendum = _ADDENDUM.search(text, first)
+    starts = {0: "preliminary", first: "unheaded"}
+    current = "unheaded"
+    for match in _HEADING.finditer(text, first, addendum.start() if addendum else len(text)):
+        heading = match[1] or match[2] or match[3]
+        role = _role(heading)
+        if role is None or (role == "view" and current in Sections._fields):
+            continue
+        known = [word for word in re.findall("[a-z]+", heading.lower()) if word in _ROLE_OF]
+        current = (known or [role])[-1] if role == "other" else role
+        starts[match.start()] = current
+    if addendum:
+        starts[addendum.start()] = "addendum"
+    view = "technique" if "findings" in starts.values() else "findings"
+    return [(start, view if name == "view" else name) for start, name in starts.items()]
+
+
 @lru_cache(maxsize=4096)
 def _role(heading: str) -> str | None:
     words = re.findall("[a-z]+", heading.lower())

@@ -1,5 +1,7 @@
 """From settings to a labeler."""
 
+from pathlib import Path
+
 from bical.config.labeler import LabelerSettings
 from bical.errors import BicalError
 from bical.labelers.chexpert import load_chexpert
@@ -17,4 +19,11 @@ def load_labeler(settings: LabelerSettings, device: str = "cpu") -> Labeler:
         from bical.labelers.chexbert import ChexbertLabeler  # loads torch
 
         return ChexbertLabeler(settings, device)
-    raise BicalError(f"There is no labeler {settings.name!r}. Choose rules, chexpert or chexbert.")
+    if Path(settings.name).is_absolute():
+        from bical.labelers.trained import TrainedLabeler
+
+        return TrainedLabeler(Path(settings.name), device)
+    raise BicalError(
+        f"There is no labeler {settings.name!r}. Choose rules, chexpert, chexbert or the folder "
+        "of a trained classifier."
+    )

@@ -42,12 +42,12 @@ def label_table(
     if explain and isinstance(labeler, RulesLabeler):
         explanations = {text: "; ".join(labeler.explain(text)) for text in set(texts)}
         added[EXPLANATION] = [explanations[text] for text in texts]
-    kept = _make_room(table, added.columns).reset_index(drop=True)
+    kept = make_room(table, added.columns).reset_index(drop=True)
     write_table(pd.concat([kept, added], axis=1), out)
     return labels
 
 
-def _make_room(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+def make_room(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
     """Rename the columns that would be taken for `names`: `Edema` becomes `Edema (input)`."""
     wanted = set(map(column_key, names))
     taken = set(map(column_key, table.columns)) | wanted

@@ -17,8 +17,9 @@ app = typer.Typer()
 Labeler = Annotated[
     str | None,
     typer.Option(
-        metavar="NAME",
-        help="rules (the default), chexpert or chexbert. Set it up with --set labeler.KEY=VALUE.",
+        metavar="NAME|MODEL_DIR",
+        help="rules (the default), chexpert, chexbert, or a trained classifier's folder. Set the "
+        "first three up with --set labeler.KEY=VALUE.",
     ),
 ]
 
@@ -32,7 +33,7 @@ def labeler_settings(name: str | None, overrides: list[str] | None) -> "LabelerS
         if not override.startswith("labeler."):
             raise BicalError(f"--set {override}: only labeler.* settings apply to this command.")
     if name is not None:
-        overrides.append(f"labeler.name={json.dumps(name)}")
+        overrides.append(f"labeler.name={json.dumps(name, ensure_ascii=False)}")
     return resolve_settings(preset="small", config=None, overrides=overrides).labeler
 
 
@@ -54,7 +55,10 @@ def label(
 
     settings = labeler_settings(labeler, overrides)
     if explain and settings.name != "rules":
-        raise BicalError("--explain works only with the rules labeler.")
+        raise BicalError(
+            "--explain works only with the rules labeler. For a trained classifier, use "
+            "`bical classifier explain`."
+        )
     labels = label_table(
         load_labeler(settings), table, out, text_column, encoding=encoding, explain=explain
     )

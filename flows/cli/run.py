@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from flows.cli.label import Labeler
 from flows.cli.options import Config, Overrides, Preset
 from flows.cli.output import print_report, size
 
@@ -41,6 +42,7 @@ def run(
     seeds: Annotated[str | None, typer.Option(metavar="0,1,2", help="A trial for each.")] = None,
     rounds: Annotated[int | None, typer.Option(help="Rounds in each trial.")] = None,
     batch: Annotated[int | None, typer.Option(help="Labels in each round.")] = None,
+    labeler: Labeler = None,
     out: Out = None,
     workers: Annotated[int, typer.Option(min=1, max=256, help="Trials side by side.")] = 1,
     trial: Annotated[
@@ -54,7 +56,8 @@ def run(
     from bical.config.resolve import resolve_settings
 
     extent = {"strategies": strategies, "seeds": seeds, "rounds": rounds, "batch": batch}
-    settings = resolve_settings(preset, config, overrides or [], **extent)
+    chosen = {"name": labeler} if labeler else None
+    settings = resolve_settings(preset, config, overrides or [], labeler=chosen, **extent)
     if dry_run:
         _print_estimate(data, settings, out)
     else:
@@ -100,8 +103,10 @@ def show_settings(
 def _conduct(
     data: Path, settings: Settings, out: Path | None, workers: int = 1, only: int | None = None
 ) -> None:
+    from bical.tracking import check_tracking
     from flows.launch import launch
 
+    check_tracking(settings.tracking)
     if report := launch(data, settings, out, workers, only):
         print_report(report)
     else:

@@ -1,0 +1,148 @@
+"""From a table of labelled reports to a classifier's folder."""
+
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bical import __version__
+from bical.cache import digest
+from bical.classifier import scores
+from bical.classifier.evaluation import calibrate, evaluate
+from bical.classifier.evaluation_page import write_evaluation
+from bical.classifier.folder import ClassifierFolder
+from bical.classifier.model import Classifier, new_classifier
+from bical.classifier.saving import save_record, save_weights
+from bical.classifier.splits import Splits
+from bical.classifier.train import fine_tune
+from bical.config.classifier import ClassifierSettings
+from bical.config.resolve import flatten
+from bical.errors import BicalError
+from bical.files import sweep, write_parquet
+from bical.models import resolve_model
+from bical.report.page import Section
+from bical.tracking import tracked
+
+log = logging.getLogger(__name__)
+
+History = list[dict[str, float]]
+_DECIDING: Any = {"seed": True, "defer": True, "model": True, "training": True}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """None of this holds patient data."""
+
+    page: Path
+    split: str
+    summary: dict[str, float]
+    classes: pd.DataFrame
+    history: pd.DataFrame
+
+
+def identity(splits: Splits, settings: ClassifierSettings) -> dict[str, Any]:
+    """What decides the classifier that comes out."""
+    parts = [(part.texts.tolist(), part.targets.tolist()) for part in splits.parts.values()]
+    data = digest([(label.name, label.classes) for label in splits.train.labels], parts)
+    return {"data": data} | flatten(settings.model_dump(mode="json", include=_DECIDING))
+
+
+def refuse_another(old: dict[str, Any], new: dict[str, Any], where: Path, cure: str) -> None:
+    if old.get("data") != new["data"]:
+        raise BicalError(f"{where} was made from other reports, labels or splits. {cure}")
+    for key in sorted(old.keys() | new.keys()):
+        if old.get(key) != new.get(key):
+            raise BicalError(
+                f"{where} was made with {key}={old.get(key)}, not {new.get(key)}. {cure}"
+            )
+
+
+def train_folder(
+    splits: Splits, settings: ClassifierSettings, folder: ClassifierFolder, overwrite: bool = False
+) -> Outcome:
+    """Train, calibrate, evaluate and save, unless the folder already holds that very classifier."""
+    folder.check_writable()
+    with folder.lock():
+        if folder.record_file.exists() and not overwrite:
+            old, cure = folder.record().about, "Give another --out, or --overwrite."
+            refuse_another(old.get("identity", {}), identity(splits, settings), folder.path, cure)
+            log.info("%s is already trained with this data and these settings.", folder.path)
+            return outcome(folder)
+        classifier = new_classifier(splits.train, settings)
+        with tracked(settings.tracking, folder.path, "classifier", "train", settings) as send:
+            history = list(watched_epochs(classifier, splits, settings, send))
+            result = finish(classifier, splits, settings, history, folder)
+            send({f"{result.split}/{name}": value for name, value in result.summary.items()})
+        return result
+
+
+def watched_epochs(
+    classifier: Classifier,
+    splits: Splits,
+    settings: ClassifierSettings,
+    send: Callable[[dict[str, float]], None],
+) -> Iterator[dict[str, float]]:
+    """Train, yielding the scores on the validation texts after each epoch."""
+    labels, targets = classifier.labels, splits.validation.targets
+    tokens = classifier.tokenize(splits.validation.texts)
+    for epoch in fine_tune(classifier, splits.train, settings):
+        logits = classifier.logits(tokens)
+        f1 = scores.macro_f1(scores.answer(logits, labels).classes, targets, labels)
+        log.info(
+            "Epoch %d of %d: loss %.4f, validation macro F1 %.3f",
+            *(epoch.number, epoch.of, epoch.loss, f1),
+        )
+        row = {
+            "epoch": epoch.number,
+            "epochs": epoch.of,
+            "loss": epoch.loss,
+            "validation_loss": scores.log_loss(logits, targets, labels),
+            "validation_macro_f1": f1,
+        }
+        send(row)
+        yield row
+
+
+def finish(
+    classifier: Classifier,
+    splits: Splits,
+    settings: ClassifierSettings,
+    history: History,
+    folder: ClassifierFolder,
+    search: Section | None = None,
+) -> Outcome:
+    """Calibrate a trained classifier, and write its folder. The caller holds the lock."""
+    classifier = calibrate(classifier, splits.validation, settings.defer)
+    split = "test" if len(splits.test) else "validation"
+    evaluation = evaluate(classifier, splits.parts[split])
+    sweep(folder.path)
+    save_weights(classifier, folder)
+    rows = [pd.DataFrame({"row": part.rows, "split": name}) for name, part in splits.parts.items()]
+    write_parquet(pd.concat(rows).sort_values("row"), folder.splits)
+    epochs = pd.DataFrame(history)
+    write_evaluation(classifier, evaluation, splits, settings, epochs, search, folder.evaluation)
+    about = {
+        "bical": __version__,
+        "encoder_revision": resolve_model(settings.model.encoder).revision,
+        "identity": identity(splits, settings),
+        "settings": settings.model_dump(mode="json"),
+        "history": history,
+        "split": split,
+        "summary": evaluation.summary(),
+        "classes": evaluation.class_scores().to_dict("records"),
+    }
+    save_record(classifier, settings.model, folder, about)
+    return outcome(folder)
+
+
+def outcome(folder: ClassifierFolder) -> Outcome:
+    about = folder.record().about
+    # JSON has null where a score is not defined.
+    summary = pd.Series(about["summary"], dtype=float).to_dict()
+    classes = pd.DataFrame(about["classes"])
+    classes = classes.astype(dict.fromkeys(["precision", "recall", "f1"], float))
+    history = pd.DataFrame(about["history"], dtype=float)
+    return Outcome(folder.evaluation, about["split"], summary, classes, history)

@@ -1,0 +1,219 @@
+"""A user's table of labelled reports, as distinct texts with class numbers."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bical.classifier.labels import BLANK, CODES, NEGATIVE, POSITIVE, UNCERTAIN, UNKNOWN, Label
+from bical.config.classifier import TableSettings
+from bical.data.delimited import column_key
+from bical.data.sections import one_line
+from bical.data.splits import patient_groups
+from bical.data.tables import MissingColumnError, match_columns, read_table
+from bical.errors import BicalError
+
+MAX_CLASSES = 100
+MAX_LABELS = 500
+MAX_CHARACTERS = 1_000_000
+
+_SPELLINGS = {
+    BLANK: ("", "nan", "na", "n/a", "null"),
+    NEGATIVE: ("0", "false", "no", NEGATIVE),
+    POSITIVE: ("1", "true", "yes", POSITIVE),
+    UNCERTAIN: ("-1", UNCERTAIN),
+}
+_CLASS_OF = {spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings}
+_PATIENTS = ("patient_id", "subject_id")
+_NOT_LABELS = ("id", "study_id", "split", "fold", "view", "needs_review", *_PATIENTS)
+
+
+@dataclass(frozen=True)
+class Examples:
+    labels: tuple[Label, ...]
+    texts: np.ndarray
+    targets: np.ndarray
+    """(texts, labels) class numbers, or UNKNOWN."""
+    groups: np.ndarray
+    """Equal for examples that a text or a patient links."""
+    rows: np.ndarray
+    """Each example's first row in the table, from 1 below the header."""
+    notes: tuple[str, ...] = ()
+    """What the user should know about how the table was read."""
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def take(self, which: np.ndarray) -> "Examples":
+        parts = (self.texts, self.targets, self.groups, self.rows)
+        return Examples(self.labels, *(part[which] for part in parts), self.notes)
+
+    def counts(self) -> list[np.ndarray]:
+        """For each label, the examples of each class."""
+        return [
+            np.bincount(column[column != UNKNOWN], minlength=len(label.classes))
+            for label, column in zip(self.labels, self.targets.T, strict=True)
+        ]
+
+
+def read_reports(path: Path, text_column: str, encoding: str, *others: str) -> pd.DataFrame:
+    """A table that has the column of reports, and the `others`."""
+    try:
+        table = read_table(path, [text_column, *others], encoding=encoding)
+    except MissingColumnError as error:
+        if text_column not in error.columns:
+            raise
+        cure = "Name the column of reports with --text-column."
+        raise BicalError(f"{path} has no column {text_column!r}. {cure}", error.details) from None
+    long = (table[text_column].str.len() > MAX_CHARACTERS).to_numpy()
+    if long.any():
+        raise BicalError(
+            f"The report in row {long.argmax() + 1} of {path} has more than {MAX_CHARACTERS:,} "
+            "characters. Check that its quotation marks are closed."
+        )
+    return table.reset_index(drop=True)
+
+
+def read_examples(path: Path, settings: TableSettings) -> Examples:
+    """Rows with the same text and the same labels are one example."""
+    asked = [*dict.fromkeys(settings.labels), *filter(None, [settings.patient_column])]
+    table = read_reports(path, settings.text_column, settings.encoding, *asked)
+    texts = table[settings.text_column]
+    keys = texts.map(one_line).str.casefold()
+    notes = []
+    if empty := int((keys == "").sum()):
+        notes.append(f"Rows left out for having no report: {empty:,}.")
+        table, texts, keys = table[keys != ""], texts[keys != ""], keys[keys != ""]
+    if table.empty:
+        raise BicalError(f"{path} has no reports in its column {settings.text_column!r}.")
+
+    names = list(dict.fromkeys(settings.labels)) or _label_columns(path, table, settings)
+    if len(names) > MAX_LABELS:
+        raise BicalError(f"{path} has over {MAX_LABELS} labels. Choose some with --labels.")
+    cells = {name: _classes(table[name], settings.positive) for name in names}
+    blank = _blank_meaning(cells, settings.blank, notes)
+    labels, targets = _encode(cells, blank, bool(settings.labels), notes)
+
+    groups = _groups(table, keys, settings)
+    first = ~pd.DataFrame(targets).assign(text=keys.to_numpy()).duplicated().to_numpy()
+    wanted = first & (targets != UNKNOWN).any(axis=1)
+    if disputed := keys[wanted][keys[wanted].duplicated()].nunique():
+        notes.append(f"Texts whose rows disagree on a label: {disputed:,}. Each reading is kept.")
+    rows = table.index.to_numpy() + 1
+    every = Examples(labels, texts.to_numpy(object), targets, groups, rows, tuple(notes))
+    return every.take(wanted)
+
+
+def _code(cell: str) -> str | None:
+    text = re.sub(r"(?<=\d)[.,]0+$", "", cell.strip().casefold().replace("−", "-"))
+    return _CLASS_OF.get(text)
+
+
+def _label_columns(path: Path, table: pd.DataFrame, settings: TableSettings) -> list[str]:
+    others = [settings.text_column, settings.patient_column or "", *_NOT_LABELS]
+    skipped = set(map(column_key, others))
+    found = []
+    for column in table.columns:
+        if column_key(column) in skipped or column.startswith("Unnamed: "):
+            continue
+        counts = table[column].value_counts()
+        codes = [_code(cell) for cell in counts.index]
+        strays = counts[[code is None for code in codes]]
+        if strays.empty:
+            found.append(column)
+        elif POSITIVE in codes:
+            _refuse_strays(table[column], strays)
+    if not found or settings.positive:
+        raise BicalError(
+            f"Name the columns of {path} to learn with --labels. Without it, they are those that "
+            "hold only 1, 0, -1, yes, no or blanks.",
+            "Its columns are: " + ", ".join(repr(name[:40]) for name in table.columns[:40]),
+        )
+    return found
+
+
+def _refuse_strays(cells: pd.Series, strays: pd.Series) -> None:
+    """A few odd cells among codes are slips, which would otherwise pass as classes or hide it."""
+    if strays.sum() <= max(1, 0.01 * len(cells)):
+        row = cells.index[cells.isin(strays.index)][0]
+        raise BicalError(
+            f"The column {cells.name!r} holds something other than a label in row {row + 1} "
+            "below the header. Use 1 (positive), 0 (negative), -1 (uncertain) or blank.",
+            f"The value is {cells[row][:80]!r}.",
+        )
+
+
+def _classes(cells: pd.Series, positive: tuple[str, ...]) -> pd.Series:
+    """Each cell's class. Names that differ in case or spacing get their commonest spelling."""
+    counts = cells.value_counts()
+    codes = {cell: _code(cell) for cell in counts.index}
+    keys = {cell: one_line(cell).casefold() for cell in codes if codes[cell] != BLANK}
+    if positive:
+        wanted = {one_line(value).casefold(): value for value in positive}
+        if missing := [value for key, value in wanted.items() if key not in keys.values()]:
+            raise BicalError(
+                f"The class {missing[0]!r} has no examples in the column {cells.name!r}. "
+                "Check --positive."
+            )
+        names = {cell: POSITIVE if key in wanted else NEGATIVE for cell, key in keys.items()}
+        return cells.map(names).fillna(BLANK)
+    strays = counts[[code is None for code in codes.values()]]
+    if strays.empty:
+        return cells.map(codes)
+    if POSITIVE in codes.values():
+        _refuse_strays(cells, strays)
+    spellings = {key: one_line(cell) for cell, key in reversed(keys.items())}
+    if len(spellings) > MAX_CLASSES:
+        raise BicalError(
+            f"The column {cells.name!r} has {len(spellings):,} different values, and a label may "
+            f"have {MAX_CLASSES} classes. Check --labels, or choose values with --positive."
+        )
+    return cells.map({cell: spellings[key] for cell, key in keys.items()}).fillna(BLANK)
+
+
+def _blank_meaning(cells: dict[str, pd.Series], setting: str, notes: list[str]) -> str:
+    kinds = [set(column.unique()) for column in cells.values()]
+    if setting != "auto" or not any(BLANK in kind for kind in kinds):
+        return setting
+    if any({BLANK, UNCERTAIN} <= kind <= set(CODES) or kind == {BLANK, POSITIVE} for kind in kinds):
+        notes.append("A blank is read as a class, 'not mentioned'. --blank changes that.")
+        return "class"
+    notes.append("A blank is read as unknown, and is not learnt from. --blank changes that.")
+    return "unknown"
+
+
+def _encode(
+    cells: dict[str, pd.Series], blank: str, chosen: bool, notes: list[str]
+) -> tuple[tuple[Label, ...], np.ndarray]:
+    labels, targets, refusals = [], [], []
+    for name, column in cells.items():
+        if blank == "negative":
+            column = column.replace(BLANK, NEGATIVE)
+        counts = column[(column != BLANK) | (blank == "class")].value_counts()
+        if set(counts.index) <= set(CODES):
+            classes = [code for code in CODES if code in counts]
+            lacking = [POSITIVE] if POSITIVE not in classes else [NEGATIVE] * (len(classes) < 2)
+        else:
+            classes = sorted(counts.index, key=lambda value: (-counts[value], value))
+            lacking = [f"other than {classes[0]}"] * (len(classes) < 2)
+        if lacking:
+            refusals.append(f"The label {name!r} has no examples of the class {lacking[0]!r}.")
+            continue
+        labels.append(Label(name, tuple(classes)))
+        numbers = {value: number for number, value in enumerate(classes)}
+        targets.append(column.map(numbers).fillna(UNKNOWN).to_numpy(int))
+    if refusals and (chosen or not labels):
+        raise BicalError(f"{refusals[0]} Add some, or check --labels and --blank.")
+    notes += [f"{refusal} It is left out." for refusal in refusals]
+    return tuple(labels), np.column_stack(targets)
+
+
+def _groups(table: pd.DataFrame, keys: pd.Series, settings: TableSettings) -> np.ndarray:
+    names = [settings.patient_column] if settings.patient_column else _PATIENTS
+    column = next(iter(match_columns(table, names).values()), None)
+    patients = table[column].str.strip() if column else pd.Series("", keys.index)
+    # Rows with no patient are linked by their text alone.
+    linked = ("patient " + patients).where(patients != "", "text " + keys)
+    return np.array(patient_groups(pd.DataFrame({"patient_id": linked, "study_id": keys}), keys))

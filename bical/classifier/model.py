@@ -1,0 +1,124 @@
+"""A classifier in memory: its network, its tokenizer and what its outputs mean."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from bical.classifier.examples import Examples
+from bical.classifier.labels import Label
+from bical.classifier.network import Network
+from bical.classifier.tokens import Tokens, pad, tokenize
+from bical.config.classifier import ClassifierSettings
+from bical.encoders.backbone import load_pretrained
+from bical.errors import BicalError
+from bical.models import resolve_model
+from bical.progress import track
+from bical.runtime import Runtime, in_batches, seeded
+from bical.seeds import derive_seed
+
+_TYPICAL_TEXTS = 64
+_CPU_BATCH = 16  # larger ones only add padding
+
+
+@dataclass(frozen=True)
+class Classifier:
+    network: Any
+    """Takes ids and their mask to logits, and has an `encoder`."""
+    tokenizer: Any
+    labels: tuple[Label, ...]
+    max_tokens: int
+    runtime: Runtime
+    temperature: float = 1.0
+    threshold: float | None = None
+    """A report with a lower confidence needs review. None: it has not been calibrated."""
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.network.parameters()).device
+
+    def tokenize(self, texts: Sequence[str] | np.ndarray) -> list[Tokens]:
+        return tokenize(self.tokenizer, list(texts), self.max_tokens)
+
+    def logits(self, tokens: Sequence[Tokens]) -> np.ndarray:
+        """(reports, classes), before the temperature."""
+        if not tokens:
+            return np.empty((0, sum(len(label.classes) for label in self.labels)))
+        return self.compute(self.network, tokens)
+
+    def states(self, tokens: Sequence[Tokens], first_token: bool = True) -> np.ndarray:
+        """(reports, width): the encoder's last state of the first token, or the mean of all."""
+
+        def pool(ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+            states = self.network.encoder(input_ids=ids, attention_mask=mask).last_hidden_state
+            if first_token:
+                return states[:, 0]
+            return (states * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True)
+
+        return self.compute(pool, tokens)
+
+    @torch.no_grad()
+    def compute(self, function: Callable[..., Any], tokens: Sequence[Tokens]) -> np.ndarray:
+        """`function(ids, mask)` for every report, in batches of like length."""
+        order = np.argsort([-len(row.ids) for row in tokens], kind="stable")
+        size = self.runtime.inference_batch
+        size = min(size, _CPU_BATCH) if self.device.type == "cpu" else size
+
+        def batch(rows: slice) -> torch.Tensor:
+            inputs = pad([tokens[row] for row in order[rows]], self.tokenizer, self.device)
+            return function(*inputs).cpu()
+
+        batches = track(in_batches(len(order), size, batch), "Reading", -(-len(order) // size))
+        return torch.cat(list(batches)).double().numpy()[np.argsort(order)]
+
+
+def new_classifier(examples: Examples, settings: ClassifierSettings) -> Classifier:
+    """A pretrained encoder under a new head, for the training `examples`."""
+    settings.runtime.check()
+    path = resolve_model(settings.model.encoder).path
+    with seeded(derive_seed(settings.seed, "classifier", "head")):
+        encoder = load_pretrained(path)
+        if encoder.config.is_encoder_decoder or encoder.main_input_name != "input_ids":
+            raise BicalError(f"model.encoder {settings.model.encoder} is not a text encoder.")
+        network = Network(encoder, examples.labels, settings.model)
+    tokenizer = load_tokenizer(path)
+    limit = min(settings.model.max_tokens, token_limit(encoder, tokenizer))
+    network.to(settings.runtime.torch_device()).eval()
+    classifier = Classifier(network, tokenizer, examples.labels, limit, settings.runtime)
+    if settings.model.head_reads == "every-token":
+        names = [
+            label.name if label.coded else name
+            for label in examples.labels
+            for name in label.classes
+        ]
+        some = examples.texts[:: max(len(examples) // _TYPICAL_TEXTS, 1)]
+        named, typical = (
+            torch.tensor(classifier.states(classifier.tokenize(texts), False)).to(classifier.device)
+            for texts in ([name.replace("_", " ") for name in names], some)
+        )
+        network.start_from_names(named.float(), typical.mean(dim=0).float())
+    return classifier
+
+
+def load_tokenizer(path: Path) -> Any:
+    from transformers import AutoTokenizer
+
+    problem = f"{path} has no tokenizer that can be used. It needs a tokenizer.json or a vocab.txt."
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(path)
+    except Exception as error:  # the tokenizers library raises plain Exceptions
+        raise BicalError(problem, str(error)) from error
+    # Without its files, transformers makes a tokenizer that knows only the special tokens.
+    if not tokenizer.is_fast or len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise BicalError(problem)
+    return tokenizer
+
+
+def token_limit(encoder: Any, tokenizer: Any) -> int:
+    positions = getattr(encoder.config, "max_position_embeddings", 0)
+    # RoBERTa's positions start after its padding token's number.
+    unused = getattr(getattr(encoder, "embeddings", None), "padding_idx", -1) + 1
+    return int(min(tokenizer.model_max_length, positions - unused if positions > 0 else 512))

@@ -1,0 +1,144 @@
+"""Calibrated confidence, F1, and what deferring the least confident reports gains."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+
+from bical.classifier.labels import POSITIVE, UNCERTAIN, UNKNOWN, Label, class_slices
+
+_TEMPERATURES = (0.25, 8.0)
+_BINS = 10
+
+
+@dataclass(frozen=True)
+class Answers:
+    probabilities: np.ndarray
+    """(reports, classes)."""
+    classes: np.ndarray
+    """(reports, labels) class numbers."""
+    confidences: np.ndarray
+    """(reports, labels): the probability of each of those classes."""
+
+    @property
+    def confidence(self) -> np.ndarray:
+        """The probability that all of a report's answers are right, were they independent."""
+        return self.confidences.prod(axis=1)
+
+
+def answer(logits: np.ndarray, labels: Sequence[Label], temperature: float = 1) -> Answers:
+    each = [np.exp(log_softmax(logits[:, at] / temperature, axis=1)) for at in class_slices(labels)]
+    return Answers(
+        np.column_stack(each),
+        np.column_stack([probabilities.argmax(axis=1) for probabilities in each]),
+        np.column_stack([probabilities.max(axis=1) for probabilities in each]),
+    )
+
+
+def log_loss(
+    logits: np.ndarray, targets: np.ndarray, labels: Sequence[Label], temperature: float = 1
+) -> float:
+    picked = [
+        log_softmax(logits[:, at] / temperature, axis=1)[column != UNKNOWN, column[column >= 0]]
+        for at, column in zip(class_slices(labels), targets.T, strict=True)
+    ]
+    return -float(np.concatenate(picked).mean())
+
+
+def fit_temperature(logits: np.ndarray, targets: np.ndarray, labels: Sequence[Label]) -> float:
+    """Temperature scaling (Guo et al. 2017). One for all labels, as rare ones cannot fit theirs."""
+    if not wrong(answer(logits, labels).classes, targets).any():
+        return 1.0  # with no error to learn from, the best fit is to be sure of everything
+    best = minimize_scalar(
+        lambda log: log_loss(logits, targets, labels, np.exp(log)), bounds=np.log(_TEMPERATURES)
+    )
+    return float(np.exp(best.x))
+
+
+def review_threshold(confidence: np.ndarray, share: float) -> float:
+    """The confidence that `share` of these reports are below, or fewer where some tie."""
+    return float(np.quantile(confidence, share)) if share else 0.0
+
+
+def wrong(classes: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """(reports, labels)."""
+    return (classes != targets) & (targets != UNKNOWN)
+
+
+def confusions(
+    classes: np.ndarray, targets: np.ndarray, labels: Sequence[Label]
+) -> list[np.ndarray]:
+    """For each label, counts by true class (rows) and answer (columns)."""
+    matrices = []
+    for label, said, true in zip(labels, classes.T, targets.T, strict=True):
+        size, known = len(label.classes), true != UNKNOWN
+        counts = np.bincount(true[known] * size + said[known], minlength=size**2)
+        matrices.append(counts.reshape(size, size))
+    return matrices
+
+
+def class_scores(classes: np.ndarray, targets: np.ndarray, labels: Sequence[Label]) -> pd.DataFrame:
+    """A row a class. Its F1 is NaN if no report has it and none was given it.
+
+    `in_macro` marks the positive class of a yes-or-no label, and every class of any other.
+    """
+    rows = []
+    for label, matrix in zip(labels, confusions(classes, targets, labels), strict=True):
+        yes_or_no = label.coded and UNCERTAIN not in label.classes
+        counts = zip(label.classes, matrix.diagonal(), matrix.sum(0), matrix.sum(1), strict=True)
+        rows += [
+            {
+                "label": label.name,
+                "class": name,
+                "precision": hits / said if said else np.nan,
+                "recall": hits / true if true else np.nan,
+                "f1": 2 * hits / (said + true) if said + true else np.nan,
+                "support": true,
+                "in_macro": name == POSITIVE or not yes_or_no,
+            }
+            for name, hits, said, true in counts
+        ]
+    return pd.DataFrame(rows)
+
+
+def macro_f1(classes: np.ndarray, targets: np.ndarray, labels: Sequence[Label]) -> float:
+    scores = class_scores(classes, targets, labels)
+    return float(scores.loc[scores["in_macro"], "f1"].mean())
+
+
+def deferral_curve(answers: Answers, targets: np.ndarray, labels: Sequence[Label]) -> pd.DataFrame:
+    """For shares up to a half: macro F1 of the reports kept, and of all once the rest are right."""
+    order, rows = np.argsort(answers.confidence, kind="stable"), []
+    for count in np.unique((np.linspace(0, 0.5, 26) * len(order)).astype(int)):
+        deferred, kept = order[:count], order[count:]
+        reviewed = answers.classes.copy()
+        reviewed[deferred] = targets[deferred]
+        rows.append(
+            {
+                "deferred": count / len(order),
+                "kept": macro_f1(answers.classes[kept], targets[kept], labels),
+                "reviewed": macro_f1(reviewed, targets, labels),
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def reliability(answers: Answers, targets: np.ndarray) -> pd.DataFrame:
+    """Reports in even bins of confidence: how many, how confident, and how often wholly right."""
+    known = targets != UNKNOWN
+    reports = pd.DataFrame(
+        {
+            "confidence": np.where(known, answers.confidences, 1).prod(axis=1),
+            "right": ~wrong(answers.classes, targets).any(axis=1),
+        }
+    )
+    bins = reports.groupby(np.minimum(reports["confidence"] * _BINS // 1, _BINS - 1).to_numpy())
+    return bins.mean().assign(reports=bins.size()).reset_index(drop=True)
+
+
+def calibration_error(answers: Answers, targets: np.ndarray) -> float:
+    bins = reliability(answers, targets)
+    return float(np.average((bins["confidence"] - bins["right"]).abs(), weights=bins["reports"]))

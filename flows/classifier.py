@@ -1,0 +1,121 @@
+"""Training and tuning a report classifier. A docstring's Args are its form's help text."""
+
+import logging
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, Literal
+
+from prefect import flow
+from pydantic import Field
+
+from bical.classifier.building import Outcome
+from bical.config.classifier import ClassifierSettings
+from bical.config.resolve import resolve_classifier
+from bical.errors import BicalError
+from flows import pools
+from flows.processes import child
+from tasks import classifier as steps
+from tasks.step import discreet
+
+log = logging.getLogger("bical")
+
+Recipe = Literal["small", "radbert", "chexbert"]
+
+# Prefect copies a default before each run, and a form needs a list.
+# ruff: noqa: B006
+
+
+@flow(name="train-classifier")
+def train(table: Path, out: Path, settings: ClassifierSettings, overwrite: bool = False) -> Outcome:
+    return steps.train(table, out, settings, overwrite)
+
+
+@flow(name="tune-classifier")
+def tune(table: Path, out: Path, settings: ClassifierSettings, workers: int = 1) -> Outcome | None:
+    """Run the trials that the search lacks. Returns None if other jobs have some to finish."""
+    steps.open_search(table, out, settings)
+    if workers > 1:
+        arguments = (table, out, settings.model_dump_json())
+        with ExitStack() as stack:
+            processes = [
+                stack.enter_context(child("flows.search_process", *arguments, env=env))
+                for env in pools.share_machine(workers, settings.runtime)
+            ]
+            if failed := sum(process.wait() != 0 for process in processes):
+                log.warning("%d of the workers failed, so their trials run here.", failed)
+    while steps.run_trial(table, out, settings):
+        pass
+    return steps.finish_search(table, out, settings)
+
+
+@flow(name="train-classifier", flow_run_name="train a {recipe} classifier")
+def train_classifier(
+    table: str = "",
+    out: str = "",
+    recipe: Recipe = "small",
+    text_column: str = "",
+    labels: list[str] = [],
+    settings: list[str] = [],
+    config: str = "",
+    overwrite: bool = False,
+) -> None:
+    """Fine-tune a classifier, and write its evaluation.
+
+    Args:
+        table: A table of reports with their labels, as the workers see it.
+        out: The classifier's folder.
+        recipe: The settings to start from.
+        text_column: The column of reports. Empty is 'text'.
+        labels: The columns to learn. Empty takes those that hold only 1, 0, -1 or blanks.
+        settings: Changes to single settings, such as 'training.epochs=4'.
+        config: A YAML file of settings, laid over the recipe.
+        overwrite: Replace a classifier that is already in the folder.
+    """
+    train.fn(*_read_form(table, out, recipe, text_column, labels, settings, config), overwrite)
+
+
+@flow(name="tune-classifier", flow_run_name="tune a {recipe} classifier")
+def tune_classifier(
+    table: str = "",
+    out: str = "",
+    recipe: Recipe = "small",
+    text_column: str = "",
+    labels: list[str] = [],
+    trials: Annotated[int, Field(ge=0)] = 0,
+    settings: list[str] = [],
+    config: str = "",
+) -> None:
+    """Search for the best settings, and keep that classifier. Runs on one folder share the work.
+
+    Args:
+        table: A table of reports with their labels, as the workers see it.
+        out: The folder of the search, and of its best classifier.
+        recipe: The first trial, and the settings that the search does not vary.
+        text_column: The column of reports. Empty is 'text'.
+        labels: The columns to learn. Empty takes those that hold only 1, 0, -1 or blanks.
+        trials: Trials in all, over every run. 0 uses the settings' number.
+        settings: Changes to single settings, such as 'search.sampler=grid'.
+        config: A YAML file of settings, laid over the recipe.
+    """
+    settings = [*settings, *[f"search.trials={trials}"] * bool(trials)]
+    tune.fn(*_read_form(table, out, recipe, text_column, labels, settings, config))
+
+
+def _read_form(
+    table: str,
+    out: str,
+    recipe: str,
+    text_column: str,
+    labels: list[str],
+    settings: list[str],
+    config: str,
+) -> tuple[Path, Path, ClassifierSettings]:
+    with discreet("reading the form", None):
+        source, folder, file = (
+            Path(text.strip()).expanduser().absolute() if text.strip() else None
+            for text in (table, out, config)
+        )
+        if not (source and folder):
+            raise BicalError("Fill in `table`, the labelled reports, and `out`, a new folder.")
+        columns = {"text_column": text_column, "labels": labels}
+        return source, folder, resolve_classifier(recipe, file, settings, **columns)

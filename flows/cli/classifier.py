@@ -1,0 +1,245 @@
+"""`bical classifier`: train, tune, predict, explain and map."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bical.errors import BicalError
+from flows.cli.options import Overrides
+
+if TYPE_CHECKING:
+    from bical.classifier.building import Outcome
+    from bical.classifier.jobs import Job
+    from bical.config.classifier import ClassifierSettings
+
+app = typer.Typer(no_args_is_help=True, help="Train, tune and explain a classifier of reports.")
+
+
+class State(StrEnum):
+    AUTO = "auto"
+    FIRST_TOKEN = "first-token"
+    MEAN = "mean"
+
+
+Table = Annotated[Path, typer.Argument(help="A CSV, TSV, JSON Lines or Parquet file.")]
+Folder = Annotated[Path, typer.Option(metavar="MODEL_DIR", help="The classifier's folder.")]
+Model = Annotated[
+    str,
+    typer.Argument(
+        metavar="MODEL_DIR", help="A trained folder, or a Hugging Face sequence classifier."
+    ),
+]
+Recipe = Annotated[str, typer.Option(help="small, radbert or chexbert.")]
+Config = Annotated[Path | None, typer.Option(help="A YAML file of settings, laid over the recipe.")]
+TextColumn = Annotated[str, typer.Option(help="The column of reports.", show_default="text")]
+Labels = Annotated[
+    str, typer.Option(metavar="A,B", help="The columns to learn. Without it, those of 1, 0 and -1.")
+]
+Positive = Annotated[
+    list[str] | None,
+    typer.Option(metavar="VALUE", help="Learn this value against all others. Can be repeated."),
+]
+Blank = Annotated[str, typer.Option(help="What an empty label is: unknown, class or negative.")]
+Encoding = Annotated[str, typer.Option(help="The table's, such as cp1252.")]
+Classes = Annotated[str, typer.Option(metavar="A,B", help="Names for a published model's classes.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+
+
+@app.command()
+def train(
+    table: Table,
+    out: Folder,
+    text_column: TextColumn = "",
+    labels: Labels = "",
+    positive: Positive = None,
+    blank: Blank = "",
+    recipe: Recipe = "small",
+    config: Config = None,
+    overrides: Overrides = None,
+    encoding: Encoding = "",
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace a classifier that is in the folder.")
+    ] = False,
+) -> None:
+    """Fine-tune an encoder on labelled reports, and write its evaluation."""
+    from bical.config.resolve import resolve_classifier
+
+    reading = {"text_column": text_column, "labels": labels, "positive": positive, "blank": blank}
+    settings = resolve_classifier(recipe, config, overrides or [], encoding=encoding, **reading)
+    with _server(table, out, settings) as ready:
+        from flows import classifier
+
+        ready()
+        outcome = classifier.train(table.absolute(), out.absolute(), settings, overwrite)
+    _print_outcome(outcome)
+
+
+@app.command()
+def tune(
+    table: Table,
+    out: Folder,
+    text_column: TextColumn = "",
+    labels: Labels = "",
+    positive: Positive = None,
+    blank: Blank = "",
+    recipe: Recipe = "small",
+    config: Config = None,
+    overrides: Overrides = None,
+    encoding: Encoding = "",
+    trials: Annotated[int | None, typer.Option(help="In all.", show_default="20")] = None,
+    workers: Annotated[int, typer.Option(min=1, max=256, help="Trials side by side.")] = 1,
+) -> None:
+    """Search for the best settings and keep that classifier. The same command again resumes."""
+    from bical.config.resolve import resolve_classifier
+
+    changes = [*(overrides or []), *[f"search.trials={trials}"] * (trials is not None)]
+    reading = {"text_column": text_column, "labels": labels, "positive": positive, "blank": blank}
+    settings = resolve_classifier(recipe, config, changes, encoding=encoding, **reading)
+    with _server(table, out, settings) as ready:
+        from flows import classifier
+
+        ready()
+        outcome = classifier.tune(table.absolute(), out.absolute(), settings, workers)
+    if outcome:
+        _print_outcome(outcome)
+    else:
+        print("No trial is left to start. The job that finishes last writes the classifier.")
+
+
+@app.command()
+def predict(
+    model: Model,
+    table: Table,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The table to write.")],
+    text_column: TextColumn = "text",
+    threshold: Annotated[
+        float | None,
+        typer.Option(min=0, max=1, help="Review below this confidence, not the model's own."),
+    ] = None,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Add a column for every class.")
+    ] = False,
+    classes: Classes = "",
+    encoding: Encoding = "utf-8-sig",
+    device: Device = "auto",
+) -> None:
+    """Add each label, its confidence and needs_review to a table of reports."""
+    job = _job(model, table, out, text_column, encoding, classes, device)
+    from bical.classifier.jobs import predict_table
+
+    added = predict_table(job, threshold, probabilities)
+    print(f"Wrote {len(added):,} rows to {out}. To review: {added['needs_review'].sum():,}.")
+
+
+@app.command()
+def explain(
+    model: Model,
+    table: Table,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="An HTML page, or a table of words.")],
+    text_column: TextColumn = "text",
+    labels: Annotated[str, typer.Option(metavar="A,B", help="Without it, those found.")] = "",
+    rows: Annotated[str, typer.Option(metavar="3,17", help="From 1, below the header.")] = "",
+    limit: Annotated[int, typer.Option(min=1, help="Without --rows, the first so many.")] = 10,
+    classes: Classes = "",
+    encoding: Encoding = "utf-8-sig",
+    device: Device = "auto",
+) -> None:
+    """Highlight the words behind each answer, by integrated gradients."""
+    if not all(row.isdecimal() and len(row) < 12 for row in _listed(rows)):
+        raise BicalError("Write --rows as numbers with commas between them, such as 3,17.")
+    job = _job(model, table, out, text_column, encoding, classes, device)
+    from bical.classifier.jobs import explain_table
+
+    count = explain_table(job, _listed(labels), list(map(int, _listed(rows))), limit)
+    print(f"Explained {count:,} report(s) in {out}. It holds their text.")
+
+
+@app.command("map")
+def map_(
+    model: Model,
+    table: Table,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="HTML, PNG, SVG, PDF or a table.")],
+    text_column: TextColumn = "text",
+    colour: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Without it, the model's answers.")
+    ] = None,
+    clusters: Annotated[int | None, typer.Option(min=1, help="Without it, one a colour.")] = None,
+    limit: Annotated[int, typer.Option(min=5, help="Sample this many reports.")] = 1000,
+    before: Annotated[
+        str | None, typer.Option(metavar="ENCODER", help="The encoder before fine-tuning.")
+    ] = None,
+    state: Annotated[
+        State, typer.Option(help="auto: the first token, or the mean if the head reads them all.")
+    ] = State.AUTO,
+    classes: Classes = "",
+    encoding: Encoding = "utf-8-sig",
+    device: Device = "auto",
+) -> None:
+    """Draw the reports with t-SNE and k-means, before and after fine-tuning."""
+    job = _job(model, table, out, text_column, encoding, classes, device)
+    from bical.classifier.jobs import map_table
+
+    count = map_table(job, colour, clusters, limit, before, state.value)
+    print(f"Mapped {count:,} distinct reports in {out}.")
+
+
+@app.command("settings")
+def show_settings(
+    recipe: Recipe = "small", config: Config = None, overrides: Overrides = None
+) -> None:
+    """Print every setting with its value and meaning, as a file for --config."""
+    from bical.config.describe import describe
+    from bical.config.resolve import resolve_classifier
+
+    print(describe(resolve_classifier(recipe, config, overrides or [])))
+
+
+@contextmanager
+def _server(table: Path, out: Path, settings: ClassifierSettings) -> Iterator[Callable[[], object]]:
+    """The flow checks all this too, but a mistake should not wait for a server to start."""
+    from bical.classifier.folder import ClassifierFolder
+    from bical.classifier.splits import read_splits
+    from bical.models import resolve_model
+    from bical.tracking import check_tracking
+
+    check_tracking(settings.tracking)
+    read_splits(table, settings)
+    resolve_model(settings.model.encoder)
+    ClassifierFolder(out).check_writable()
+    from flows.server import any_server
+
+    with any_server() as ready:
+        yield ready
+
+
+def _job(
+    model: str, table: Path, out: Path, text_column: str, encoding: str, classes: str, device: str
+) -> Job:
+    from bical.config.resolve import resolve_classifier
+
+    runtime = resolve_classifier(overrides=[f"runtime.device={device}"]).runtime
+    from bical.classifier.jobs import Job
+
+    return Job(model, table, out, text_column, encoding, tuple(_listed(classes)), runtime)
+
+
+def _listed(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",") if part.strip()]
+
+
+def _print_outcome(outcome: Outcome) -> None:
+    classes, found = outcome.classes, outcome.summary
+    shown = classes[classes["in_macro"]].drop(columns="in_macro")
+    print(
+        shown.to_string(index=False, float_format="{:.3f}".format, na_rep="–"),
+        f"Macro F1 on {found['texts']:,.0f} {outcome.split} texts: {found['macro_f1']:.3f}, or "
+        f"{found['macro_f1_kept']:.3f} with {found['deferred']:.0%} deferred.",
+        outcome.page,
+        sep="\n\n",
+    )

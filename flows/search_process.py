@@ -1,0 +1,26 @@
+"""One worker of `bical classifier tune --workers`, in a process of its own."""
+
+import sys
+from pathlib import Path
+
+from bical.errors import BicalError, StepError
+from flows.console import log_to_console
+from flows.processes import end_with_owner
+
+if __name__ == "__main__":
+    end_with_owner()
+    log_to_console(bars=False)
+    from prefect import flow
+
+    from bical.config.classifier import ClassifierSettings
+    from tasks.classifier import run_trial
+
+    @flow(name="search-worker")
+    def work(table: Path, out: Path, settings: ClassifierSettings) -> None:
+        while run_trial(table, out, settings):
+            pass
+
+    try:
+        work(*map(Path, sys.argv[1:3]), ClassifierSettings.model_validate_json(sys.argv[3]))
+    except (BicalError, StepError):
+        sys.exit(1)  # the flow that started this one takes over, and reports what recurs
