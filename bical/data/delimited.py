@@ -30,10 +30,10 @@ def read_delimited(
 ) -> tuple[list[str], Iterator[list[str]]]:
     """The header, and the rows below it at the same width. `lines` starts the file afresh."""
     heads = {mark: _head(lines, mark) for mark in ([separator] if separator else SEPARATORS)}
-    places = {mark: _find_header(head, required) for mark, head in heads.items()}
+    places = {mark: find_header(head, required) for mark, head in heads.items()}
     found = {mark: place for mark, place in places.items() if place is not None}
     if not found:  # The likeliest header then shows the user which columns there are.
-        places = {mark: _find_header(head, ()) for mark, head in heads.items()}
+        places = {mark: find_header(head, ()) for mark, head in heads.items()}
         found = {mark: place for mark, place in places.items() if place is not None}
     if not found:
         raise BicalError(
@@ -60,7 +60,8 @@ def _filled(row: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
-def _find_header(head: list[list[str]], required: Sequence[str]) -> int | None:
+def find_header(head: list[list[str]], required: Sequence[str]) -> int | None:
+    """Which of a table's first rows is its header."""
     counts = [_filled(row) for row in head]
     if not any(counts):
         return None

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bical.data.delimited import MAX_COLUMNS, column_key, read_delimited
+from bical.data.workbooks import read_workbook, write_workbook
 from bical.errors import BicalError
 from bical.files import atomic
 from bical.findings import FINDINGS
@@ -27,6 +28,7 @@ FORMATS = {
     ".ndjson": "jsonl",
     ".parquet": "parquet",
     ".pq": "parquet",
+    ".xlsx": "xlsx",
 }
 MAX_BYTES = 2**31
 MAX_CELLS = 200_000_000
@@ -45,8 +47,9 @@ class MissingColumnError(BicalError):
 
 
 def table_format(path: Path) -> str | None:
-    """`csv`, `tsv`, `jsonl` or `parquet`, going by the file's name; None for any other."""
-    return FORMATS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
+    """`csv`, `tsv`, `jsonl`, `parquet` or `xlsx`, going by the file's name; None for any other."""
+    kind = FORMATS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
+    return None if kind == "xlsx" and path.suffix.lower() == ".gz" else kind
 
 
 def find_manifests(folder: Path) -> list[Path]:
@@ -62,10 +65,10 @@ def read_table(
     encoding: str = "utf-8-sig",
     separator: str | None = None,
 ) -> pd.DataFrame:
-    """Read CSV, TSV or JSON Lines (gzipped or not) or Parquet. Every cell is text; blank is "".
+    """Read CSV, TSV or JSON Lines (gzipped or not), Parquet or xlsx. Every cell is text, or "".
 
     The `required` columns are matched whatever their case and spacing, and come back under the
-    spelling asked for. In CSV and TSV they also locate the header, below any title.
+    spelling asked for. In CSV, TSV and xlsx they also locate the header, below any title.
     """
     path = Path(path)
     kind = _known_format(path)
@@ -79,6 +82,9 @@ def read_table(
             table = _read_parquet(path)
         elif kind == "jsonl":
             table = _read_json_lines(path, lines())
+        elif kind == "xlsx":
+            header, rows = read_workbook(path, required)
+            table = _unguard(_frame(path, header, iter(rows)))
         else:
             table = _unguard(_frame(path, *read_delimited(path, lines, required, separator)))
     except FileNotFoundError:
@@ -136,8 +142,11 @@ def _label(cell: str) -> float:
     return value
 
 
-def write_table(frame: pd.DataFrame, path: str | Path) -> None:
-    """Write `frame` in the format that `path` names. No cell of a CSV or TSV runs as a formula."""
+def write_table(frame: pd.DataFrame, path: str | Path, links: str | None = None) -> None:
+    """Write `frame` in the format that `path` names. No cell runs as a formula.
+
+    In a workbook, the cells of the column `links` open the files that they name.
+    """
     path = Path(path)
     kind = _known_format(path)
     gzipped = path.suffix.lower() == ".gz"
@@ -146,6 +155,10 @@ def write_table(frame: pd.DataFrame, path: str | Path) -> None:
         with atomic(path) as target:
             if kind == "parquet":
                 frame.to_parquet(target, index=False)
+            elif kind == "xlsx":
+                # Its cells are typed as text, so only what looks guarded needs a guard.
+                guarded = frame.apply(_guard, risky=f"'{_FORMULA}") if len(frame) else frame
+                write_workbook(guarded, target, links)
             elif kind == "jsonl":
                 frame.to_json(
                     target,
@@ -170,11 +183,11 @@ def write_table(frame: pd.DataFrame, path: str | Path) -> None:
         raise BicalError(f"{path} cannot be written: {error.strerror or error}.") from None
 
 
-def _guard(column: pd.Series) -> pd.Series:
+def _guard(column: pd.Series, risky: str = _FORMULA) -> pd.Series:
     if pd.api.types.is_numeric_dtype(column):
         return column
     text = column.astype("str")
-    return text.mask(text.str.match(_FORMULA) & ~text.str.fullmatch(_NUMBER), "'" + text)
+    return text.mask(text.str.match(risky) & ~text.str.fullmatch(_NUMBER), "'" + text)
 
 
 def _unguard(table: pd.DataFrame) -> pd.DataFrame:
@@ -191,8 +204,7 @@ def _known_format(path: Path) -> str:
     if kind := table_format(path):
         return kind
     raise BicalError(
-        f"{path} is not named as a table. Use a .csv, .tsv, .parquet or .jsonl file; "
-        "save a workbook as CSV UTF-8."
+        f"{path} is not named as a table. Use a .csv, .tsv, .xlsx, .parquet or .jsonl file."
     )
 
 

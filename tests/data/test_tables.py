@@ -94,7 +94,8 @@ def test_another_encoding_is_named_with_the_setting_that_reads_it(tmp_path, enco
         ("t.parquet", "secret", "damaged"),
         ("t.jsonl", '{"id": 1}\n["secret"]\n', "Line 2"),
         ("t.jsonl", "[" * 5000, "Line 1"),
-        ("t.xlsx", "PK", "save a workbook as CSV"),
+        ("t.xls", "PK", "not named as a table"),
+        ("t.xlsx", "PK", "not an .xlsx workbook"),
     ],
 )
 def test_bad_input_is_named_without_quoting_cells(tmp_path, name, text, message):
