@@ -1,19 +1,23 @@
-"""Drafting reports for new images with a run's model."""
+"""Drafting reports for new images with the model of a run or a campaign, or an exported one."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from bical.campaign.ledger import Ledger
+from bical.campaign.rounds import latest_model
 from bical.config.resolve import recorded_settings
 from bical.data.files import ImageFiles
 from bical.data.verify import list_problems, verify_images
 from bical.errors import BicalError
 from bical.generator import open_generator
 from bical.runtime import Runtime
-from bical.store import RoundFolder, RunFolder
+from bical.store import CampaignFolder, RoundFolder, RunFolder
+from bical.store.folders import read_record
 
 log = logging.getLogger(__name__)
 
@@ -28,9 +32,11 @@ def draft_reports(
     seed: int | None = None,
     device: str = "auto",
 ) -> pd.DataFrame:
-    """image, draft, probability (p̄) and notice, by the run's model that had the most labels."""
-    folder = RunFolder.open(run)
-    model = _choose_model(folder, strategy, seed)
+    """image, draft, probability (p̄) and notice, by the model that had the most labels.
+
+    `run` is the folder of a run, of a campaign, or of a campaign's exported model.
+    """
+    generate = _open_model(Path(run).expanduser().absolute(), strategy, seed)
     paths = pd.Series([str(Path(image).expanduser().absolute()) for image in images], dtype=str)
     if paths.empty:
         raise BicalError("Give at least one image.")
@@ -38,8 +44,7 @@ def draft_reports(
         raise BicalError(f"{len(bad):,} of {len(paths):,} images cannot be read.", "\n".join(bad))
     runtime = Runtime(device=device)
     runtime.check()
-    generator = open_generator(recorded_settings(folder).recipe, runtime, folder=model.model)
-    written = generator.generate(ImageFiles.of(paths))
+    written = generate(ImageFiles.of(paths), runtime)
     return pd.DataFrame(
         {
             "image": [str(image) for image in images],
@@ -48,6 +53,28 @@ def draft_reports(
             "notice": NOTICE,
         }
     )
+
+
+def _open_model(
+    path: Path, strategy: str | None, seed: int | None
+) -> Callable[[ImageFiles, Runtime], pd.DataFrame]:
+    from bical.generator import export
+
+    campaign, description = CampaignFolder(path), path / export.DESCRIPTION
+    alone = campaign.record_file.exists() or description.exists()
+    if alone and (strategy, seed) != (None, None):
+        raise BicalError(f"{path} has one model. Leave out --strategy and --seed.")
+    if description.exists():
+        read_record(description, "model", export.FORMAT_VERSION)
+        return partial(export.generate, path)
+    if alone:
+        ledger = Ledger.read(campaign)
+        (folder, labels), recipe = latest_model(ledger), ledger.settings.recipe
+        log.info("Using the model of %d of %d reports", labels, len(ledger.reports("train")))
+    else:
+        run = RunFolder.open(path)
+        folder, recipe = _choose_model(run, strategy, seed), recorded_settings(run).recipe
+    return lambda images, on: open_generator(recipe, on, folder=folder.model).generate(images)
 
 
 def _choose_model(run: RunFolder, strategy: str | None, seed: int | None) -> RoundFolder:

@@ -105,9 +105,14 @@ class Round:
             return pd.read_parquet(self.previous.labelled)
         return pd.DataFrame({"id": [], "report": []}, dtype=str)
 
+    @property
+    def taken(self) -> pd.Index:
+        """The ids that cannot be picked."""
+        return pd.Index(self.already_labelled["id"])
+
     @cached_property
     def candidates(self) -> np.ndarray:
-        unlabelled = self.pool.index.difference(self.already_labelled["id"]).to_numpy()
+        unlabelled = self.pool.index.difference(self.taken).to_numpy()
         sample = self.settings.candidates
         if isinstance(self.strategy, Random) or not sample or sample >= len(unlabelled):
             return unlabelled

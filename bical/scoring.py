@@ -40,6 +40,21 @@ def score_reports(
     )
 
 
+def resampled_scores(
+    references: Sequence[str],
+    generated: Sequence[str],
+    weights: np.ndarray,
+    labeler: Labeler,
+    protocol: str,
+    convention: str,
+) -> dict[str, np.ndarray]:
+    """Every metric, once for each row of `weights`, which says how often each study counts."""
+    labels, rules = _label_both(labeler, references, generated), PROTOCOLS[protocol]
+    clinical = weights @ clinical_tally(*labels, convention, rules.empty)
+    text = text_metrics(weights @ text_tally(references, generated, rules))
+    return text | clinical_metrics(clinical, list(labels[0].columns), rules.empty)
+
+
 def is_scored(folder: RoundFolder, labeler: Labeler, protocols: Sequence[str]) -> bool:
     """Whether this version of the labeler has scored these generations under every protocol."""
     if not folder.generations.exists():

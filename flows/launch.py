@@ -1,4 +1,4 @@
-"""Starting an experiment from a terminal or a notebook."""
+"""Starting an experiment, or a campaign's round, from a terminal or a notebook."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from bical.data.prepare import Prepared, prepare
 from bical.labelers import label_reports, load_labeler
 
 if TYPE_CHECKING:
+    from bical.campaign.ledger import Ledger
     from bical.report import Report
 
 
@@ -56,3 +57,24 @@ def launch(
         del prepared
         ready()
         return experiment(data.absolute(), settings, out and out.absolute(), dispatch)
+
+
+def advance_campaign(
+    ledger: Ledger, hardware: Sequence[str], pick: bool = False, further: bool = False
+) -> Ledger:
+    """Train what a campaign lacks, and `pick` a batch. `hardware` is as for `--set runtime.*`."""
+    from bical.campaign.rounds import stages_to_learn
+    from bical.campaign.start import adjusted
+
+    runtime = adjusted(ledger.settings, hardware, "runtime").runtime
+    if not (pick or stages_to_learn(ledger)):
+        return ledger
+    from flows.server import any_server
+
+    with any_server() as ready:
+        from flows.campaign import advance
+
+        runtime.check()
+        ready()
+        advance(ledger.folder.path, pick, further, runtime)
+    return ledger.read(ledger.folder)

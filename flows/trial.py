@@ -43,12 +43,12 @@ def trial(
         runs.join_run(folder, settings)
         with folder.lock(str(one)):
             folder.trial_path(one).mkdir(parents=True, exist_ok=True)
-            _prepare_shared(folder, one, settings)
+            prepare_shared(folder, one, settings)
             _run_rounds(folder, one, settings)
         results.gather_results(folder, settings)
 
 
-def _prepare_shared(run: RunFolder, one: Trial, settings: Settings) -> None:
+def prepare_shared(run: RunFolder, one: Trial, settings: Settings) -> None:
     """What all trials use. The first to come does it, and the others wait."""
     needs, generator = named_strategy(settings, one.strategy).needs, settings.generator
     wanted: dict[str, int] = {}
@@ -90,20 +90,31 @@ def _run_rounds(run: RunFolder, one: Trial, settings: Settings) -> None:
 
 
 def _run_round(round_: Round) -> None:
-    folder, needs = round_.folder, round_.needs
-    if not folder.selection.exists():
-        if round_.uses_own_encoder and not folder.image_embeddings.exists():
-            embeddings.embed_with_generator(round_)
-        if needs.generating and not folder.pool_generations.exists():
-            generation.generate_for_pool(round_)
-        if needs.text_embeddings and not folder.text_embeddings.exists():
-            embeddings.embed_texts(round_)
-        if needs.dropout_passes and not folder.dropout_passes.exists():
-            generation.generate_with_dropout(round_)
-        selection.select_batch(round_)
-    if not folder.labelled.exists():
+    select(round_)
+    if not round_.folder.labelled.exists():
         selection.label_batch(round_)
-    if not folder.model.exists():
+    learn(round_)
+
+
+def select(round_: Round) -> None:
+    """The half of a round that comes before its batch is answered."""
+    folder, needs = round_.folder, round_.needs
+    if folder.selection.exists():
+        return
+    if round_.uses_own_encoder and not folder.image_embeddings.exists():
+        embeddings.embed_with_generator(round_)
+    if needs.generating and not folder.pool_generations.exists():
+        generation.generate_for_pool(round_)
+    if needs.text_embeddings and not folder.text_embeddings.exists():
+        embeddings.embed_texts(round_)
+    if needs.dropout_passes and not folder.dropout_passes.exists():
+        generation.generate_with_dropout(round_)
+    selection.select_batch(round_)
+
+
+def learn(round_: Round, scored: bool = True) -> None:
+    """The half that comes after."""
+    if not round_.folder.model.exists():
         training.fine_tune(round_)
-    if not folder.generations.exists():
+    if scored and not round_.folder.generations.exists():
         generation.generate_for_scoring(round_)

@@ -36,7 +36,7 @@ def decode(path: Path) -> Image.Image:
         raise UnreadableError(problem)
     try:
         with path.open("rb") as file:
-            if _is_dicom(file):
+            if is_dicom(file):
                 from bical.data.dicom import decode_dicom
 
                 return decode_dicom(file)
@@ -76,12 +76,12 @@ def is_image(path: Path) -> bool:
         return False
     try:
         with path.open("rb") as file:
-            return _is_dicom(file)
+            return is_dicom(file)
     except OSError:
         return False
 
 
-def _is_dicom(file: BinaryIO) -> bool:
+def is_dicom(file: BinaryIO) -> bool:
     start = file.read(132)
     file.seek(0)
     # Old archives leave out the preamble, and start at an element of group 2 or 8.

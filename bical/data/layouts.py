@@ -1,6 +1,7 @@
 """Recognising what kind of data set a path holds, and reading it."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,28 +21,29 @@ _FRONTAL = r"(?i)\b(pa|ap|frontal|postero-?anterior|antero-?posterior)(\b|_)"
 _LATERAL = r"(?i)\b(l|ll|rl|lat|lateral)\b"
 
 
-def read_dataset(path: str | Path, settings: DataSettings) -> Dataset:
+def read_dataset(path: str | Path, settings: DataSettings, unreported: bool = False) -> Dataset:
     """The data set at `path`, with a row for each study or each image, as `settings.unit` says.
 
     A manifest's rows are kept even if their files are missing: `bical.data.verify` names those.
+    With `unreported`, so are its rows that have no report.
     """
     path = Path(path).expanduser().absolute()
     try:
-        dataset = _read_layout(path, settings)
+        dataset = _read_layout(path, settings, unreported)
     except PermissionError as error:
         raise BicalError(f"There is no permission to read all of {path}.", str(error)) from None
-    return _one_image_a_study(dataset) if settings.unit == "study" else dataset
+    return one_image_a_study(dataset) if settings.unit == "study" else dataset
 
 
-def _read_layout(path: Path, settings: DataSettings) -> Dataset:
+def _read_layout(path: Path, settings: DataSettings, unreported: bool) -> Dataset:
     if not path.exists():
         raise BicalError(f"There is no file or folder {path}.")
     if manifest := _find_manifest(path):
-        return read_manifest(manifest, settings)
+        return read_manifest(manifest, settings, unreported)
     for layout in (iu_xray, mimic):
         if layout.recognise(path):
             return layout.read(path, settings)
-    return _read_image_folder(path) if path.is_dir() else read_manifest(path, settings)
+    return _read_image_folder(path) if path.is_dir() else read_manifest(path, settings, unreported)
 
 
 def _find_manifest(path: Path) -> Path | None:
@@ -52,12 +54,19 @@ def _find_manifest(path: Path) -> Path | None:
     return manifests[0] if manifests else None
 
 
-def _read_image_folder(folder: Path) -> Dataset:
-    images = []
+def folder_files(folder: Path) -> Iterator[Path]:
+    """Every file under `folder` that is not hidden."""
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
-        files = (Path(parent, name) for name in names if not name.startswith("."))
-        images += [file for file in files if is_image(file)]
+        yield from (Path(parent, name) for name in names if not name.startswith("."))
+
+
+def is_lateral(views: pd.Series) -> pd.Series:
+    return (views.str.count(_LATERAL) > 0) & (views.str.count(_FRONTAL) == 0)
+
+
+def _read_image_folder(folder: Path) -> Dataset:
+    images = list(filter(is_image, folder_files(folder)))
     if not images:
         raise BicalError(
             f"{folder} holds no manifest.csv, IU X-Ray, MIMIC-CXR or images. "
@@ -73,7 +82,7 @@ def _read_image_folder(folder: Path) -> Dataset:
     return Dataset(IMAGE_FOLDER, studies.sort_values("id", ignore_index=True), notes=(note,))
 
 
-def _one_image_a_study(dataset: Dataset) -> Dataset:
+def one_image_a_study(dataset: Dataset) -> Dataset:
     """Of a study's files that are there: a frontal view, else an unknown one, else the first."""
     rows = dataset.studies
     several = rows[rows["study_id"].duplicated(keep=False)]

@@ -17,9 +17,12 @@ _SPLIT_NAMES = (
 )
 
 
-def read_manifest(path: Path, settings: DataSettings) -> Dataset:
-    """A row for each listed image that has a report, whether or not its file is there."""
-    table = _read_columns(path, settings)
+def read_manifest(path: Path, settings: DataSettings, unreported: bool = False) -> Dataset:
+    """A row for each listed image that has a report, whether or not its file is there.
+
+    With `unreported`, rows with no report are kept too, and the column may be missing.
+    """
+    table = _read_columns(path, settings, ["image"] if unreported else ["image", "report"])
     given = set(table.columns)
     labels = read_labels(table)
     rows = table.reindex(columns=list(COLUMNS), fill_value="").astype("str")
@@ -47,7 +50,7 @@ def read_manifest(path: Path, settings: DataSettings) -> Dataset:
 
     unit = rows["study_id" if settings.unit == "study" else "id"]
     has_image = rows["image"] != ""
-    usable = has_image & (rows["report"] != "")
+    usable = has_image & ((rows["report"] != "") | unreported)
     total, with_image, kept = unit.nunique(), unit[has_image].nunique(), unit[usable].nunique()
     left_out = {"no image listed": total - with_image, "no report text": with_image - kept}
 
@@ -58,10 +61,10 @@ def read_manifest(path: Path, settings: DataSettings) -> Dataset:
     return Dataset("manifest", studies, {why: n for why, n in left_out.items() if n}, notes)
 
 
-def _read_columns(path: Path, settings: DataSettings) -> pd.DataFrame:
+def _read_columns(path: Path, settings: DataSettings, needed: list[str]) -> pd.DataFrame:
     """The table, with the columns that have a meaning under their usual names."""
     renamed = settings.columns.model_dump(exclude_none=True)
-    required = {"image": "image", "report": "report"} | renamed
+    required = {name: name for name in needed} | renamed
     try:
         table = read_table(
             path, list(required.values()), encoding=settings.encoding, separator=settings.separator

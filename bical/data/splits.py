@@ -20,7 +20,7 @@ def split_by_patient(
     are dealt in an order that depends only on the seed and their ids, so most keep their split
     when the data set grows.
     """
-    groups = _linked(studies["patient_id"].str.casefold(), studies["study_id"], content)
+    groups = patient_groups(studies, content)
     names: dict[int, str] = {}
     for group, patient in zip(groups, studies["patient_id"].tolist(), strict=True):
         names[group] = min(names.get(group, patient), patient)
@@ -36,6 +36,11 @@ def split_by_patient(
         if split in room:
             room[split] -= members[group]
     return pd.Series([split_of[group] for group in groups], index=studies.index, dtype="str")
+
+
+def patient_groups(studies: pd.DataFrame, content: pd.Series) -> list[int]:
+    """A number for each study, shared by those that must stay on one side of a split."""
+    return _linked(studies["patient_id"].str.casefold(), studies["study_id"], content)
 
 
 def _linked(*keys: pd.Series) -> list[int]:

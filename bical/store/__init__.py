@@ -1,5 +1,6 @@
-"""The run folder. No other code knows its paths."""
+"""The folders of runs and campaigns. No other code knows their paths."""
 
+from bical.store.campaigns import CampaignFolder
 from bical.store.folders import FULL_TUNE, RoundFolder, RunFolder, Trial
 
-__all__ = ["FULL_TUNE", "RoundFolder", "RunFolder", "Trial"]
+__all__ = ["FULL_TUNE", "CampaignFolder", "RoundFolder", "RunFolder", "Trial"]

@@ -147,16 +147,7 @@ class RunFolder:
 
     def record(self) -> dict[str, Any]:
         """format_version, settings, data, strategies, seeds, rounds, models and circumstances."""
-        if not self.record_file.is_file():
-            raise BicalError(f"{self.path} is not a run folder: it has no run.json.")
-        try:
-            record: dict[str, Any] = json.loads(self.record_file.read_bytes())
-            version = int(record["format_version"])
-        except (ValueError, KeyError, TypeError) as error:
-            raise BicalError(f"{self.record_file} is damaged, or is not bical's.") from error
-        if version > FORMAT_VERSION:
-            raise BicalError(f"{self.path} was written by a newer bical. Upgrade to open it.")
-        return record
+        return read_record(self.record_file, "run", FORMAT_VERSION)
 
     def is_free(self) -> bool:
         """Whether a run can start here: there is nothing, or only what a failed start left."""
@@ -193,6 +184,11 @@ class RunFolder:
     def neighbours(self, encoder: str, k: int) -> Path:
         """id, nearest, furthest (row numbers in this table)."""
         return self.path / "neighbours" / f"{encoder}-k{k}.parquet"
+
+    def forget_pool(self) -> None:
+        """Remove the tables that have a row for each study of the pool, before it changes."""
+        for name in ("embeddings", "neighbours"):
+            remove(self.path / name)
 
     @property
     def adapted_model(self) -> Path:
@@ -260,6 +256,20 @@ class RunFolder:
     def lock_round(self, folder: RoundFolder) -> AbstractContextManager[None]:
         """Held by whoever writes in a round's folder."""
         return self.lock(" ".join(folder.path.relative_to(self.path).parts))
+
+
+def read_record(path: Path, kind: str, newest: int) -> dict[str, Any]:
+    """The JSON file that describes a folder of this `kind`, in a format no later than `newest`."""
+    if not path.is_file():
+        raise BicalError(f"{path.parent} is not a {kind} folder: it has no {path.name}.")
+    try:
+        record: dict[str, Any] = json.loads(path.read_bytes())
+        version = int(record["format_version"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise BicalError(f"{path} is damaged, or is not bical's.") from error
+    if version > newest:
+        raise BicalError(f"{path.parent} was written by a newer bical. Upgrade to open it.")
+    return record
 
 
 def _read_timings(folder: Path) -> dict[str, float]:

@@ -1,0 +1,1 @@
+"""A labelling campaign: the loop of a simulation, with people answering."""

@@ -1,0 +1,110 @@
+"""The learning curve on the test sample, and whether its last stretch still rose."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bical.campaign.ledger import Ledger
+from bical.campaign.rounds import stages, written_for_test
+from bical.labelers import Labeler, label_reports
+from bical.metrics.comparisons import ALPHA, patient_weights
+from bical.metrics.protocols import PROTOCOLS
+from bical.report.wording import count, metric_title, signed
+from bical.scoring import resampled_scores
+from bical.seeds import derive_rng
+
+HEADLINES = ("clinical_macro_f1", "clinical_micro_f1", "bleu_4", "rouge_l")
+# With fewer, a bootstrap's interval is too narrow to be trusted.
+FEWEST_PATIENTS = 20
+# One batch seldom moves a score by more than its noise.
+LAST_BATCHES = 2
+
+
+@dataclass(frozen=True)
+class Trend:
+    verdict: str
+    """helped, harmed, unclear, flat or too early."""
+    sentence: str
+    change: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+def learning_curve(ledger: Ledger, labeler: Labeler) -> tuple[pd.DataFrame, Trend]:
+    """round, n_labelled, metric, value, low, high. Every point is scored on today's references."""
+    references, settings = ledger.reports("test"), ledger.settings
+    points: dict[tuple[int, int], dict[str, np.ndarray]] = {}
+    patients = ledger.studies.loc[references.index, "patient_id"].str.casefold()
+    written = [(stage, written_for_test(ledger, stage)) for stage in stages(ledger)]
+    if len(references):
+        weights = patient_weights(patients.tolist(), derive_rng(0, "campaign"))
+        for stage, texts in written:
+            if texts is not None:
+                points[stage.folder.number, len(stage.reports)] = resampled_scores(
+                    references.tolist(),
+                    texts[references.index].tolist(),
+                    weights,
+                    labeler,
+                    settings.scoring.protocols[0],
+                    convention(ledger),
+                )
+    endpoint = settings.report.endpoint
+    if not all(endpoint in scores for scores in points.values()):  # an outside scorer's
+        endpoint = HEADLINES[0]
+    rows = [
+        (*point, metric, scores[metric][0], *_interval(scores[metric]))
+        for point, scores in points.items()
+        for metric in dict.fromkeys([endpoint, *HEADLINES])
+    ]
+    curve = pd.DataFrame(rows, columns=["round", "n_labelled", "metric", "value", "low", "high"])
+    by_labels = {labels: scores[endpoint] for (_, labels), scores in points.items()}
+    return curve, trend(by_labels, endpoint, patients.nunique())
+
+
+def trend(scores: dict[int, np.ndarray], metric: str, patients: int) -> Trend:
+    """From resampled scores by the number of labels. The difference is paired by patient."""
+    if len(scores) < 2 or patients < FEWEST_PATIENTS:
+        return Trend(
+            "too early",
+            f"Telling whether batches help takes two models and test reports of {FEWEST_PATIENTS} "
+            f"patients. So far: {count(len(scores), 'scored model')} and "
+            f"{count(patients, 'patient')}.",
+        )
+    first, *_, last = list(scores)[-LAST_BATCHES - 1 :]
+    gain = scores[last] - scores[first]
+    low, high = _interval(gain)
+    if low > 0:
+        verdict, meaning = "helped", "The last batches still helped"
+    elif high < 0:
+        verdict, meaning = "harmed", "The last batches made the model worse"
+    elif low == high:
+        verdict, meaning = "flat", "The last batches changed nothing that the score counts"
+    else:
+        verdict, meaning = "unclear", "The test sample cannot tell whether the last batches helped"
+    sentence = (
+        f"{meaning}: from {first:,} to {last:,} reports, {metric_title(metric)} changed by "
+        f"{signed(gain[0])} (95% interval {signed(low)} to {signed(high)})."
+    )
+    return Trend(verdict, sentence, float(gain[0]), low, high)
+
+
+def findings_seen(ledger: Ledger, labeler: Labeler) -> pd.DataFrame:
+    """By finding, the reports that have it: for `training`, in the `test` sample, `last_batch`."""
+    training, test = ledger.reports("train"), ledger.reports("test")
+    answered = [b for b in ledger.batches if training.index.isin(b.ids).any()]
+    latest = training[training.index.isin(answered[-1].ids if answered else [])]
+    groups = {"training": training, "last_batch": latest, "test": test}
+    return pd.DataFrame(
+        {name: (label_reports(labeler, texts) == 1).sum() for name, texts in groups.items()}
+    )
+
+
+def convention(ledger: Ledger) -> str:
+    settings = ledger.settings
+    return settings.report.convention or PROTOCOLS[settings.scoring.protocols[0]].convention
+
+
+def _interval(resampled: np.ndarray) -> tuple[float, float]:
+    low, high = np.quantile(resampled[1:], [ALPHA / 2, 1 - ALPHA / 2])
+    return float(low), float(high)

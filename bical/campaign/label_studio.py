@@ -1,0 +1,114 @@
+"""Label Studio's tasks and labelling config, and its exports."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import pandas as pd
+
+from bical.errors import BicalError
+
+LOCAL_FILES = "/data/local-files/?d="
+
+_CONFIG = """\
+<View style="display: flex; gap: 1.5em; align-items: flex-start">
+  <View style="flex: 3">
+    <Image name="image" value="$image" maxWidth="100%" zoom="true" zoomControl="true"
+           brightnessControl="true" contrastControl="true"/>
+  </View>
+  <View style="flex: 2">
+    <Text name="study" value="$id"/>{identifiers}
+    <Header value="Report"/>
+    <TextArea name="report" toName="image" rows="10" editable="true" maxSubmissions="1"/>
+    <Header value="Or why it cannot be reported"/>
+    <Choices name="unusable" toName="image" choice="single">
+      <Choice value="Not a frontal chest film"/>
+      <Choice value="Not of diagnostic quality"/>
+      <Choice value="Shows who the patient is"/>
+      <Choice value="Another reason"/>
+    </Choices>
+  </View>
+</View>
+"""
+_IDENTIFIERS = """
+    <Text name="accession" value="$accession"/>
+    <Text name="study_uid" value="$study_uid"/>"""
+
+
+def config(sheet: pd.DataFrame) -> str:
+    return _CONFIG.format(identifiers=_IDENTIFIERS if "accession" in sheet else "")
+
+
+def tasks(sheet: pd.DataFrame, image_url: str) -> str:
+    """A task for each row of a batch's sheet, as JSON. A draft becomes its prediction."""
+    found = []
+    for row in sheet.to_dict("records"):
+        data = {key: row[key] for key in ("id", "accession", "study_uid") if key in row}
+        task: dict[str, Any] = {"data": data | {"image": image_url + quote(row["image"])}}
+        if draft := row.get("draft"):
+            box = {"from_name": "report", "to_name": "image", "type": "textarea"}
+            result = [box | {"value": {"text": [draft]}}]
+            task["predictions"] = [{"model_version": "bical draft", "result": result}]
+        found.append(task)
+    return json.dumps(found, indent=1, ensure_ascii=False) + "\n"
+
+
+def read_export(path: Path, content: bytes) -> list[tuple[str, dict[str, str]]]:
+    """Each answer's place and cells, from the JSON or the JSON-MIN export."""
+    try:
+        exported = json.loads(content)
+        found = [
+            (f"task {task.get('id', number)}", cells)
+            for number, task in enumerate(exported, 1)
+            for cells in (_answers(task) if "data" in task else [from_flat(task)])
+        ]
+        json.dumps(found, ensure_ascii=False).encode()  # JSON can spell half a character
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+        raise BicalError(
+            f"{path} is not a Label Studio export, or is cut off. Export the project as JSON.",
+            repr(error)[:200],
+        ) from None
+    return found
+
+
+def from_flat(row: dict[str, Any]) -> dict[str, str]:
+    """A row of the JSON-MIN or CSV export. Its `id` is the task's, so the image tells the study."""
+    cells = {key: _text(row.get(key)) for key in ("image", "report", "unusable")}
+    if cells["report"].startswith('{"text":'):  # several entries in the box, in a CSV
+        with suppress(ValueError, RecursionError):
+            cells["report"] = _text(json.loads(cells["report"]))
+    return cells | {"reader": _reader(row.get("annotator", row.get("reader")))}
+
+
+def _answers(task: dict[str, Any]) -> Iterator[dict[str, str]]:
+    """Each reader's latest answer, or only those marked as the ground truth; else one blank."""
+    keys = {key: _text(task["data"].get(key)) for key in ("id", "image", "accession", "study_uid")}
+    given = [note for note in task.get("annotations") or [] if not note.get("was_cancelled")]
+    given = [note for note in given if note.get("ground_truth")] or given
+    latest: dict[str, dict[str, str]] = {}
+    for note in sorted(given, key=lambda n: n.get("updated_at") or n.get("created_at") or ""):
+        results = [r for r in note.get("result") or [] if "value" in r]
+        # By type, so that a config whose text box was renamed, or split in two, still reads.
+        report = _text([r["value"]["text"] for r in results if r.get("type") == "textarea"])
+        marks = [r["value"].get("choices") for r in results if r.get("from_name") == "unusable"]
+        if report or _text(marks):
+            reader = _reader(note.get("completed_by"))
+            latest.pop(reader, None)
+            latest[reader] = {"report": report, "unusable": _text(marks), "reader": reader}
+    return (keys | cells for cells in list(latest.values()) or [{}])
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict):
+        return _text(value.get("text") or value.get("choices"))
+    if isinstance(value, list):
+        return "\n".join(filter(None, map(_text, value)))
+    return "" if value is None else str(value).strip()
+
+
+def _reader(who: Any) -> str:
+    name = _text(who.get("email") or who.get("id") if isinstance(who, dict) else who)
+    return f"Label Studio user {name}" if name.isdecimal() else name

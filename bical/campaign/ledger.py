@@ -1,0 +1,185 @@
+"""What was asked and what was answered. Entries are only ever added; the rest follows from them."""
+
+import json
+import os
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bical.config.settings import Settings
+from bical.errors import BicalError
+from bical.files import atomic, sweep, write_text
+from bical.store import CampaignFolder
+
+
+@dataclass(frozen=True)
+class Answer:
+    id: str
+    report: str = ""
+    unusable: str = ""
+    """The reader's reason. With one, any `report` is kept but not used."""
+    reader: str = ""
+
+    @property
+    def gist(self) -> tuple[str, str | None]:
+        """Equal for two answers that differ only as a spreadsheet might have changed them."""
+        words = " ".join(unicodedata.normalize("NFC", self.report).split())
+        return self.id, None if self.unusable else words
+
+
+@dataclass(frozen=True)
+class Submission:
+    """A file of answers, or the undoing of one."""
+
+    number: int
+    time: str
+    reader: str
+    file: str = ""
+    sha256: str = ""
+    accepted: Sequence[Answer] = ()
+    set_aside: Sequence[Answer] = ()
+    """Answers that conflicted with another, and were not taken."""
+    undoes: int | None = None
+
+
+@dataclass(frozen=True)
+class Batch:
+    number: int
+    time: str
+    ids: list[str]
+    """As the readers get them: the picks and any test studies, shuffled."""
+    picks: list[dict[str, Any]] = field(default_factory=list)
+    """The strategy's table: id, score and its own columns."""
+    labelled: list[str] = field(default_factory=list)
+    """The studies that the picking model had learnt from."""
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """A campaign at one moment."""
+
+    folder: CampaignFolder
+    record: dict[str, Any]
+    submissions: list[Submission]
+    batches: list[Batch]
+    studies: pd.DataFrame
+    """Indexed by id, sorted."""
+
+    @classmethod
+    def read(cls, folder: CampaignFolder) -> "Ledger":
+        # Studies are read last, so that every id named in an entry is among them.
+        record = folder.record()
+        try:
+            submissions = [_read_submission(path) for path in folder.submissions()]
+            batches = [Batch(**json.loads(path.read_bytes())) for path in folder.batches()]
+            studies = pd.read_parquet(folder.studies).set_index("id")
+        except (OSError, ValueError, TypeError, KeyError) as error:
+            raise BicalError(
+                f"A file of {folder.path} is missing or damaged. Restore it from a backup.",
+                str(error),
+            ) from error
+        return cls(folder, record, submissions, batches, studies)
+
+    @cached_property
+    def settings(self) -> Settings:
+        return Settings.model_validate(self.record["settings"])
+
+    @cached_property
+    def standing(self) -> list[Submission]:
+        """The files that have not been undone."""
+        undone = {entry.undoes for entry in self.submissions}
+        return [s for s in self.submissions if not s.undoes and s.number not in undone]
+
+    @cached_property
+    def answers(self) -> dict[str, Answer]:
+        return {answer.id: answer for entry in self.standing for answer in entry.accepted}
+
+    @cached_property
+    def unusable(self) -> set[str]:
+        return {study for study, answer in self.answers.items() if answer.unusable}
+
+    @cached_property
+    def asked(self) -> set[str]:
+        return {study for batch in self.batches for study in batch.ids}
+
+    def usable(self, split: str) -> pd.Index:
+        ids = self.studies.index[self.studies["split"] == split]
+        return ids[~ids.isin(self.unusable)]
+
+    def reports(self, split: str) -> pd.Series:
+        """By id, sorted."""
+        ids = self.usable(split)
+        ids = ids[ids.isin(self.answers.keys())]
+        return pd.Series([self.answers[study].report for study in ids], ids, str, "report")
+
+    def unasked(self, split: str) -> pd.Index:
+        """The studies that are in no batch and have no answer."""
+        ids = self.usable(split)
+        return ids[~ids.isin(self.asked | self.answers.keys())]
+
+    def pending(self, batch: Batch) -> list[str]:
+        return [study for study in batch.ids if study not in self.answers]
+
+    @property
+    def open_batches(self) -> list[Batch]:
+        return [batch for batch in self.batches if self.pending(batch)]
+
+    @property
+    def budget_left(self) -> int:
+        """Reports that nobody asked for are free, and so are unusable studies."""
+        return max(0, int(self.record["budget"]) - len(self.asked - self.unusable))
+
+    def next_sizes(self) -> tuple[int, int]:
+        """How many studies a new batch would take from the pool, and from the test sample."""
+        batch, tests = self.settings.batch, min(len(self.unasked("test")), self.budget_left)
+        picks = min(batch, self.budget_left - tests, len(self.unasked("train")))
+        return picks, min(tests, batch)
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def add_submission(folder: CampaignFolder, entry: Submission, original: bytes = b"") -> None:
+    """All of it or none, in one rename. The caller holds the ledger's lock."""
+    target = folder.submission(entry.number)
+    try:
+        sweep(target.parent)
+        with atomic(target) as partial:
+            partial.mkdir()
+            (partial / "entry.json").write_text(_to_json(entry), encoding="utf-8")
+            if original:
+                (partial / f"original{''.join(Path(entry.file).suffixes[-2:])}").write_bytes(
+                    original
+                )
+        # The reader may delete their file once it is accepted, so the rename must be on disk too.
+        descriptor = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        raise BicalError(
+            f"Cannot write in {folder.path}: {error.strerror}. Put that right, and try again."
+        ) from error
+
+
+def add_batch(folder: CampaignFolder, batch: Batch) -> None:
+    """The caller holds the work's lock."""
+    write_text(_to_json(batch), folder.batch(batch.number))
+
+
+def _to_json(entry: Submission | Batch) -> str:
+    return json.dumps(asdict(entry), indent=1, ensure_ascii=False) + "\n"
+
+
+def _read_submission(folder: Path) -> Submission:
+    entry = json.loads((folder / "entry.json").read_bytes())
+    answers = {key: [Answer(**row) for row in entry[key]] for key in ("accepted", "set_aside")}
+    return Submission(**entry | answers)

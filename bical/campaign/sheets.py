@@ -1,0 +1,129 @@
+"""A batch as its readers get it: a sheet or Label Studio's tasks, and copies of its images."""
+
+import base64
+import io
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+import pandas as pd
+from PIL import Image
+
+from bical.campaign import label_studio
+from bical.campaign.answers import read_rows
+from bical.campaign.ledger import Batch, Ledger
+from bical.campaign.rounds import check_images
+from bical.campaign.submitting import identify, seen_answers
+from bical.data import load_image
+from bical.data.tables import table_format, write_table
+from bical.drafts import draft_reports
+from bical.errors import BicalError
+from bical.files import atomic, write_text
+from bical.progress import track
+
+log = logging.getLogger(__name__)
+
+CONTACT_SHEET = "contact-sheet.html"
+LABELLING_CONFIG = "labelling-config.xml"
+
+_THUMBNAIL = (480, 480)
+
+
+@dataclass(frozen=True)
+class Extras:
+    drafts: bool = False
+    pacs: bool = False
+    image_url: str = label_studio.LOCAL_FILES
+
+
+def files_folder(out: Path) -> Path:
+    return out.with_name(f"{out.stem}-files")
+
+
+def is_for_label_studio(out: Path) -> bool:
+    return out.suffix.lower() == ".json"
+
+
+def check_request(ledger: Ledger, out: Path, extras: Extras) -> None:
+    """Before any long work. Above all, `out` must not hold reports that exist nowhere else."""
+    if out.is_dir() or not (is_for_label_studio(out) or table_format(out)):
+        raise BicalError(f"--out {out} must name a .csv or .xlsx file, or .json for Label Studio.")
+    if extras.pacs and (ledger.studies[["accession", "study_uid"]] == "").all(axis=None):
+        raise BicalError("No image has an accession number or study UID. Leave out --pacs.")
+    if not out.exists() or not out.stat().st_size:
+        return
+    if out.suffix.lower() == ".json" and out.samefile(ledger.folder.record_file):
+        raise BicalError(f"{out} is the campaign's own record. Give another --out.")
+    try:
+        rows = read_rows(out)
+    except BicalError:
+        raise BicalError(
+            f"{out} is there already, and is not a batch. Give another --out."
+        ) from None
+    answers, faults = identify(ledger, rows, "")
+    if faults or {answer.gist for answer in answers} - seen_answers(ledger, undone_too=True):
+        raise BicalError(
+            f"{out} holds answers that have not been submitted. Submit it, or give another --out."
+        )
+
+
+def write_batch(ledger: Ledger, batch: Batch, out: Path, extras: Extras) -> int:
+    """Write the studies of `batch` that have no answer yet. Returns how many."""
+    studies, folder = ledger.studies.loc[ledger.pending(batch)], files_folder(out)
+    sheet = pd.DataFrame({"id": studies["code"], "image": copy_images(studies, folder)})
+    if extras.pacs:
+        sheet = sheet.join(studies[["accession", "study_uid"]])
+    if extras.drafts:
+        sheet = sheet.assign(**_drafts(ledger, studies))
+    sheet = sheet.assign(report="", unusable="", reader="")
+    check_request(ledger, out, extras)  # Someone may have saved the file in the meantime.
+    if is_for_label_studio(out):
+        write_text(label_studio.config(sheet), folder / LABELLING_CONFIG)
+        write_text(label_studio.tasks(sheet, extras.image_url), out)
+    else:
+        write_text(_contact_sheet(batch, sheet, out), folder / CONTACT_SHEET)
+        write_table(sheet, out, links="image")
+    return len(sheet)
+
+
+def copy_images(studies: pd.DataFrame, folder: Path) -> pd.Series:
+    """Full-size PNGs with nothing but the pixels. Returns their paths from the folder's parent."""
+    check_images(studies)
+    try:
+        for study in track(studies.itertuples(), "Copying images", len(studies)):
+            if not (target := folder / f"{study.alias}.png").exists():
+                image = load_image(study.image)
+                with atomic(target) as partial:
+                    Image.frombytes("L", image.size, image.tobytes()).save(
+                        partial, compress_level=2
+                    )
+    except OSError as error:
+        raise BicalError(f"{folder} cannot be written: {error.strerror}.") from None
+    if count := int(studies["burned_in"].sum()):
+        log.warning("%d of these images may have burned-in text that names the patient.", count)
+    return f"{folder.name}/" + studies["alias"] + ".png"
+
+
+def _drafts(ledger: Ledger, studies: pd.DataFrame) -> dict[str, list[str]]:
+    """None for test studies: a reference that began as the model's draft would flatter it."""
+    if ledger.reports("train").empty:
+        log.warning("There are no drafts yet, as nothing has been reported.")
+        return {}
+    pool = studies[studies["split"] == "train"]
+    if pool.empty:
+        return {}
+    drafts = draft_reports(ledger.folder.path, pool["image"].tolist())["draft"].set_axis(pool.index)
+    return {"draft": drafts.reindex(studies.index, fill_value="").tolist()}
+
+
+def _contact_sheet(batch: Batch, sheet: pd.DataFrame, out: Path) -> str:
+    cards = []
+    for row in sheet.to_dict("records"):
+        with Image.open(out.parent / row["image"]) as image:
+            image.thumbnail(_THUMBNAIL)
+            image.save(jpeg := io.BytesIO(), "JPEG", quality=85)
+        thumbnail = base64.b64encode(jpeg.getvalue()).decode()
+        cards.append(row | {"file": Path(row["image"]).name, "thumbnail": thumbnail})
+    templates = jinja2.Environment(loader=jinja2.PackageLoader("bical.campaign"), autoescape=True)
+    return templates.get_template(CONTACT_SHEET).render(batch=batch, cards=cards, sheet=out.name)

@@ -1,0 +1,179 @@
+"""Taking answers in, and taking a submission back."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from bical.campaign.answers import Row, read_bytes, read_rows
+from bical.campaign.ledger import Answer, Ledger, Submission, add_submission, now
+from bical.campaign.matching import Matcher, NoMatchError
+from bical.errors import BicalError
+from bical.store import CampaignFolder
+
+_SHOWN = 200
+# What is left of a report that began with = or -, once a spreadsheet has tried to work it out.
+_FORMULA_ERROR = re.compile(r"#(NAME\?|VALUE!|REF!|DIV/0!|N/A|NUM!|NULL!|ERROR!)|Err:\d{3}")
+
+
+@dataclass
+class Receipt:
+    number: int | None = None
+    """None if the campaign had this file already, and nothing was recorded."""
+    new: list[Answer] = field(default_factory=list)
+    corrected: list[Answer] = field(default_factory=list)
+    unchanged: int = 0
+    blank: int = 0
+    passed_over: list[str] = field(default_factory=list)
+    """A line for each answer that was not taken. These name studies."""
+
+    def counts(self) -> dict[str, int]:
+        unusable = sum(bool(answer.unusable) for answer in self.new)
+        return {
+            "new reports": len(self.new) - unusable,
+            "unusable": unusable,
+            "corrected": len(self.corrected),
+            "known already": self.unchanged,
+            "blank": self.blank,
+            "not taken": len(self.passed_over),
+        }
+
+
+def submit(
+    folder: CampaignFolder,
+    file: Path,
+    reader: str,
+    *,
+    replace: bool = False,
+    skip: bool = False,
+    encoding: str = "utf-8-sig",
+) -> Receipt:
+    """Record the whole file or, if a row is unknown or conflicts, none of it.
+
+    `reader` stands for the rows that name none. With `replace`, the file's answers replace those
+    that differ. With `skip`, the other rows are taken.
+    """
+    original, rows = read_bytes(file), read_rows(file, encoding)
+    if read_bytes(file) != original:
+        raise BicalError(f"{file} changed while it was being read. Submit it again.")
+    if not (filled := [row for row in rows if not row.blank]):
+        raise BicalError(f"{file} has no report, and marks nothing unusable. Was it saved?")
+    with folder.lock_ledger():
+        ledger = Ledger.read(folder)
+        answers, faults = identify(ledger, rows, reader)
+        receipt = record_answers(
+            ledger, answers, reader, file.name, original, faults, replace=replace, skip=skip
+        )
+    receipt.blank = len(rows) - len(filled)
+    return receipt
+
+
+def identify(ledger: Ledger, rows: Sequence[Row], reader: str) -> tuple[list[Answer], list[str]]:
+    """The filled rows as answers, and a line for each that cannot be one."""
+    cells = (cell for row in rows for cell in row.keys.values())
+    matcher, answers, faults = Matcher(ledger.studies, ledger.asked, cells), [], []
+    for row in rows:
+        if row.blank:
+            continue
+        try:
+            study = matcher.find(row.keys)
+        except NoMatchError as error:
+            faults.append(f"{row.place}: {error}")
+            continue
+        if _FORMULA_ERROR.fullmatch(row.report):
+            faults.append(f"{row.place}: the spreadsheet has turned the report into {row.report}")
+        else:
+            answers.append(Answer(study, row.report, row.unusable, row.reader or reader))
+    return answers, faults
+
+
+def record_answers(
+    ledger: Ledger,
+    answers: Sequence[Answer],
+    reader: str,
+    name: str,
+    original: bytes = b"",
+    faults: Sequence[str] = (),
+    *,
+    replace: bool = False,
+    skip: bool = False,
+) -> Receipt:
+    """The caller holds the ledger's lock, and read `ledger` under it."""
+    by_study: dict[str, dict[object, Answer]] = {}
+    for answer in answers:
+        by_study.setdefault(answer.id, {}).pop(answer.gist, None)
+        by_study[answer.id][answer.gist] = answer
+    # A growing sheet or export repeats old answers, and a conflict is settled only once.
+    seen = seen_answers(ledger)
+    receipt, set_aside, conflicts = Receipt(passed_over=list(faults)), [], 0
+    for study, distinct in by_study.items():
+        held, (*others, last) = ledger.answers.get(study), distinct.values()
+        if (others and not replace) or (held and held.gist != last.gist and not replace):
+            rivals = [a for a in distinct.values() if not held or a.gist != held.gist]
+            fresh = [answer for answer in rivals if answer.gist not in seen]
+            set_aside += fresh
+            conflicts += bool(fresh)
+            receipt.passed_over.append(_conflict(ledger, held, rivals, settled=not fresh))
+            continue
+        set_aside += [answer for answer in others if answer.gist not in seen]
+        if not held:
+            receipt.new.append(last)
+        elif held.gist != last.gist:
+            receipt.corrected.append(last)
+        else:
+            receipt.unchanged += 1
+    if (faults or conflicts) and not skip:
+        raise _refusal(name, len(faults), conflicts, receipt.passed_over)
+
+    accepted = receipt.new + receipt.corrected
+    sha256 = hashlib.sha256(original).hexdigest() if original else ""
+    if accepted or set_aside or (original and all(s.sha256 != sha256 for s in ledger.standing)):
+        receipt.number = len(ledger.submissions) + 1
+        entry = Submission(receipt.number, now(), reader, name, sha256, accepted, set_aside)
+        add_submission(ledger.folder, entry, original)
+    return receipt
+
+
+def seen_answers(ledger: Ledger, undone_too: bool = False) -> set[object]:
+    entries = ledger.submissions if undone_too else ledger.standing
+    return {answer.gist for entry in entries for answer in (*entry.accepted, *entry.set_aside)}
+
+
+def undo(folder: CampaignFolder, number: int | None, reader: str) -> Submission:
+    """Take back what a submission changed, by default the latest. Its files stay."""
+    with folder.lock_ledger():
+        ledger = Ledger.read(folder)
+        chosen = [entry for entry in ledger.standing if number in (None, entry.number)]
+        if not chosen:
+            raise BicalError(
+                f"There is no submission {f'{number} ' if number else ''}to undo. "
+                "`bical campaign history` lists them."
+            )
+        entry = Submission(len(ledger.submissions) + 1, now(), reader, undoes=chosen[-1].number)
+        add_submission(folder, entry)
+    return chosen[-1]
+
+
+def quoted(answer: Answer) -> str:
+    text = f"unusable: {answer.unusable}" if answer.unusable else answer.report
+    return repr(text if len(text) <= 70 else text[:69] + "…")
+
+
+def _conflict(ledger: Ledger, held: Answer | None, rivals: list[Answer], settled: bool) -> str:
+    code = ledger.studies.at[rivals[0].id, "code"]
+    theirs = " and ".join(f"{quoted(answer)} by {answer.reader}" for answer in rivals)
+    ours = f", but the campaign has {quoted(held)} by {held.reader}" if held else ""
+    return f"id {code!r}: the file has {theirs}{ours}{' (seen before)' * settled}"
+
+
+def _refusal(name: str, faults: int, conflicts: int, lines: list[str]) -> BicalError:
+    found = {"rows with an unknown id or a spoilt report": faults, "conflicting answers": conflicts}
+    counts = "; ".join(f"{what}: {count:,}" for what, count in found.items() if count)
+    replace = ", or --replace to let the file's last answer for a study stand" * bool(conflicts)
+    more = [f"and {len(lines) - _SHOWN:,} more"] * (len(lines) > _SHOWN)
+    return BicalError(
+        f"Nothing in {name} was taken ({counts}). Correct it, or add --skip to take its other "
+        f"rows{replace}.",
+        "\n".join([*lines[:_SHOWN], *more]),
+    )

@@ -1,0 +1,98 @@
+"""Where each file of a labelling campaign lies, and what it holds."""
+
+import json
+import os
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bical.errors import BicalError
+from bical.files import locked, write_text
+from bical.store.folders import RoundFolder, RunFolder, read_record
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class CampaignFolder:
+    path: Path
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> "CampaignFolder":
+        """An existing campaign that this version can read."""
+        campaign = cls(Path(path).expanduser().absolute())
+        campaign.record()
+        return campaign
+
+    @property
+    def record_file(self) -> Path:
+        return self.path / "campaign.json"
+
+    def record(self) -> dict[str, Any]:
+        """format_version, started, budget, filters, salt, settings and models."""
+        return read_record(self.record_file, "campaign", FORMAT_VERSION)
+
+    def write_record(self, record: dict[str, Any]) -> None:
+        text = json.dumps({"format_version": FORMAT_VERSION} | record, indent=2)
+        write_text(text + "\n", self.record_file)
+
+    @property
+    def studies(self) -> Path:
+        """A run's columns, and code, alias, dicom, accession, study_uid and burned_in."""
+        return self.path / "studies.parquet"
+
+    @property
+    def left_out(self) -> Path:
+        """image, reason."""
+        return self.path / "left-out.csv"
+
+    def batch(self, number: int) -> Path:
+        return self.path / "batches" / f"{number:04d}.json"
+
+    def batches(self) -> list[Path]:
+        return _numbered(self.batch(0).parent)
+
+    def submission(self, number: int) -> Path:
+        """A folder, never changed once it is there: entry.json, and the file as it came."""
+        return self.path / "submissions" / f"{number:04d}"
+
+    def submissions(self) -> list[Path]:
+        return _numbered(self.submission(0).parent)
+
+    def sheet(self, number: int, suffix: str) -> Path:
+        """Where the deployment puts a batch for its readers."""
+        return self.path / "to-report" / f"batch-{number:02d}{suffix}"
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
+    def work(self) -> RunFolder:
+        """What the loop works in. All of it can be made again from the files above."""
+        return RunFolder(self.path / "work")
+
+    def round(self, half: str, number: int, key: str) -> RoundFolder:
+        """Half a round, `selecting` or `learning`. `key` stands for all that it depends on."""
+        return RoundFolder(self.work.path / half / f"round-{number:02d}-{key[:12]}", number)
+
+    def rounds(self, half: str) -> list[RoundFolder]:
+        paths = sorted((self.work.path / half).glob("round-*"))
+        return [RoundFolder(path, int(path.name.split("-")[1])) for path in paths]
+
+    def lock_ledger(self) -> AbstractContextManager[None]:
+        """Held briefly, by whoever adds studies or a submission, or changes the record."""
+        return locked(self.path / ".locks" / "ledger", "this campaign's submissions")
+
+    def lock_work(self) -> AbstractContextManager[None]:
+        """Held while training and picking a batch, which a submission need not wait for."""
+        return locked(self.path / ".locks" / "work", "this campaign's model")
+
+
+def _numbered(folder: Path) -> list[Path]:
+    paths = [path for path in folder.glob("[0-9]*") if path.stem.isdecimal()]
+    paths.sort(key=lambda path: int(path.stem))
+    if [int(path.stem) for path in paths] != list(range(1, len(paths) + 1)):
+        raise BicalError(f"{folder} lacks some of its numbered entries. Restore it from a backup.")
+    return paths

@@ -1,0 +1,172 @@
+"""A labelling campaign: a trial's loop, which stops in the middle of each round for its readers."""
+
+import logging
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+from prefect import flow, get_client
+from prefect.flow_runs import suspend_flow_run
+from prefect.input import RunInput
+from prefect.runtime import flow_run
+from pydantic import Field
+
+from bical import runs
+from bical.campaign import rounds
+from bical.campaign.ledger import Ledger
+from bical.campaign.sheets import Extras
+from bical.campaign.start import sample_power, start
+from bical.campaign.status import why_no_batch
+from bical.config.resolve import resolve_settings
+from bical.config.settings import Settings
+from bical.errors import BicalError
+from bical.runtime import Runtime
+from bical.store import CampaignFolder
+from flows import trial
+from tasks import campaign as steps
+from tasks.step import discreet
+
+log = logging.getLogger("bical")
+
+Count = Annotated[int, Field(ge=0)]
+_SUFFIXES = {"xlsx": ".xlsx", "csv": ".csv", "label-studio": ".json"}
+
+
+@flow(name="campaign round")
+def advance(
+    path: Path, pick: bool = True, further: bool = False, runtime: Runtime | None = None
+) -> None:
+    """Train on what is labelled, and `pick` a batch unless one is open or the budget is spent."""
+    folder = CampaignFolder.open(path)
+    with discreet("the campaign's round", folder.work), folder.lock_work():
+        ledger = Ledger.read(folder)
+        if pick and ledger.open_batches and not further:
+            return  # Another process picked it while this one waited.
+        settings = ledger.settings
+        settings = settings.model_copy(update={"runtime": runtime or settings.runtime})
+        rounds.open_work(ledger)
+        runs.join_run(folder.work, settings)
+        _learn(ledger, settings)
+        if pick and any(ledger.next_sizes()):
+            rounds.issue_batch(ledger, _select(ledger, settings))
+        rounds.prune(Ledger.read(folder))
+    steps.report_progress(folder.work, folder)
+
+
+def _learn(ledger: Ledger, settings: Settings) -> None:
+    for stage in rounds.stages_to_learn(ledger):
+        round_ = rounds.learning_round(ledger, stage, settings)
+        log.info("Training on %d reports (%s)", len(stage.reports), round_)
+        trial.prepare_shared(round_.run, round_.trial, settings)
+        trial.learn(round_, scored=len(ledger.usable("test")) > 0)
+
+
+def _select(ledger: Ledger, settings: Settings) -> Path | None:
+    if not ledger.next_sizes()[0]:
+        return None
+    round_ = rounds.selecting_round(ledger, settings)
+    if not round_.at_random:
+        trial.prepare_shared(round_.run, round_.trial, settings)
+    trial.select(round_)
+    return round_.folder.selection
+
+
+class Answers(RunInput):
+    path: str = Field(
+        "",
+        description="The filled sheet or Label Studio's export, as the worker sees it. Leave it "
+        "empty if you used `bical campaign submit`.",
+    )
+    reader: str = Field("", description="Who wrote the reports, for rows that name nobody.")
+    replace: bool = Field(False, description="Let the file correct earlier answers.")
+    skip: bool = Field(False, description="Take the other rows if some are unknown or conflict.")
+    encoding: str = Field("utf-8-sig", description="cp1252 for Excel's plain CSV on Windows.")
+
+
+@flow(name="campaign", flow_run_name="campaign {folder}")
+def campaign(
+    folder: str = "campaign",
+    data: str = "",
+    preset: str = "small",
+    batch: Count = 0,
+    budget: Count = 0,
+    settings: list[str] = [],  # noqa: B006 (Prefect copies a default before each run)
+    sheet: Literal["xlsx", "csv", "label-studio"] = "xlsx",
+    drafts: bool = False,
+    pacs: bool = False,
+) -> None:
+    """Write a batch, suspend until its answers are given, and go on until the budget is spent.
+
+    Args:
+        folder: The campaign's folder, as the workers see it. Batches go to its to-report folder.
+        data: Only if the campaign is new: a folder of images, or a manifest. `bical campaign init`
+            starts one with more options.
+        preset: Only if the campaign is new: the settings to start from.
+        batch: Only if the campaign is new: studies picked in each round. 0 uses the preset's.
+        budget: Only if the campaign is new: reports in all. 0 is ten batches and a test sample.
+        settings: Only if the campaign is new: changes to single settings, such as 'seeds=1'.
+        sheet: What the readers get.
+        drafts: Include the model's drafts, which can bias the readers.
+        pacs: Include accession numbers and study UIDs.
+    """
+    place = CampaignFolder(_path(folder))
+    if data.strip() and not place.record_file.exists():
+        with discreet("starting the campaign", None):
+            resolved = resolve_settings(preset, None, settings, batch=batch or None)
+            admitted = start(place.path, _path(data), resolved, budget=budget or None)
+        left_out = [f"Left out, {why}: {n:,}." for why, n in admitted.left_out.items()]
+        power = sample_power(len(Ledger.read(place).usable("test")))
+        log.info("%s", "\n".join([*left_out, *admitted.notes, power]))
+    place.record()
+
+    # A resumed run starts again from here. Its last suspension then returns what was entered, and
+    # the earlier ones are never repeated, as their files may since have been changed or undone.
+    with get_client(sync_client=True) as client:
+        turn = len(client.read_flow_run(flow_run.id).empirical_policy.pause_keys or ())
+    trouble = _take(place, _suspend(turn, "")) if turn else ""
+
+    ledger = Ledger.read(place)
+    if not ledger.open_batches:
+        advance.fn(place.path)
+        ledger = Ledger.read(place)
+    if not ledger.open_batches and not trouble:
+        log.info("%s The report is %s", why_no_batch(ledger), place.report)
+        return
+    request = _hand_out(ledger, _SUFFIXES[sheet], Extras(drafts, pacs))
+    log.info("%s", request)
+    _suspend(turn + 1, f"{trouble} {request}".strip())
+
+
+def _hand_out(ledger: Ledger, suffix: str, extras: Extras) -> str:
+    folder, lines = ledger.folder, []
+    for batch in ledger.open_batches:
+        out = folder.sheet(batch.number, suffix)
+        if not out.exists():  # Otherwise someone may be typing in it.
+            steps.write_batch(folder.work, folder, batch.number, out, extras)
+        lines.append(f"Batch {batch.number} lacks {len(ledger.pending(batch)):,} answers: {out}")
+    return " ".join(lines)
+
+
+def _suspend(turn: int, message: str) -> Answers:
+    """Ends this process, unless this turn has been answered."""
+    form = Answers.with_initial_data(description=re.sub(r"([^\w\s]|_)", r"\\\1", message))
+    return suspend_flow_run(wait_for_input=form, key=f"answers-{turn}", timeout=None)
+
+
+def _take(folder: CampaignFolder, given: Answers) -> str:
+    """Returns why the file was refused, if it was. The run then asks again, and does not fail."""
+    if not given.path.strip():
+        return ""
+    options = (given.reader.strip() or "unnamed", given.replace, given.skip, given.encoding)
+    try:
+        steps.submit_answers(folder.work, folder, _path(given.path), *options)
+    except BicalError as error:
+        trouble = f"{error} Any rows at fault are named in {folder.work.error_log}."
+        log.warning("%s", trouble)
+        return trouble
+    steps.report_progress(folder.work, folder)
+    return ""
+
+
+def _path(text: str) -> Path:
+    return Path(text.strip().strip('"')).expanduser().absolute()

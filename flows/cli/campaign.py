@@ -1,0 +1,235 @@
+"""`bical campaign`: a labelling campaign, with radiologists answering."""
+
+import getpass
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bical.errors import BicalError
+from flows.cli.options import Config, Overrides, Preset
+
+if TYPE_CHECKING:
+    from bical.campaign.ledger import Ledger
+
+app = typer.Typer(help="Run a labelling campaign, with people answering.", no_args_is_help=True)
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The campaign's folder.")]
+Data = Annotated[
+    Path, typer.Argument(help="A folder of DICOM, PNG or JPEG files, or a manifest of them.")
+]
+Reader = Annotated[
+    str | None, typer.Option(help="Who answered, for rows that name nobody. By default, you.")
+]
+Hardware = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="runtime.KEY=VALUE", help="Use the hardware in another way."),
+]
+
+
+@app.command()
+def init(
+    folder: Folder,
+    data: Data,
+    budget: Annotated[
+        int | None, typer.Option(min=2, help="New reports in all, the test sample's included.")
+    ] = None,
+    test: Annotated[
+        int | None, typer.Option(min=1, help="Studies to test on. By default a fifth of --budget.")
+    ] = None,
+    batch: Annotated[int | None, typer.Option(help="Studies picked in each round.")] = None,
+    strategy: Annotated[str | None, typer.Option(help="What picks them. By default bical.")] = None,
+    min_age: Annotated[int | None, typer.Option(min=0, help="In years, by DICOM header.")] = None,
+    max_age: Annotated[int | None, typer.Option(min=0, help="In years, by DICOM header.")] = None,
+    per_patient: Annotated[int | None, typer.Option(min=1, help="Most studies a patient.")] = None,
+    keep_lateral: Annotated[
+        bool, typer.Option("--keep-lateral", help="Keep studies that have no frontal view.")
+    ] = False,
+    any_body_part: Annotated[
+        bool, typer.Option("--any-body-part", help="Keep what headers say is not a chest.")
+    ] = False,
+    preset: Preset = "small",
+    config: Config = None,
+    overrides: Overrides = None,
+) -> None:
+    """Start a campaign: read and filter the images, and set a test sample aside."""
+    from bical.campaign.intake import Filters
+    from bical.campaign.start import start
+    from bical.config.resolve import resolve_settings
+    from flows.cli import campaign_output as show
+
+    settings = resolve_settings(preset, config, overrides or [], batch=batch, strategies=strategy)
+    filters = Filters(min_age, max_age, per_patient, keep_lateral, any_body_part)
+    admitted = start(folder, data, settings, filters, budget, test)
+    show.admission(ledger := _ledger(folder), admitted)
+    show.plan(ledger)
+
+
+@app.command("next")
+def next_batch(
+    folder: Folder,
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="A .csv or .xlsx sheet, or .json for Label Studio.")
+    ],
+    further: Annotated[
+        bool, typer.Option("--further", help="Pick a new batch although one is open.")
+    ] = False,
+    number: Annotated[int | None, typer.Option(min=1, help="Write this open batch again.")] = None,
+    drafts: Annotated[
+        bool, typer.Option("--drafts", help="Add the model's drafts. They can bias the reader.")
+    ] = False,
+    pacs: Annotated[
+        bool, typer.Option("--pacs", help="Add accession numbers and study UIDs.")
+    ] = False,
+    image_url: Annotated[
+        str, typer.Option(help="What Label Studio puts before an image's path.")
+    ] = "/data/local-files/?d=",
+    hardware: Hardware = None,
+) -> None:
+    """Train on what is labelled, and write the batch to report. An open batch is given again."""
+    from bical.campaign import sheets
+    from bical.campaign.status import why_no_batch
+    from flows.cli import campaign_output as show
+    from flows.launch import advance_campaign
+
+    ledger, extras = _ledger(folder), sheets.Extras(drafts, pacs, image_url)
+    sheets.check_request(ledger, out, extras)
+    if number and (further or number not in [batch.number for batch in ledger.open_batches]):
+        raise BicalError("--number takes an open batch, and no --further. `status` lists them.")
+    if further or not ledger.open_batches:
+        can_pick = any(ledger.next_sizes())
+        ledger = advance_campaign(ledger, hardware or [], can_pick, further)
+        if not can_pick or not ledger.open_batches:
+            print(f"There is no further batch. {why_no_batch(ledger)}")
+            return
+    elif drafts:
+        ledger = advance_campaign(ledger, hardware or [])
+    batch = ledger.batches[number - 1] if number else ledger.open_batches[-1]
+    show.batch(ledger, batch, sheets.write_batch(ledger, batch, out, extras), out)
+
+
+@app.command()
+def submit(
+    folder: Folder,
+    file: Annotated[Path, typer.Argument(help="A filled sheet, or Label Studio's export.")],
+    reader: Reader = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Let the file correct earlier answers.")
+    ] = False,
+    skip: Annotated[
+        bool, typer.Option("--skip", help="Take the other rows if some are unknown or conflict.")
+    ] = False,
+    encoding: Annotated[
+        str, typer.Option(help="cp1252 for Excel's plain CSV on Windows.")
+    ] = "utf-8-sig",
+) -> None:
+    """Take a file of answers: all of it, or none if a row is unknown or conflicts."""
+    from bical.campaign import submitting
+    from bical.store import CampaignFolder
+    from flows.cli import campaign_output as show
+
+    who, campaign = reader or getpass.getuser(), CampaignFolder.open(folder)
+    receipt = submitting.submit(campaign, file, who, replace=replace, skip=skip, encoding=encoding)
+    show.receipt(_ledger(folder), receipt)
+
+
+@app.command()
+def status(
+    folder: Folder, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
+) -> None:
+    """Show the labels so far, the learning curve and the findings seen, and write report.html."""
+    from bical.campaign import status as statuses
+    from flows.cli import campaign_output as show
+
+    found = statuses.status(ledger := _ledger(folder))
+    if as_json:
+        print(json.dumps(found.as_json(), indent=2))
+    else:
+        show.status(ledger, found)
+
+
+@app.command()
+def train(folder: Folder, hardware: Hardware = None) -> None:
+    """Bring the model and the learning curve up to date, without picking a batch."""
+    from flows.launch import advance_campaign
+
+    advance_campaign(_ledger(folder), hardware or [])
+    status(folder)
+
+
+@app.command()
+def history(folder: Folder) -> None:
+    """List every submission, with its time and readers."""
+    from flows.cli import campaign_output as show
+
+    show.history(_ledger(folder))
+
+
+@app.command()
+def undo(
+    folder: Folder,
+    number: Annotated[int | None, typer.Argument(min=1, help="By default the latest.")] = None,
+) -> None:
+    """Take back what a submission changed. Its file is kept, and can be submitted again."""
+    from bical.campaign import submitting
+
+    campaign = _ledger(folder).folder
+    undone = submitting.undo(campaign, number, getpass.getuser())
+    print(f"Undid submission {undone.number} ({undone.file}); answers: {len(undone.accepted):,}.")
+    print(f"It is kept in {campaign.submission(undone.number)}")
+
+
+@app.command()
+def add(folder: Folder, data: Data, overrides: Overrides = None) -> None:
+    """Let new images join the pool, through the same filters. --set takes data.* settings."""
+    from bical.campaign.adding import add_images
+    from bical.campaign.start import adjusted
+    from flows.cli import campaign_output as show
+
+    ledger = _ledger(folder)
+    admitted = add_images(ledger.folder, data, adjusted(ledger.settings, overrides or [], "data"))
+    show.admission(_ledger(folder), admitted)
+
+
+@app.command()
+def budget(
+    folder: Folder, reports: Annotated[int, typer.Argument(min=0, help="New reports in all.")]
+) -> None:
+    """Change the budget."""
+    from bical.campaign.start import set_budget
+
+    set_budget(_ledger(folder).folder, reports)
+    print(f"The budget is {reports:,}, of which {_ledger(folder).budget_left:,} are left.")
+
+
+@app.command()
+def export(
+    folder: Folder,
+    manifest: Annotated[Path | None, typer.Option(metavar="FILE", help="The labelled set.")] = None,
+    model: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="For `bical draft` and transformers.")
+    ] = None,
+    identifiers: Annotated[
+        bool, typer.Option("--identifiers", help="Keep real ids and DICOM paths in the manifest.")
+    ] = False,
+    hardware: Hardware = None,
+) -> None:
+    """Export the labelled set, or the model of all reports so far."""
+    from bical.campaign import exports
+    from flows.launch import advance_campaign
+
+    exports.check_targets(ledger := _ledger(folder), manifest, model)
+    if manifest:
+        studies = exports.export_manifest(ledger, manifest, identifiers)
+        print(f"Wrote {studies:,} reported studies to {manifest}")
+    if model:
+        labels = exports.export_model(advance_campaign(ledger, hardware or []), model.absolute())
+        print(f"Wrote the model of {labels:,} reports to {model}. Its README.md shows its use.")
+
+
+def _ledger(folder: Path) -> "Ledger":
+    from bical.campaign.ledger import Ledger
+    from bical.store import CampaignFolder
+
+    return Ledger.read(CampaignFolder.open(folder))

@@ -1,0 +1,106 @@
+"""What the campaign's commands print."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bical.campaign.submitting import Receipt, quoted
+
+if TYPE_CHECKING:
+    from bical.campaign.admission import Admission
+    from bical.campaign.ledger import Batch, Ledger
+    from bical.campaign.status import Status
+
+
+def admission(ledger: Ledger, admitted: Admission) -> None:
+    left_out = {f"Left out, {reason}": count for reason, count in admitted.left_out.items()}
+    _counts({"Studies taken in": admitted.studies} | left_out)
+    if left_out:
+        print(f"{ledger.folder.left_out} names the files left out.")
+    for note in admitted.notes:
+        print(f"Note: {note}")
+    if given := admitted.reports:
+        print(f"Reports that came with the data: {len(given.new):,}.")
+        _passed_over(given)
+
+
+def plan(ledger: Ledger) -> None:
+    from bical.campaign.start import sample_power
+
+    tests, pool = len(ledger.unasked("test")), len(ledger.unasked("train"))
+    picks, size = max(0, min(ledger.budget_left - tests, pool)), ledger.settings.batch
+    print(
+        f"\nThe budget is {ledger.budget_left:,} reports: {tests:,} for the test sample, and "
+        f"{picks:,} that {ledger.settings.strategies[0]} picks from a pool of {pool:,}, in "
+        f"{math.ceil(picks / size):,} batch(es) of {size:,}. Until the test sample is reported, "
+        f"each batch also holds up to {size:,} of its studies.",
+        sample_power(len(ledger.usable("test"))),
+        f"Next: bical campaign next {ledger.folder.path} --out batch.xlsx",
+        sep="\n\n",
+    )
+
+
+def batch(ledger: Ledger, written: Batch, studies: int, out: Path) -> None:
+    from bical.campaign import sheets
+
+    part = f"{studies:,} of its {len(written.ids):,}" if studies < len(written.ids) else studies
+    print(f"Batch {written.number}: {part} studies to report, in {out}")
+    if sheets.is_for_label_studio(out):
+        print(f"Labelling config: {sheets.files_folder(out) / sheets.LABELLING_CONFIG}")
+    else:
+        print(f"Contact sheet: {sheets.files_folder(out) / sheets.CONTACT_SHEET}")
+    if others := [str(b.number) for b in ledger.open_batches if b.number != written.number]:
+        print(f"Also open: batch {', '.join(others)}. --number writes one again.")
+
+
+def receipt(ledger: Ledger, taken: Receipt) -> None:
+    for answers, how in ((taken.new, "new"), (taken.corrected, "corrected")):
+        for answer in answers:
+            code = ledger.studies.at[answer.id, "code"]
+            unasked = "" if answer.id in ledger.asked else "  (in no batch)"
+            print(f"{how}  {code}  {answer.reader}  {quoted(answer)}{unasked}")
+    _passed_over(taken)
+    counts = ", ".join(f"{what} {count:,}" for what, count in taken.counts().items() if count)
+    heading = f"Submission {taken.number}" if taken.number else "Nothing has changed"
+    print(f"{heading}: {counts}.")
+    print(f"Still with the readers: {len(ledger.asked - ledger.answers.keys()):,}.")
+
+
+def history(ledger: Ledger) -> None:
+    undone = {entry.undoes: entry.number for entry in ledger.submissions}
+    for entry in ledger.submissions:
+        readers = ", ".join(dict.fromkeys(a.reader for a in entry.accepted)) or entry.reader
+        what = f"{entry.file}, {len(entry.accepted):,} taken"
+        what += f" (undone by {undone[entry.number]})" if entry.number in undone else ""
+        what = f"undoes {entry.undoes}" if entry.undoes else what
+        print(f"{entry.number:>4}  {entry.time}  {readers}  {what}")
+    if not ledger.submissions:
+        print("Nothing has been submitted yet.")
+
+
+def status(ledger: Ledger, found: Status) -> None:
+    from bical.campaign.page import curve_table, write_report
+    from bical.campaign.status import MEANINGS
+
+    _counts({MEANINGS[key]: count for key, count in found.counts.items()})
+    seen = found.findings["training"] + found.findings["test"]
+    if seen.any():
+        ranked = seen[seen > 0].sort_values(ascending=False, kind="stable")
+        print(f"\nFindings seen: {', '.join(f'{name} {n:,}' for name, n in ranked.items())}.")
+    if len(found.curve):
+        print(f"\n{curve_table(found.curve).to_string(index=False)}")
+    print(f"\n{found.trend.sentence}\n{found.advice}\n\n{write_report(ledger, found)}")
+
+
+def _passed_over(taken: Receipt) -> None:
+    for line in taken.passed_over:
+        print(f"not taken  {line}")
+
+
+def _counts(counts: Mapping[str, int]) -> None:
+    width = max(map(len, counts))
+    for what, count in counts.items():
+        print(f"{what:<{width}}  {count:>7,}")

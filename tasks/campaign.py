@@ -1,0 +1,46 @@
+"""The steps that a campaign has and a simulation has not. Each first takes the work folder."""
+
+import io
+from pathlib import Path
+
+from bical.campaign import page, sheets, submitting
+from bical.campaign.ledger import Ledger
+from bical.campaign.status import status
+from bical.store import CampaignFolder, RunFolder
+from tasks.artifacts import publish_facts, publish_plot
+from tasks.step import step
+
+
+@step("write batch", "{number}")
+def write_batch(
+    work: RunFolder, folder: CampaignFolder, number: int, out: Path, extras: sheets.Extras
+) -> None:
+    ledger = Ledger.read(folder)
+    studies = sheets.write_batch(ledger, ledger.batches[number - 1], out, extras)
+    publish_facts("batch", {"batch": number, "studies": studies, "file": str(out)}, "To report")
+
+
+@step("submit answers")
+def submit_answers(
+    work: RunFolder,
+    folder: CampaignFolder,
+    file: Path,
+    reader: str,
+    replace: bool,
+    skip: bool,
+    encoding: str,
+) -> None:
+    receipt = submitting.submit(folder, file, reader, replace=replace, skip=skip, encoding=encoding)
+    publish_facts("submission", {"number": receipt.number} | receipt.counts(), "What was accepted")
+
+
+@step("report progress")
+def report_progress(work: RunFolder, folder: CampaignFolder) -> None:
+    ledger = Ledger.read(folder)
+    found = status(ledger)
+    path = page.write_report(ledger, found)
+    facts = found.counts | {"trend": found.trend.sentence, "report": str(path)}
+    publish_facts("campaign", facts, "Where the campaign stands")
+    if len(found.curve):
+        page.curve_figure(found.curve).savefig(png := io.BytesIO(), format="png", dpi=90)
+        publish_plot("campaign-curve", png.getvalue(), "Scores on the test sample")

@@ -1,0 +1,181 @@
+import json
+import shutil
+
+import pytest
+from pydicom import uid
+
+from bical.campaign.adding import add_images
+from bical.campaign.intake import Filters
+from bical.campaign.ledger import Ledger
+from bical.campaign.rounds import open_work
+from bical.campaign.start import sample_power, start
+from bical.campaign.submitting import submit, undo
+from bical.data.tables import read_table
+from bical.errors import BicalError
+from bical.store import CampaignFolder
+from tests.campaign.world import (
+    begin,
+    command,
+    pick,
+    reports,
+    settings,
+    sheet,
+    write_dicom,
+    write_manifest,
+)
+from tests.tiny import write_images
+
+
+def test_headers_filter_the_pool_and_every_file_is_counted(tmp_path, models):
+    data = tmp_path / "pacs"
+    odd = {
+        "report": {"pixels": False, "Modality": "SR"},
+        "ct": {"Modality": "CT"},
+        "knee": {"BodyPartExamined": "KNEE"},
+        "hand": {"BodyPartExamined": "", "StudyDescription": "XR Left Hand"},
+        "side": {"ViewPosition": "LL"},
+        "described": {"ViewPosition": "", "SeriesDescription": "Chest lateral"},
+        "child": {"PatientAge": "018M"},
+        "teen": {"PatientAge": "", "PatientBirthDate": "20020602", "StudyDate": "20200601"},
+        "old": {"PatientAge": "091Y"},
+        "kept-ageless": {"PatientAge": "000Y", "BodyPartExamined": ""},
+        "kept-burned": {"BurnedInAnnotation": "YES"},
+        "kept-capture": {"SOPClassUID": uid.SecondaryCaptureImageStorage},
+        "kept-two-views": {"ViewPosition": "", "SeriesDescription": "PA and lateral"},
+    }
+    for number, (name, tags) in enumerate(odd.items(), 10):
+        write_dicom(data / name, number, **tags)
+    write_dicom(data / "a-lateral", 1, ViewPosition="LATERAL")
+    write_dicom(data / "kept-frontal", 1)
+    for visit in range(3):
+        write_dicom(data / f"visit{visit}", 2, StudyInstanceUID=f"1.2.{visit}")
+    write_dicom(data / "cut.dcm", 3)
+    (data / "cut.dcm").write_bytes((data / "cut.dcm").read_bytes()[:-100])
+    (data / "notes.txt").write_text("Exported on Monday")
+
+    filters = Filters(min_age=18, max_age=90, per_patient=2)
+    admitted = start(tmp_path / "c", data, settings(models), filters, test=1)
+    assert admitted.left_out == {
+        "not an image": 2,
+        "not a radiograph": 1,
+        "not a chest": 2,
+        "lateral only": 2,
+        "younger than 18": 2,
+        "older than 90": 1,
+        "another image of its study": 1,
+        "unreadable: cut off or damaged": 1,
+        "over the cap for its patient": 1,
+    }
+    studies = Ledger.read(CampaignFolder(tmp_path / "c")).studies
+    assert admitted.studies == 7 and studies.index.str.match("kept|visit").all()
+    assert len(read_table(tmp_path / "c/left-out.csv")) + 7 == len(list(data.iterdir()))
+    known = studies.loc["kept-frontal", ["patient_id", "study_id", "view", "accession"]]
+    assert known.tolist() == ["MRN00001", "1.2.826.99.1", "PA", "00770001"]
+    assert [note[-3:] for note in admitted.notes if "burned-in" in note] == [" 2."]
+    assert "Studies of unknown age, kept: 1." in admitted.notes
+
+
+def test_the_test_sample_is_whole_patients_drawn_whatever_is_reported(tmp_path, models):
+    ids, samples = [f"s{n:02}" for n in range(40)], []
+    patients = [f"p{n // 2}" for n in range(40)]
+    for name, given in (("none", [""] * 40), ("some", ["Clear."] * 20 + [""] * 20)):
+        data = write_manifest(tmp_path / name, ids, patient_id=patients, report=given)
+        ledger = Ledger.read(begin(tmp_path / f"{name}-c", data, models, "batch=5", budget=30))
+        assert ledger.studies.groupby("patient_id")["split"].nunique().max() == 1
+        samples.append(ledger.usable("test").tolist())
+    assert samples[0] == samples[1] and len(samples[0]) == 6
+    assert len(ledger.answers) == 20 and ledger.budget_left == 30
+    assert not set(ledger.reports("train").index) & set(samples[1])
+
+
+def test_a_given_split_is_kept_but_its_leaks_are_not(tmp_path, models):
+    split = ["test", "train", "train", "train", "val", "train"]
+    data = write_manifest(tmp_path, list("abcdef"), split=split, patient_id=list("pPqrst"))
+    shutil.copy(tmp_path / "0.png", tmp_path / "5.png")
+    admitted = start(tmp_path / "c", data, settings(models))
+    assert admitted.left_out["its patient is in the test sample"] == 2
+    found = Ledger.read(CampaignFolder(tmp_path / "c")).studies["split"].to_dict()
+    assert found == {"a": "test", "c": "train", "d": "train"}
+
+
+def test_the_budget_is_spent_exactly_and_unusable_studies_are_free(tmp_path, models):
+    write_images(tmp_path / "images", 30)
+    campaign = begin(tmp_path / "c", tmp_path / "images", models, "batch=4", budget=15, test=6)
+    sizes, test = [], set(Ledger.read(campaign).usable("test"))
+    while any(Ledger.read(campaign).next_sizes()):
+        batch = pick(campaign)
+        picks = [row["id"] for row in batch.picks]
+        assert not test & set(picks)
+        sizes.append((len(picks), len(test & set(batch.ids))))
+        if batch.number == 1:
+            submit(campaign, sheet(tmp_path / "a.csv", {picks[0]: "Unusable"}), "me")
+    assert sizes == [(4, 4), (4, 2), (2, 0)] and len(Ledger.read(campaign).asked) == 16
+    assert "2 are left" in command("campaign", "budget", campaign.path, 17)
+
+
+def test_new_images_join_the_pool_but_never_a_test_patients(hospital, tmp_path, models):
+    before = Ledger.read(hospital).studies
+    (tested,) = before.loc[before["split"] == "test", "patient_id"]
+    write_dicom(tmp_path / "pacs/new", 50)
+    write_dicom(tmp_path / "pacs/follow-up", 51, PatientID=tested)
+    write_dicom(tmp_path / "pacs/second-film", 0)
+    write_dicom(tmp_path / "pacs/knee", 52, BodyPartExamined="KNEE")
+    admitted = add_images(hospital, tmp_path / "pacs", settings(models))
+    assert admitted.left_out == dict.fromkeys(
+        ["not a chest", "another image of its study", "its patient is in the test sample"], 1
+    )
+    assert Ledger.read(hospital).unasked("train").tolist() == ["new"]
+    assert add_images(hospital, tmp_path / "pacs", settings(models)).studies == 0
+    assert Ledger.read(hospital).studies.drop(index="new").equals(before)
+
+
+def test_a_second_folder_may_reuse_names_but_a_manifest_may_not_reuse_ids(tmp_path, models):
+    write_images(tmp_path / "may", 5)
+    write_images(tmp_path / "june", 5, seed=1)
+    campaign = begin(tmp_path / "c", tmp_path / "may", models)
+    assert add_images(campaign, tmp_path / "june", settings(models)).studies == 5
+    data = write_manifest(tmp_path / "july", ["x"], seed=2, report=["Clear."])
+    command("campaign", "add", campaign.path, data, "--set", "data.encoding=cp1252")
+    assert reports(campaign) == {"x": "Clear."}
+    with pytest.raises(BicalError, match="other images under 1 of these ids"):
+        add_images(campaign, write_manifest(tmp_path / "late", ["x"], seed=3), settings(models))
+    undo(campaign, None, "me")
+    assert reports(campaign) == {} and len(Ledger.read(campaign).studies) == 11
+
+
+def test_moved_images_are_named_and_found_again(hospital, tmp_path, models):
+    (tmp_path / "pacs").rename(tmp_path / "archive")
+    with pytest.raises(BicalError, match="6 of the campaign's images are missing") as refused:
+        open_work(Ledger.read(hospital))
+    assert "Surname" not in str(refused.value) and "Surname3" in refused.value.details
+    assert add_images(hospital, tmp_path / "archive", settings(models)).studies == 0
+    open_work(Ledger.read(hospital))
+
+
+@pytest.mark.parametrize(
+    ("overrides", "options", "message"),
+    [
+        ([], {"budget": 3, "test": 3}, "leaves none of a budget of 3"),
+        ([], {"test": 8}, "Too little is left"),
+        (["strategies=full-tune"], {}, "picks no batches"),
+        (["data.subset=0.5"], {}, "data.subset"),
+        (["generator.encoder=/nowhere"], {}, "not a model folder"),
+    ],
+)
+def test_a_mistake_starts_nothing(tmp_path, models, overrides, options, message):
+    write_images(tmp_path / "images", 8)
+    with pytest.raises(BicalError, match=message):
+        begin(tmp_path / "c", tmp_path / "images", models, *overrides, **options)
+    assert not (tmp_path / "c").exists()
+
+
+def test_a_campaign_is_not_started_over_and_a_newer_one_is_refused(campaign, tmp_path, models):
+    with pytest.raises(BicalError, match="is a campaign already"):
+        begin(campaign.path, tmp_path / "data", models)
+    campaign.record_file.write_text(json.dumps(campaign.record() | {"format_version": 2}))
+    with pytest.raises(BicalError, match="newer bical"):
+        CampaignFolder.open(campaign.path)
+
+
+def test_what_a_sample_can_show():
+    assert all(part in sample_power(100) for part in ("±10 points", "about 5 of", "3.0%"))

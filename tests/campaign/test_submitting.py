@@ -1,0 +1,170 @@
+import hashlib
+import multiprocessing
+import os
+import shutil
+import signal
+import sys
+import time
+from itertools import count
+
+import pytest
+
+from bical.campaign import submitting
+from bical.campaign.ledger import Ledger
+from bical.campaign.submitting import submit, undo
+from bical.errors import BicalError
+from tests.campaign.world import IDS, command, reports, sheet
+
+ALL = {study: f"Report {number}." for number, study in enumerate(IDS)}
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+
+
+def contents(campaign):
+    files = [path for path in campaign.path.rglob("*") if path.is_file()]
+    return {path: hashlib.md5(path.read_bytes()).digest() for path in files if path.stat().st_size}
+
+
+def forked(function, *arguments):
+    process = multiprocessing.get_context("fork").Process(target=function, args=arguments)
+    process.start()
+    return process
+
+
+def test_parts_in_any_order_from_several_readers_are_kept_with_their_files(campaign, tmp_path):
+    first = sheet(tmp_path / "a.csv", {"0012": "Clear.", "007": "Edema.", "1e5": ""})
+    shown = command("campaign", "submit", campaign.path, first, "--reader", "Reader A")
+    assert "new  007  Reader A  'Edema.'" in shown and "new reports 2, blank 1" in shown
+    second = sheet(
+        tmp_path / "b.xlsx",
+        {"=cmd": "", "3-4": "Mass."},
+        unusable=["blurred", "no"],
+        reader=["B", ""],
+    )
+    submit(campaign, second, "C")
+    ledger = Ledger.read(campaign)
+    readers = {study: answer.reader for study, answer in ledger.answers.items()}
+    assert readers == {"0012": "Reader A", "007": "Reader A", "=cmd": "B", "3-4": "C"}
+    assert ledger.unusable == {"=cmd"} and len(ledger.reports("train")) == 3
+    assert len(ledger.pending(ledger.batches[0])) == 4
+    assert (campaign.submission(2) / "original.xlsx").read_bytes() == second.read_bytes()
+    history = command("campaign", "history", campaign.path)
+    assert f"{ledger.submissions[1].time}  B, C  b.xlsx, 2 taken" in history
+
+
+def test_the_same_file_twice_changes_nothing(campaign, tmp_path):
+    submit(campaign, sheet(tmp_path / "a.csv", ALL), "A")
+    before = contents(campaign)
+    receipt = submit(campaign, tmp_path / "a.csv", "B")
+    assert (receipt.number, receipt.unchanged) == (None, 8) and contents(campaign) == before
+
+
+def test_unknown_ids_and_conflicts_are_named_and_nothing_is_taken_unasked(campaign, tmp_path):
+    submit(campaign, sheet(tmp_path / "a.csv", {"007": "Clear."}), "A")
+    file = sheet(tmp_path / "b.csv", {"007": "Edema.", "999": "Mass.", "0012": "Fracture."})
+    before = contents(campaign)
+    for options in ({}, {"replace": True}):
+        with pytest.raises(BicalError, match=r"Nothing in b\.csv was taken") as refused:
+            submit(campaign, file, "B", **options)
+        assert "row 2: id '999' is unknown" in refused.value.details
+        assert ("'Edema.' by B, but the campaign has 'Clear.' by A" in refused.value.details) != (
+            "replace" in options
+        )
+        assert "007" not in str(refused.value) and contents(campaign) == before
+    assert len(submit(campaign, file, "B", skip=True).passed_over) == 2
+    assert reports(campaign) == {"007": "Clear.", "0012": "Fracture."}
+    assert submit(campaign, file, "B", skip=True).number is None
+
+
+def test_two_answers_in_one_file_conflict(campaign, tmp_path):
+    (file := tmp_path / "a.csv").write_text("id,report\n007,Clear.\n007,Edema.\n3-4,#NAME?\n")
+    with pytest.raises(BicalError, match=r"spoilt report: 1; conflicting answers: 1"):
+        submit(campaign, file, "A")
+    submit(campaign, file, "A", replace=True, skip=True)
+    assert reports(campaign) == {"007": "Edema."}
+
+
+def test_a_correction_survives_the_old_sheet_and_both_can_be_undone(campaign, tmp_path):
+    first = sheet(tmp_path / "a.csv", {"007": "Clear.", "0012": "Mass."})
+    submit(campaign, first, "A")
+    receipt = submit(campaign, sheet(tmp_path / "b.csv", {"007": "Edema."}), "B", replace=True)
+    assert receipt.counts()["corrected"] == 1
+    assert submit(campaign, first, "A").number is None and reports(campaign)["007"] == "Edema."
+
+    assert "submission 2" in command("campaign", "undo", campaign.path)
+    assert reports(campaign) == {"007": "Clear.", "0012": "Mass."}
+    undo(campaign, 1, "me")
+    assert reports(campaign) == {} and len(Ledger.read(campaign).submissions) == 4
+    for number in (None, 1, 3, 9):
+        with pytest.raises(BicalError, match="no submission"):
+            undo(campaign, number, "me")
+    assert submit(campaign, campaign.submission(1) / "original.csv", "A").number == 5
+
+
+def test_a_kill_at_any_point_leaves_all_of_the_file_or_none(campaign, tmp_path):
+    """Kills before and after each call that could change the disk, in turn, until one survives."""
+    file, outcomes = sheet(tmp_path / "a.csv", ALL), []
+    changing = {"open", "write", "mkdir", "replace", "rename", "fsync", "flock", "unlink", "rmdir"}
+    locked = type(campaign).lock_ledger
+
+    def killed_at(point):
+        calls = count()
+
+        def watch(_frame, event, called):
+            if event.startswith("c_") and called.__name__ in changing and next(calls) == point:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        # Until the lock is asked for, the file has only been read.
+        type(campaign).lock_ledger = lambda self: sys.setprofile(watch) or locked(self)
+        submit(campaign, file, "A")
+
+    for point in count():
+        (process := forked(killed_at, point)).join()
+        outcomes.append(reports(campaign))
+        if process.exitcode == 0:
+            break
+        assert process.exitcode == -signal.SIGKILL and outcomes[-1] in ({}, ALL)
+        # The lock has died with its process, and what that left is cleared away.
+        submit(campaign, file, "A")
+        assert list(campaign.submission(1).parent.iterdir()) == [campaign.submission(1)]
+        assert (campaign.submission(1) / "original.csv").read_bytes() == file.read_bytes()
+        shutil.rmtree(campaign.submission(1).parent)
+    assert outcomes.count({}) > 10 and outcomes.count(ALL) > 5 and outcomes[-1] == ALL
+
+
+def test_submissions_at_once_all_land(campaign, tmp_path, monkeypatch):
+    barrier, add = multiprocessing.get_context("fork").Barrier(3), submitting.add_submission
+    # Without the lock, all would now read the same ledger and claim the same number.
+    monkeypatch.setattr(submitting, "add_submission", lambda *a: time.sleep(0.2) or add(*a))
+
+    def send(part):
+        file = sheet(tmp_path / f"{part}.csv", dict(list(ALL.items())[3 * part : 3 * part + 3]))
+        barrier.wait()
+        submit(campaign, file, f"reader {part}")
+
+    for process in [forked(send, part) for part in range(3)]:
+        process.join()
+        assert process.exitcode == 0
+    assert reports(campaign) == ALL and len(Ledger.read(campaign).submissions) == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", b"id,report\n007,\n", "has no report"),
+        ("a.csv", b"name,report\n007,Clear.\n", "no column id"),
+        ("a.csv", b"id,text\n007,Clear.\n", "no column 'report'"),
+        ("a.csv", b"id,report\n,Clear.\n", "unknown id"),
+        ("a.csv", "id,report\n007,Œdème.\n".encode("cp1252"), "--encoding"),
+        ("a.docx", b"PK", "should be a .csv"),
+        ("a.json", b'[{"data": {"id": "007"}, "annotations": [{"res', "cut off"),
+        ("a.json", b"[" * 100_000, "not a Label Studio export"),
+        ("a.json", b'{"id": 1}', "not a Label Studio export"),
+    ],
+    ids=range(9),
+)
+def test_a_bad_file_is_explained(campaign, tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(BicalError, match=message):
+        submit(campaign, tmp_path / name, "A")
+    assert not campaign.submissions()
