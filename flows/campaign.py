@@ -75,7 +75,7 @@ class Answers(RunInput):
     path: str = Field(
         "",
         description="The filled sheet or Label Studio's export, as the worker sees it. Leave it "
-        "empty if you used `bical campaign submit`.",
+        "empty if the answers were submitted on the command line.",
     )
     reader: str = Field("", description="Who wrote the reports, for rows that name nobody.")
     replace: bool = Field(False, description="Let the file correct earlier answers.")

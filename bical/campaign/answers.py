@@ -86,7 +86,7 @@ def _read_sheet(path: Path, encoding: str) -> list[tuple[str, dict[str, str]]]:
 def _row(place: str, cells: dict[str, str]) -> Row:
     cell = dict.fromkeys(_NAMES, "") | {role: text.strip() for role, text in cells.items()}
     report = re.sub(r"\r\n?", "\n", cell["report"])
-    unusable = "" if cell["unusable"].casefold() in _NO else cell["unusable"]
+    unusable = "" if cell["unusable"].casefold().rstrip(".") in _NO else cell["unusable"]
     if report.casefold().rstrip(".") == "unusable":
         report, unusable = "", unusable or "unusable"
     keys = {key: cell[key] for key in KEYS if cell[key]}

@@ -111,4 +111,5 @@ def _text(value: Any) -> str:
 
 def _reader(who: Any) -> str:
     name = _text(who.get("email") or who.get("id") if isinstance(who, dict) else who)
-    return f"Label Studio user {name}" if name.isdecimal() else name
+    number = name.removesuffix(".0")
+    return f"Label Studio user {number}" if number.isdecimal() else name

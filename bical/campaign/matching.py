@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pandas as pd
 
-_ALIAS = re.compile(r"(s[0-9a-f]{12})\.png", re.I)
+ALIAS = re.compile(r"(s[0-9a-f]{12})\.png", re.I)
 _NUMBER = re.compile(r"[+-]?(\d{1,40}[.,]?\d{0,40}|[.,]\d{1,40})(e[+-]?\d{1,3})?", re.I)
 _DATE = re.compile(
     r"(\d{1,4}|[^\W\d]{3,9})[-/. :](\d{1,4}|[^\W\d]{3,9})([-/. :]\d{1,4})?( [\d:]+)?( [AP]M)?"
@@ -26,7 +26,7 @@ class Matcher:
 
     def find(self, keys: dict[str, str]) -> str:
         """The study's id. Every key that the row gives must agree."""
-        alias = _ALIAS.search(keys.get("image", ""))
+        alias = ALIAS.search(keys.get("image", ""))
         pictured = self._aliases.get(alias[1].lower()) if alias else None
         given = {key: value for key, value in keys.items() if key != "image"}
         named = ", ".join(f"{key} {value[:80]!r}" for key, value in (given or keys).items())
@@ -93,7 +93,8 @@ def _could_become(original: str, cell: str) -> bool:
     dated = _DATE.fullmatch(original) or re.fullmatch(r"[^\W\d]{3,9}\d{1,2}", original)
     months = r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
     lettered = re.search(r"[^\W\d]", original) and not re.search(months, original, re.I)
-    return bool(dated and not lettered and _DATE.fullmatch(cell) and not _same_form(original, cell))
+    as_date = _DATE.fullmatch(cell) or re.fullmatch(r"\d{5}", cell)  # or as its count of days
+    return bool(dated and not lettered and as_date and not _same_form(original, cell))
 
 
 def _same_form(first: str, second: str) -> bool:

@@ -1,6 +1,7 @@
 """A batch as its readers get it: a sheet or Label Studio's tasks, and copies of its images."""
 
 import base64
+import hashlib
 import io
 import logging
 from dataclasses import dataclass
@@ -11,8 +12,9 @@ import pandas as pd
 from PIL import Image
 
 from bical.campaign import label_studio
-from bical.campaign.answers import read_rows
+from bical.campaign.answers import read_bytes, read_rows
 from bical.campaign.ledger import Batch, Ledger
+from bical.campaign.matching import ALIAS
 from bical.campaign.rounds import check_images
 from bical.campaign.submitting import identify, seen_answers
 from bical.data import load_image
@@ -53,14 +55,17 @@ def check_request(ledger: Ledger, out: Path, extras: Extras) -> None:
         raise BicalError("No image has an accession number or study UID. Leave out --pacs.")
     if not out.exists() or not out.stat().st_size:
         return
-    if out.suffix.lower() == ".json" and out.samefile(ledger.folder.record_file):
-        raise BicalError(f"{out} is the campaign's own record. Give another --out.")
+    if hashlib.sha256(read_bytes(out)).hexdigest() in {s.sha256 for s in ledger.submissions}:
+        return  # The campaign has a copy.
     try:
         rows = read_rows(out)
     except BicalError:
+        rows = []
+    if not rows or not all(ALIAS.search(row.keys.get("image", "")) for row in rows):
         raise BicalError(
-            f"{out} is there already, and is not a batch. Give another --out."
-        ) from None
+            f"{out} is there already, and is not a batch as bical wrote it. Submit it if it holds "
+            "answers, or give another --out."
+        )
     answers, faults = identify(ledger, rows, "")
     if faults or {answer.gist for answer in answers} - seen_answers(ledger, undone_too=True):
         raise BicalError(

@@ -38,10 +38,11 @@ def test_a_filled_sheet_comes_back_right(campaign, tmp_path, name):
     assert reports(campaign) == WRITTEN
 
 
-def test_a_csv_as_a_european_excel_saves_it(campaign, tmp_path):
+@pytest.mark.parametrize("date", ["03-Apr", "03.04.2025", "45750"])
+def test_a_csv_as_a_european_excel_saves_it(campaign, tmp_path, date):
     table = filled(campaign, tmp_path / "batch.csv")
     rewritten = {"007": "7", "0012": "12", "1e5": "1,00E+05", IDS[4]: "1,23457E+19"}
-    rewritten["3-4"] = "03-Apr"
+    rewritten["3-4"] = date
     table["id"] = table["id"].replace(rewritten)
     table["report"] = table["report"].str.replace("\n", "\r\n")
     text = table.rename(columns=str.title).to_csv(sep=";", index=False, lineterminator="\r\n")
@@ -94,8 +95,10 @@ def test_the_open_batch_is_given_again_but_never_over_unsubmitted_reports(campai
     write_table(table.assign(report=["Clear."] * 3 + [""] * 5), out)
     with pytest.raises(BicalError, match="have not been submitted"):
         batch(campaign, out)
-    with pytest.raises(BicalError, match="is not a batch"):
-        batch(campaign, tmp_path / "data/manifest.csv")
+    unreported = sheet(tmp_path / "manifest.csv", {"007": ""}, image=["0.png"])
+    for other in (tmp_path / "data/manifest.csv", unreported, campaign.record_file):
+        with pytest.raises(BicalError, match="is not a batch"):
+            batch(campaign, other)
     submit(campaign, out, "A")
     assert batch(campaign, out)["id"].tolist() == table["id"].tolist()[3:]
 

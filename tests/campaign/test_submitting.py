@@ -38,7 +38,7 @@ def test_parts_in_any_order_from_several_readers_are_kept_with_their_files(campa
     second = sheet(
         tmp_path / "b.xlsx",
         {"=cmd": "", "3-4": "Mass."},
-        unusable=["blurred", "no"],
+        unusable=["blurred", "No."],
         reader=["B", ""],
     )
     submit(campaign, second, "C")

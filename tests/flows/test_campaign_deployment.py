@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from bical.campaign.ledger import Ledger
-from bical.campaign.submitting import undo
+from bical.campaign.submitting import submit, undo
 from bical.data.phantoms import write_phantoms
 from bical.data.tables import read_table, write_table
 from bical.store import CampaignFolder
@@ -35,7 +35,9 @@ def resume_in_the_browser(service, run_id, path, asked):
         page.route(lambda url: not url.startswith(service.address), lambda route: route.abort())
         page.set_default_timeout(90_000)
         page.goto(f"{service.address}/v2/runs/flow-run/{run_id}")
-        page.get_by_role("button", name="Resume").click()
+        expect(page.get_by_text("Suspended").first).to_be_visible(timeout=90_000)
+        page.get_by_role("button", name="Open menu").click()
+        page.get_by_role("menuitem", name="Resume").click()
         dialog = page.get_by_role("dialog")
         dialog.get_by_role("textbox", name="path").fill(str(path))
         dialog.get_by_role("textbox", name="reader").fill("Reader A")
@@ -72,7 +74,9 @@ def test_it_suspends_frees_its_worker_and_goes_on(service, tiny, tmp_path):
         )
 
     def resume(**given):
-        assert service.call("POST", f"/flow_runs/{run_id}/resume", {"run_input": given})["state"]
+        assert service.call("POST", f"/flow_runs/{run_id}/resume", {"run_input": given or None})[
+            "state"
+        ]
 
     def filled(number):
         table = read_table(path := campaign.sheet(number, ".xlsx"))
@@ -98,7 +102,8 @@ def test_it_suspends_frees_its_worker_and_goes_on(service, tiny, tmp_path):
     resume(path=str(filled(2)))
     suspended(4)
     assert [batch.number for batch in Ledger.read(campaign).open_batches] == [1]
-    resume(path=str(campaign.sheet(1, ".xlsx")))
+    submit(campaign, campaign.sheet(1, ".xlsx"), "Reader B")
+    resume()
     service.complete(run_id)
     assert len(Ledger.read(campaign).answers) == 10 and "10 reports" in campaign.report.read_text()
 
