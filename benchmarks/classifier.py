@@ -2,7 +2,7 @@
 
     python benchmarks/classifier.py DATA/labels/iu_human.csv WORK
     python benchmarks/classifier.py DATA/labels/iu_human.csv WORK --folds 0 \
-        --recipes small,radbert,chexbert
+        --recipes radbert,chexbert
 
 Each fold's logits are kept in WORK, so the same command resumes. Every recipe gets the same
 encoder. Temperature and threshold come from a tenth of each fold's training texts.
@@ -11,6 +11,7 @@ encoder. Temperature and threshold come from a tenth of each fold's training tex
 import argparse
 import logging
 import time
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,7 @@ from bical.classifier import scores
 from bical.classifier.building import identity
 from bical.classifier.examples import Examples, read_examples
 from bical.classifier.model import new_classifier
+from bical.classifier.review import choose_review
 from bical.classifier.splits import Splits, deal, split_examples
 from bical.classifier.train import fine_tune
 from bical.config.classifier import ClassifierSettings, ModelSettings
@@ -38,10 +40,18 @@ RESAMPLES = 1000
 log = logging.getLogger("bical")
 
 
-def fold_splits(examples: Examples, fold: int, settings: ClassifierSettings) -> Splits:
+def fold_splits(
+    examples: Examples, fold: int, settings: ClassifierSettings, share: float
+) -> Splits:
     held_out = deal(examples, [1 / FOLDS] * FOLDS, settings.seed) == fold
     rest = split_examples(examples.take(~held_out), settings.table, settings.seed)
-    return Splits(rest.train, rest.validation, examples.take(held_out))
+    train = (
+        rest.train.take(deal(rest.train, [share, 1 - share], settings.seed) == 0)
+        if share < 1
+        else rest.train
+    )
+    log.info("Fold %d: %d training texts", fold, len(train))
+    return Splits(train, rest.validation, examples.take(held_out))
 
 
 def fine_tuned(splits: Splits, settings: ClassifierSettings, work: Path) -> dict[str, np.ndarray]:
@@ -60,9 +70,15 @@ def fine_tuned(splits: Splits, settings: ClassifierSettings, work: Path) -> dict
             np.savez(path, validation=validation, test=test, seconds=seconds)
     kept, labels = np.load(saved), splits.train.labels
     temperature = scores.fit_temperature(kept["validation"], splits.validation.targets, labels)
-    known, found = (scores.answer(kept[part], labels, temperature) for part in ("validation", "test"))
-    deferred = found.confidence < scores.review_threshold(known.confidence, settings.defer)
-    return vars(found) | {"deferred": deferred, "seconds": kept["seconds"]}
+    known, found = (
+        scores.answer(kept[part], labels, temperature) for part in ("validation", "test")
+    )
+    reviews = {
+        "expected-f1": choose_review(known, settings.defer, splits.train),
+        "confidence": choose_review(known, settings.defer),
+    }
+    deferred = {name: review.needed(found) for name, review in reviews.items()}
+    return vars(found) | deferred | {"seconds": kept["seconds"]}
 
 
 def linear(splits: Splits) -> np.ndarray:
@@ -90,6 +106,16 @@ def interval(said: np.ndarray, other: np.ndarray, true: np.ndarray) -> str:
     return f"{(f1(said, true) - f1(other, true)).mean():+.3f} ({low:+.3f} to {high:+.3f})"
 
 
+def deferring(by: str, deferred: np.ndarray, said: np.ndarray, true: np.ndarray) -> str:
+    errors, reviewed = (said != true).any(axis=1), np.where(deferred[:, None], true, said)
+    return (
+        f"  by {by}, {deferred.mean():.1%} deferred, with {(errors & deferred).sum()} of the "
+        f"{errors.sum()} texts that have an error: macro F1 "
+        f"{f1(said[~deferred], true[~deferred]).mean():.3f} on the rest, and "
+        f"{f1(reviewed, true).mean():.3f} on all if the deferred are put right"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("table", type=Path, help="Reports with columns of 1 and 0.")
@@ -97,6 +123,7 @@ def main() -> None:
     parser.add_argument("--recipes", default="small")
     parser.add_argument("--folds", default=",".join(map(str, range(FOLDS))))
     parser.add_argument("--encoder", default=ModelSettings().encoder)
+    parser.add_argument("--share", type=float, default=1, help="Of the training texts to use.")
     arguments = parser.parse_args()
     logging.basicConfig(format="%(message)s")
     log.setLevel(logging.INFO)
@@ -105,7 +132,10 @@ def main() -> None:
     recipes = {name: resolve_classifier(name, None, same) for name in arguments.recipes.split(",")}
     first = next(iter(recipes.values()))
     examples = read_examples(arguments.table, first.table)
-    folds = [fold_splits(examples, int(fold), first) for fold in arguments.folds.split(",")]
+    folds = [
+        fold_splits(examples, int(fold), first, arguments.share)
+        for fold in arguments.folds.split(",")
+    ]
     true = np.concatenate([splits.test.targets for splits in folds])
     said = {
         "linear": np.concatenate([linear(splits) for splits in folds]),
@@ -115,17 +145,13 @@ def main() -> None:
     for name, settings in recipes.items():
         each = [fine_tuned(splits, settings, arguments.work) for splits in folds]
         found = {key: np.concatenate([np.atleast_1d(one[key]) for one in each]) for key in each[0]}
-        said[name], kept = found["classes"], ~found["deferred"]
-        answers = scores.Answers(found["probabilities"], found["classes"], found["confidences"])
-        errors = (said[name] != true).any(axis=1)
+        said[name] = found["classes"]
+        answers = scores.Answers(*(found[field.name] for field in fields(scores.Answers)))
         notes += [
             f"\n{name}: {found['seconds'].mean():.0f} CPU seconds a fold",
             f"  less the rules: {interval(said[name], said['rules'], true)}",
-            f"  with {1 - kept.mean():.1%} deferred: macro F1 "
-            f"{f1(said[name][kept], true[kept]).mean():.3f} on the rest, whose positives are "
-            f"{true[kept].sum(axis=0).tolist()}",
-            f"  texts with an error: {errors.sum()}, of which deferred: {(errors & ~kept).sum()}",
             f"  expected calibration error: {scores.calibration_error(answers, true):.3f}",
+            *(deferring(by, found[by], said[name], true) for by in ("expected-f1", "confidence")),
         ]
     names = [label.name for label in examples.labels]
     table = pd.DataFrame({name: f1(classes, true) for name, classes in said.items()}, names)

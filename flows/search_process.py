@@ -20,7 +20,8 @@ if __name__ == "__main__":
         while run_trial(table, out, settings):
             pass
 
+    table, out, settings = sys.argv[1:]
     try:
-        work(*map(Path, sys.argv[1:3]), ClassifierSettings.model_validate_json(sys.argv[3]))
+        work(Path(table), Path(out), ClassifierSettings.model_validate_json(settings))
     except (BicalError, StepError):
         sys.exit(1)  # the flow that started this one takes over, and reports what recurs

@@ -15,7 +15,7 @@ from bical.classifier.evaluation import calibrate, evaluate
 from bical.classifier.evaluation_page import write_evaluation
 from bical.classifier.folder import ClassifierFolder
 from bical.classifier.model import Classifier, new_classifier
-from bical.classifier.saving import save_record, save_weights
+from bical.classifier.saving import load_classifier, save_record, save_weights
 from bical.classifier.splits import Splits
 from bical.classifier.train import fine_tune
 from bical.config.classifier import ClassifierSettings
@@ -29,7 +29,7 @@ from bical.tracking import tracked
 log = logging.getLogger(__name__)
 
 History = list[dict[str, float]]
-_DECIDING: Any = {"seed": True, "defer": True, "model": True, "training": True}
+_DECIDING: Any = {"seed": True, "defer": True, "defer_by": True, "model": True, "training": True}
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,8 @@ def identity(splits: Splits, settings: ClassifierSettings) -> dict[str, Any]:
 def refuse_another(old: dict[str, Any], new: dict[str, Any], where: Path, cure: str) -> None:
     if old.get("data") != new["data"]:
         raise BicalError(f"{where} was made from other reports, labels or splits. {cure}")
-    for key in sorted(old.keys() | new.keys()):
+    # A setting that a later release added is not held against an earlier folder.
+    for key in sorted(old.keys() | {key for key in new if ".class_weights." in key}):
         if old.get(key) != new.get(key):
             raise BicalError(
                 f"{where} was made with {key}={old.get(key)}, not {new.get(key)}. {cure}"
@@ -70,7 +71,11 @@ def train_folder(
             old, cure = folder.record().about, "Give another --out, or --overwrite."
             refuse_another(old.get("identity", {}), identity(splits, settings), folder.path, cure)
             log.info("%s is already trained with this data and these settings.", folder.path)
-            return outcome(folder)
+            if old["settings"]["show_reports"] == settings.show_reports:
+                return outcome(folder)
+            classifier = load_classifier(folder, settings.runtime)
+            history = pd.DataFrame(old["history"], dtype=float).to_dict("records")
+            return finish(classifier, splits, settings, history, folder, saved=True)
         classifier = new_classifier(splits.train, settings)
         with tracked(settings.tracking, folder.path, "classifier", "train", settings) as send:
             history = list(watched_epochs(classifier, splits, settings, send))
@@ -113,13 +118,15 @@ def finish(
     history: History,
     folder: ClassifierFolder,
     search: Section | None = None,
+    saved: bool = False,
 ) -> Outcome:
     """Calibrate a trained classifier, and write its folder. The caller holds the lock."""
-    classifier = calibrate(classifier, splits.validation, settings.defer)
+    classifier = calibrate(classifier, splits, settings)
     split = "test" if len(splits.test) else "validation"
     evaluation = evaluate(classifier, splits.parts[split])
     sweep(folder.path)
-    save_weights(classifier, folder)
+    if not saved:
+        save_weights(classifier, folder)
     rows = [pd.DataFrame({"row": part.rows, "split": name}) for name, part in splits.parts.items()]
     write_parquet(pd.concat(rows).sort_values("row"), folder.splits)
     epochs = pd.DataFrame(history)

@@ -8,12 +8,16 @@ import pandas as pd
 from bical.classifier import scores
 from bical.classifier.examples import Examples
 from bical.classifier.model import Classifier
+from bical.classifier.review import Review, choose_review
+from bical.classifier.splits import Splits
+from bical.config.classifier import ClassifierSettings
 
 
 @dataclass(frozen=True)
 class Evaluation:
     examples: Examples
     answers: scores.Answers
+    doubt: np.ndarray
     deferred: np.ndarray
 
     def macro_f1(self, which: np.ndarray | slice = slice(None)) -> float:
@@ -34,16 +38,18 @@ class Evaluation:
         }
 
 
-def calibrate(classifier: Classifier, validation: Examples, defer: float) -> Classifier:
-    """With a temperature, and the threshold that defers the share `defer` of `validation`."""
-    logits = classifier.logits(classifier.tokenize(validation.texts))
-    temperature = scores.fit_temperature(logits, validation.targets, classifier.labels)
-    confidence = scores.answer(logits, classifier.labels, temperature).confidence
-    threshold = scores.review_threshold(confidence, defer)
-    return replace(classifier, temperature=temperature, threshold=threshold)
+def calibrate(classifier: Classifier, splits: Splits, settings: ClassifierSettings) -> Classifier:
+    """With a temperature and a threshold for review, both from the validation texts."""
+    logits = classifier.logits(classifier.tokenize(splits.validation.texts))
+    temperature = scores.fit_temperature(logits, splits.validation.targets, classifier.labels)
+    answers = scores.answer(logits, classifier.labels, temperature)
+    training = splits.train if settings.defer_by == "expected-f1" else None
+    review = choose_review(answers, settings.defer, training)
+    return replace(classifier, temperature=temperature, review=review)
 
 
 def evaluate(classifier: Classifier, examples: Examples) -> Evaluation:
     logits = classifier.logits(classifier.tokenize(examples.texts))
     answers = scores.answer(logits, classifier.labels, classifier.temperature)
-    return Evaluation(examples, answers, answers.confidence < (classifier.threshold or 0))
+    review = classifier.review or Review(1)
+    return Evaluation(examples, answers, review.doubt(answers), review.needed(answers))

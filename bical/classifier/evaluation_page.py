@@ -19,6 +19,11 @@ from bical.report.wording import count, listed, number
 
 FOOTER = f"bical {__version__}. For research, on English reports. Not for clinical use."
 
+_DOUBTS = {
+    "expected-f1": "What a report is expected to cost macro F1. It rises with the chance of a miss "
+    "or a false alarm, the more for a rare class, and falls with each finding that is sure.",
+    "confidence": "1 − confidence.",
+}
 _FEW = 10
 _ERRORS_SHOWN = 30
 _MATRICES_SHOWN = 24
@@ -50,9 +55,10 @@ def write_evaluation(
             "The product over labels of the answer's probability, at a temperature of "
             f"{classifier.temperature:.2f} that was fitted on the validation texts.",
         ),
+        ("Doubt", _DOUBTS[settings.defer_by]),
     ]
     sections = [
-        Section("Summary", _summary(classifier, evaluation, split, bool(search))),
+        Section("Summary", _summary(evaluation, split, bool(search))),
         Section("Classes", _classes(evaluation)),
         Section("Review", _review(evaluation)),
         Section("Errors", _errors(evaluation, settings.show_reports)),
@@ -71,23 +77,21 @@ def write_evaluation(
     write_page("Report classifier", subtitle, sections, FOOTER, target)
 
 
-def _summary(
-    classifier: Classifier, evaluation: Evaluation, split: str, tuned: bool
-) -> list[Block]:
+def _summary(evaluation: Evaluation, split: str, tuned: bool) -> list[Block]:
     found = evaluation.summary()
     errors = scores.wrong(evaluation.answers.classes, evaluation.examples.targets).any(axis=1)
     items = [
         (
             "plain",
             f"Macro F1 {number(found['macro_f1'])}",
-            f"{len(errors) - errors.sum():,} of {count(len(errors), split + ' text')} have every "
+            f"{(~errors).sum():,} of {count(errors.size, split + ' text')} have every "
             "answer right.",
         ),
         (
             "good" if found["macro_f1_kept"] > found["macro_f1"] else "plain",
             f"Macro F1 {number(found['macro_f1_kept'])} with {found['deferred']:.0%} deferred",
-            f"A report needs review below a confidence of {classifier.threshold:.3f}, chosen on "
-            f"the validation texts. That catches {(errors & evaluation.deferred).sum():,} of the "
+            f"The threshold was chosen on the validation texts. It sends a person "
+            f"{(errors & evaluation.deferred).sum():,} of the "
             f"{count(errors.sum(), 'report')} with an error.",
         ),
     ]
@@ -129,10 +133,13 @@ def _classes(evaluation: Evaluation) -> list[Block]:
 
 def _review(evaluation: Evaluation) -> list[Block]:
     examples, answers, found = evaluation.examples, evaluation.answers, evaluation.summary()
-    curve = scores.deferral_curve(answers, examples.targets, examples.labels)
+    curve = scores.deferral_curve(answers, evaluation.doubt, examples.targets, examples.labels)
+    plain = scores.deferral_curve(answers, -answers.confidence, examples.targets, examples.labels)
+    if not np.array_equal(evaluation.doubt, 1 - answers.confidence):
+        curve["by_confidence"] = plain["kept"]
     bins = scores.reliability(answers, examples.targets)
     note = (
-        "The least confident reports are deferred first. The dotted line is the chosen threshold. "
+        "The most doubtful reports are deferred first. The dotted line is the chosen threshold. "
         f"On the right, a dot's area is its number of reports; confidence is off by "
         f"{number(found['calibration_error'])} on average (expected calibration error)."
     )
@@ -178,6 +185,9 @@ def _errors(evaluation: Evaluation, show_reports: bool) -> list[Block]:
             said = [f"{e.label}: {e.answer}, but the table has {e.true}" for e in own.itertuples()]
             items = [("Answer", "\n".join(said)), ("Report", own["text"].iloc[0])]
             blocks.append(Card(f"Row {row}", items))
+    else:
+        cure = "The same command with --set show_reports=true adds them, without training again."
+        blocks.append(Text(f"The reports' text is left out of this page. {cure}"))
     return blocks
 
 

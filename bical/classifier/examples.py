@@ -1,7 +1,7 @@
 """A user's table of labelled reports, as distinct texts with class numbers."""
 
-import re
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -47,8 +47,8 @@ class Examples:
         return len(self.texts)
 
     def take(self, which: np.ndarray) -> "Examples":
-        parts = (self.texts, self.targets, self.groups, self.rows)
-        return Examples(self.labels, *(part[which] for part in parts), self.notes)
+        names = ("texts", "targets", "groups", "rows")
+        return replace(self, **{name: getattr(self, name)[which] for name in names})
 
     def counts(self) -> list[np.ndarray]:
         """For each label, the examples of each class."""
@@ -89,7 +89,7 @@ def read_examples(path: Path, settings: TableSettings) -> Examples:
     if table.empty:
         raise BicalError(f"{path} has no reports in its column {settings.text_column!r}.")
 
-    names = list(dict.fromkeys(settings.labels)) or _label_columns(path, table, settings)
+    names = list(dict.fromkeys(settings.labels)) or _label_columns(path, table, settings, notes)
     if len(names) > MAX_LABELS:
         raise BicalError(f"{path} has over {MAX_LABELS} labels. Choose some with --labels.")
     cells = {name: _classes(table[name], settings.positive) for name in names}
@@ -106,31 +106,46 @@ def read_examples(path: Path, settings: TableSettings) -> Examples:
     return every.take(wanted)
 
 
-def _code(cell: str) -> str | None:
-    text = re.sub(r"(?<=\d)[.,]0+$", "", cell.strip().casefold().replace("−", "-"))
-    return _CLASS_OF.get(text)
+def _codes(values: pd.Index) -> dict[str, str | None]:
+    """Each value's class, or None if it is no code."""
+    codes = {}
+    for value in values:
+        text = value.strip().casefold()
+        with suppress(ValueError):
+            text = format(float(text.replace("−", "-").replace(",", ".")), "g")
+        codes[value] = _CLASS_OF.get(text)
+    # Among codes, "None" is how Python wrote a blank. Among names, it is a name.
+    if {value.strip().casefold() for value in codes if codes[value] is None} == {"none"}:
+        return {value: code or BLANK for value, code in codes.items()}
+    return codes
 
 
-def _label_columns(path: Path, table: pd.DataFrame, settings: TableSettings) -> list[str]:
+def _label_columns(
+    path: Path, table: pd.DataFrame, settings: TableSettings, notes: list[str]
+) -> list[str]:
     others = [settings.text_column, settings.patient_column or "", *_NOT_LABELS]
     skipped = set(map(column_key, others))
-    found = []
+    found, passed = [], []
     for column in table.columns:
         if column_key(column) in skipped or column.startswith("Unnamed: "):
             continue
         counts = table[column].value_counts()
-        codes = [_code(cell) for cell in counts.index]
+        codes = _codes(counts.index).values()
         strays = counts[[code is None for code in codes]]
         if strays.empty:
             found.append(column)
-        elif POSITIVE in codes:
+            continue
+        if POSITIVE in codes:
             _refuse_strays(table[column], strays)
+        passed.append(repr(column[:40]))
     if not found or settings.positive:
         raise BicalError(
             f"Name the columns of {path} to learn with --labels. Without it, they are those that "
             "hold only 1, 0, -1, yes, no or blanks.",
             "Its columns are: " + ", ".join(repr(name[:40]) for name in table.columns[:40]),
         )
+    if passed:
+        notes.append(f"Not learnt, as they hold more than 1, 0 and -1: {', '.join(passed[:20])}.")
     return found
 
 
@@ -148,7 +163,7 @@ def _refuse_strays(cells: pd.Series, strays: pd.Series) -> None:
 def _classes(cells: pd.Series, positive: tuple[str, ...]) -> pd.Series:
     """Each cell's class. Names that differ in case or spacing get their commonest spelling."""
     counts = cells.value_counts()
-    codes = {cell: _code(cell) for cell in counts.index}
+    codes = _codes(counts.index)
     keys = {cell: one_line(cell).casefold() for cell in codes if codes[cell] != BLANK}
     if positive:
         wanted = {one_line(value).casefold(): value for value in positive}

@@ -47,6 +47,11 @@ def deferral(curve: pd.DataFrame, chosen: float, bins: pd.DataFrame) -> Figure:
     left.plot(
         curve["deferred"], curve["reviewed"], color=_ORANGE, label="all, once a person has reviewed"
     )
+    if "by_confidence" in curve:
+        label = "those kept by confidence alone"
+        left.plot(
+            curve["deferred"], curve["by_confidence"], color=plots.PALE, label=label, zorder=1
+        )
     left.axvline(chosen, color=plots.INK, linestyle=":", linewidth=1.2)
     right.plot([0, 1], [0, 1], color=plots.PALE, linewidth=1)
     sizes = 8 + 250 * bins["reports"] / bins["reports"].sum()
@@ -63,13 +68,14 @@ def section_tokens(counts: pd.DataFrame) -> Figure:
     """`counts` has a row a text and a column a section, empty where the text lacks it."""
     names = counts.count().sort_values(kind="stable").index
     figure, (panel,) = plots.panels([""], 1, 0.3 + 0.32 * len(names))
+    shares = counts.notna().mean().map(lambda share: f"{share:.0%}" if share >= 0.01 else "< 1%")
     line = {"color": plots.MUTED}
     panel.boxplot(
         [counts[name].dropna() for name in names],
         orientation="horizontal",
         whis=(0, 100),
         widths=0.55,
-        tick_labels=[f"{name}, {counts[name].notna().mean():.0%}" for name in names],
+        tick_labels=[f"{name}, {shares[name]}" for name in names],
         patch_artist=True,
         boxprops={"facecolor": _BLUE, "edgecolor": _BLUE},
         medianprops={"color": "white"},

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, ValidationError
 
 from bical.classifier.labels import Label
+from bical.classifier.review import Review
 from bical.config.classifier import ModelSettings
 from bical.errors import BicalError
 from bical.files import locked
@@ -30,7 +31,7 @@ class Record(BaseModel):
     model: ModelSettings
     max_tokens: PositiveInt
     temperature: PositiveFloat
-    threshold: Annotated[float, Field(ge=0, le=1)] | None
+    review: Review | None = None
     about: dict[str, Any] = Field(default_factory=dict)
     """How it was made, and how it scored. Nothing that it answers depends on this."""
 

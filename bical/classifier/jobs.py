@@ -95,7 +95,7 @@ def explain_table(job: Job, labels: list[str], rows: list[int], limit: int) -> i
 
 
 def map_table(
-    job: Job, colour: str | None, clusters: int | None, limit: int, before: str | None, state: str
+    job: Job, colour: str | None, clusters: int | None, limit: int, before: str | None
 ) -> int:
     """Map at most `limit` distinct reports, before and after fine-tuning. Returns how many."""
     from bical.classifier import map as maps
@@ -111,17 +111,13 @@ def map_table(
     else:
         colours = maps.name_answers(answer_reports(classifier, texts)[0].classes, classifier.labels)
 
-    first_token = state != "mean"
-    if is_trained(job.model):
-        model = ClassifierFolder(Path(job.model).expanduser()).record().model
-        before = before or model.encoder
-        if state == "auto":
-            first_token = model.head_reads == "first-token"
+    if not before and is_trained(job.model):
+        before = ClassifierFolder(Path(job.model).expanduser()).record().model.encoder
     encoders = {"Before fine-tuning": _untrained(before, classifier)} if before else {}
     encoders["After fine-tuning"] = classifier
     clusters = clusters or int(np.clip(colours.nunique(), 2, 10))
     points = {
-        name: maps.project(encoder.states(encoder.tokenize(texts), first_token), clusters, 0)
+        name: maps.project(encoder.states(encoder.tokenize(texts)), clusters, 0)
         for name, encoder in encoders.items()
     }
     if table_format(job.out):
@@ -131,7 +127,7 @@ def map_table(
         with atomic(job.out) as partial:
             maps.draw(points, colours).savefig(partial, dpi=150)
     else:
-        maps.write_map(points, colours, colour, first_token, job.model, job.out)
+        maps.write_map(points, colours, colour, job.model, job.out)
     return len(texts)
 
 

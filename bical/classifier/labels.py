@@ -22,6 +22,11 @@ class Label:
         """Whether its classes are CheXpert's, rather than names of the user's own."""
         return set(self.classes) <= set(CODES)
 
+    @property
+    def scored(self) -> tuple[str, ...]:
+        """Its classes in macro F1: the positive one of a yes-or-no label, or else all."""
+        return (POSITIVE,) if self.coded and UNCERTAIN not in self.classes else self.classes
+
 
 def class_slices(labels: Sequence[Label]) -> list[slice]:
     """Where each label's classes lie in a row of logits or probabilities."""

@@ -71,17 +71,15 @@ def write_map(
     maps: Mapping[str, pd.DataFrame],
     colours: pd.Series,
     column: str | None,
-    first_token: bool,
     model: str,
     target: Path,
 ) -> None:
-    state = "its first token's last state" if first_token else "the mean of its tokens' last states"
     source = f"the column {column}" if column else "the classifier's answers"
     note = (
-        f"A point is a report, placed by t-SNE of {state}. Colours are {source}. Each k-means "
-        f"cluster is outlined around the {CORE:.0%} of its points nearest to its centre. Agreement "
-        "is adjusted mutual information: 0 by chance, 1 at most. Distances between clusters mean "
-        "little in t-SNE."
+        f"A point is a report, placed by t-SNE of its first token's state. Colours are {source}. "
+        f"Each k-means cluster is outlined around the {CORE:.0%} of its points nearest to its "
+        "centre. Agreement is adjusted mutual information: 0 by chance, 1 at most. Distances "
+        "between clusters mean little in t-SNE."
     )
     figure = page.Figure("map", "What the encoder sets apart", draw(maps, colours), note)
     subtitle = f"{model} · {len(colours):,} distinct reports"

@@ -11,6 +11,7 @@ import torch
 from bical.classifier.examples import Examples
 from bical.classifier.labels import Label
 from bical.classifier.network import Network
+from bical.classifier.review import Review
 from bical.classifier.tokens import Tokens, pad, tokenize
 from bical.config.classifier import ClassifierSettings
 from bical.encoders.backbone import load_pretrained
@@ -33,8 +34,8 @@ class Classifier:
     max_tokens: int
     runtime: Runtime
     temperature: float = 1.0
-    threshold: float | None = None
-    """A report with a lower confidence needs review. None: it has not been calibrated."""
+    review: Review | None = None
+    """None: it has not been calibrated."""
 
     @property
     def device(self) -> torch.device:

@@ -59,7 +59,7 @@ class Network(nn.Module):
     def layers(self) -> list[list[nn.Parameter]]:
         """The parameters from the top down: the head, each of the encoder's layers, the rest."""
         stacks = [module for module in self.encoder.modules() if isinstance(module, nn.ModuleList)]
-        stack = max(stacks, key=lambda s: sum(p.numel() for p in s.parameters()), default=[])
+        stack: Any = max(stacks, key=lambda s: sum(p.numel() for p in s.parameters()), default=[])
         depth = {id(p): number for number, layer in enumerate(stack, 1) for p in layer.parameters()}
         groups: list[list[nn.Parameter]] = [[] for _ in range(len(stack) + 1)]
         reached = 0

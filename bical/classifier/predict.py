@@ -9,6 +9,7 @@ import pandas as pd
 from bical.classifier import scores
 from bical.classifier.labels import CODES, class_slices
 from bical.classifier.model import Classifier
+from bical.classifier.review import Review, choose_review
 
 log = logging.getLogger(__name__)
 
@@ -50,9 +51,9 @@ def predict(
             for name, values in zip(label.classes, answers.probabilities[:, at].T, strict=True):
                 columns[f"{label.name}: p({name})"] = values.round(6)
 
-    threshold = classifier.threshold if threshold is None else threshold
-    if threshold is None and len(texts):
-        threshold = scores.review_threshold(answers.confidence, _UNCALIBRATED_SHARE)
+    review = classifier.review if threshold is None else Review(1 - threshold)
+    if review is None:
+        review = choose_review(answers, _UNCALIBRATED_SHARE) if len(texts) else Review(1)
         log.warning(
             "This model's confidence is not calibrated, so the least confident tenth of these "
             "reports is marked for review. --threshold sets a confidence instead."
@@ -61,7 +62,8 @@ def predict(
     unread |= np.array(shortened, object) == "impression cut"
     whole = {
         "confidence": answers.confidence.round(6),
-        "needs_review": (answers.confidence < (threshold or 0)) | unread,
+        "doubt": review.doubt(answers).round(6),
+        "needs_review": review.needed(answers) | unread,
         "shortened": pd.Series(shortened, dtype="str"),
     }
     return pd.DataFrame(columns | whole)

@@ -1,12 +1,13 @@
 """Saving a classifier, and opening ours or a published one."""
 
 import logging
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save_file, save_model
 
 from bical.classifier.folder import ClassifierFolder, Record
 from bical.classifier.labels import NEGATIVE, POSITIVE, Label
@@ -24,14 +25,18 @@ log = logging.getLogger(__name__)
 
 def save_weights(classifier: Classifier, folder: ClassifierFolder) -> None:
     """The folder is not a classifier again until `save_record`."""
-    quiet_transformers()
     remove(folder.record_file)
     remove(folder.encoder)
     with atomic(folder.encoder) as partial:
-        classifier.network.encoder.save_pretrained(partial)
+        # The encoder's own save_pretrained imports DeepSpeed, which is slow and prints to stdout.
+        classifier.network.encoder.config.save_pretrained(partial)
+        save_model(classifier.network.encoder, str(partial / "model.safetensors"), {"format": "pt"})
         classifier.tokenizer.save_pretrained(partial)
     with atomic(folder.head) as partial:
         save_file(classifier.network.head.state_dict(), partial)
+    # safetensors writes for the owner alone, and colleagues share a labeler.
+    for weights in (folder.head, folder.encoder / "model.safetensors"):
+        shutil.copymode(folder.encoder / "config.json", weights)
 
 
 def save_record(
@@ -42,7 +47,7 @@ def save_record(
         model=model,
         max_tokens=classifier.max_tokens,
         temperature=classifier.temperature,
-        threshold=classifier.threshold,
+        review=classifier.review,
         about=about,
     )
     write_text(record.model_dump_json(indent=2), folder.record_file)
@@ -60,9 +65,7 @@ def load_classifier(folder: ClassifierFolder, runtime: Runtime) -> Classifier:
         raise folder.damaged(error) from None
     network.to(runtime.torch_device()).eval()
     limit, temperature = record.max_tokens, record.temperature
-    return Classifier(
-        network, tokenizer, record.labels, limit, runtime, temperature, record.threshold
-    )
+    return Classifier(network, tokenizer, record.labels, limit, runtime, temperature, record.review)
 
 
 def open_classifier(name: str, runtime: Runtime, classes: Sequence[str] = ()) -> Classifier:

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
-from bical.classifier.labels import POSITIVE, UNCERTAIN, UNKNOWN, Label, class_slices
+from bical.classifier.labels import UNKNOWN, Label, class_slices
 
 _TEMPERATURES = (0.25, 8.0)
 _BINS = 10
@@ -18,6 +18,8 @@ _BINS = 10
 class Answers:
     probabilities: np.ndarray
     """(reports, classes)."""
+    said: np.ndarray
+    """(reports, classes): 1 for each label's answer, else 0."""
     classes: np.ndarray
     """(reports, labels) class numbers."""
     confidences: np.ndarray
@@ -33,6 +35,7 @@ def answer(logits: np.ndarray, labels: Sequence[Label], temperature: float = 1) 
     each = [np.exp(log_softmax(logits[:, at] / temperature, axis=1)) for at in class_slices(labels)]
     return Answers(
         np.column_stack(each),
+        np.column_stack([np.eye(one.shape[1])[one.argmax(axis=1)] for one in each]),
         np.column_stack([probabilities.argmax(axis=1) for probabilities in each]),
         np.column_stack([probabilities.max(axis=1) for probabilities in each]),
     )
@@ -58,11 +61,6 @@ def fit_temperature(logits: np.ndarray, targets: np.ndarray, labels: Sequence[La
     return float(np.exp(best.x))
 
 
-def review_threshold(confidence: np.ndarray, share: float) -> float:
-    """The confidence that `share` of these reports are below, or fewer where some tie."""
-    return float(np.quantile(confidence, share)) if share else 0.0
-
-
 def wrong(classes: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """(reports, labels)."""
     return (classes != targets) & (targets != UNKNOWN)
@@ -81,13 +79,9 @@ def confusions(
 
 
 def class_scores(classes: np.ndarray, targets: np.ndarray, labels: Sequence[Label]) -> pd.DataFrame:
-    """A row a class. Its F1 is NaN if no report has it and none was given it.
-
-    `in_macro` marks the positive class of a yes-or-no label, and every class of any other.
-    """
+    """A row a class. Its F1 is NaN if no report has it and none was given it."""
     rows = []
     for label, matrix in zip(labels, confusions(classes, targets, labels), strict=True):
-        yes_or_no = label.coded and UNCERTAIN not in label.classes
         counts = zip(label.classes, matrix.diagonal(), matrix.sum(0), matrix.sum(1), strict=True)
         rows += [
             {
@@ -97,7 +91,7 @@ def class_scores(classes: np.ndarray, targets: np.ndarray, labels: Sequence[Labe
                 "recall": hits / true if true else np.nan,
                 "f1": 2 * hits / (said + true) if said + true else np.nan,
                 "support": true,
-                "in_macro": name == POSITIVE or not yes_or_no,
+                "in_macro": name in label.scored,
             }
             for name, hits, said, true in counts
         ]
@@ -109,9 +103,11 @@ def macro_f1(classes: np.ndarray, targets: np.ndarray, labels: Sequence[Label]) 
     return float(scores.loc[scores["in_macro"], "f1"].mean())
 
 
-def deferral_curve(answers: Answers, targets: np.ndarray, labels: Sequence[Label]) -> pd.DataFrame:
+def deferral_curve(
+    answers: Answers, doubt: np.ndarray, targets: np.ndarray, labels: Sequence[Label]
+) -> pd.DataFrame:
     """For shares up to a half: macro F1 of the reports kept, and of all once the rest are right."""
-    order, rows = np.argsort(answers.confidence, kind="stable"), []
+    order, rows = np.argsort(-doubt, kind="stable"), []
     for count in np.unique((np.linspace(0, 0.5, 26) * len(order)).astype(int)):
         deferred, kept = order[:count], order[count:]
         reviewed = answers.classes.copy()

@@ -1,5 +1,6 @@
 """The search's part of evaluation.html."""
 
+import textwrap
 from collections.abc import Sequence
 
 import numpy as np
@@ -82,7 +83,7 @@ def _slices(table: pd.DataFrame, best: FrozenTrial) -> Plot:
         if isinstance(distribution, CategoricalDistribution):
             choices = distribution.choices
             values = values.map({choice: place for place, choice in enumerate(choices)})
-            ticks = [plots.plain(_text(choice)[-24:]) for choice in choices]
+            ticks = [plots.plain(textwrap.fill(_text(choice)[-30:], 10)) for choice in choices]
             panel.set_xticks(range(len(choices)), ticks, fontsize=7.5)
             panel.set_xlim(-0.5, len(choices) - 0.5)
         elif getattr(distribution, "log", False):

@@ -62,7 +62,7 @@ def split_examples(examples: Examples, settings: TableSettings, seed: int) -> Sp
     """Refuses a split that leaves a class untrained, and names those with few examples."""
     shares = [1 - settings.validation - settings.test, settings.validation, settings.test]
     parts = deal(examples, shares if settings.test else shares[:2], seed)
-    splits = Splits(*(examples.take(parts == part) for part in range(3)))
+    splits = Splits(examples.take(parts == 0), examples.take(parts == 1), examples.take(parts == 2))
     few = []
     for label, counts in zip(examples.labels, splits.train.counts(), strict=True):
         for name, count in zip(label.classes, counts, strict=True):

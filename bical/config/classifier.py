@@ -119,8 +119,10 @@ class ClassifierSettings(Section):
     seed: int = Field(0, ge=0, lt=2**32)
     """Decides the split, the head's first weights and the order of the batches."""
     defer: Share = 0.1
-    """The share of validation reports, the least confident, that sets the threshold for review."""
-    show_reports: bool = True
+    """The share of validation reports, the most doubtful, that sets the threshold for review."""
+    defer_by: Literal["expected-f1", "confidence"] = "expected-f1"
+    """A report's doubt is what it is expected to cost macro F1, or 1 − its confidence."""
+    show_reports: bool = False
     """Quote the misread reports in evaluation.html. Otherwise it gives only their rows."""
     table: TableSettings = TableSettings()
     model: ModelSettings = ModelSettings()

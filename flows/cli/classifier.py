@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,12 +18,6 @@ if TYPE_CHECKING:
     from bical.config.classifier import ClassifierSettings
 
 app = typer.Typer(no_args_is_help=True, help="Train, tune and explain a classifier of reports.")
-
-
-class State(StrEnum):
-    AUTO = "auto"
-    FIRST_TOKEN = "first-token"
-    MEAN = "mean"
 
 
 Table = Annotated[Path, typer.Argument(help="A CSV, TSV, JSON Lines or Parquet file.")]
@@ -120,7 +113,7 @@ def predict(
     text_column: TextColumn = "text",
     threshold: Annotated[
         float | None,
-        typer.Option(min=0, max=1, help="Review below this confidence, not the model's own."),
+        typer.Option(min=0, max=1, help="Review by this confidence, not by the model's rule."),
     ] = None,
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Add a column for every class.")
@@ -174,9 +167,6 @@ def map_(
     before: Annotated[
         str | None, typer.Option(metavar="ENCODER", help="The encoder before fine-tuning.")
     ] = None,
-    state: Annotated[
-        State, typer.Option(help="auto: the first token, or the mean if the head reads them all.")
-    ] = State.AUTO,
     classes: Classes = "",
     encoding: Encoding = "utf-8-sig",
     device: Device = "auto",
@@ -185,7 +175,7 @@ def map_(
     job = _job(model, table, out, text_column, encoding, classes, device)
     from bical.classifier.jobs import map_table
 
-    count = map_table(job, colour, clusters, limit, before, state.value)
+    count = map_table(job, colour, clusters, limit, before)
     print(f"Mapped {count:,} distinct reports in {out}.")
 
 

@@ -36,12 +36,15 @@ def test_predict_keeps_the_table_and_marks_the_doubtful(trained, tmp_path):
     table.loc[29, "text"] = ""
     out = tmp_path / "out.parquet"
     command("classifier", "predict", trained, world.write(table, tmp_path), "--out", out)
-    found, threshold = pd.read_parquet(out), open_classifier(str(trained), Runtime()).threshold
+    found, threshold = (
+        pd.read_parquet(out),
+        open_classifier(str(trained), Runtime()).review.threshold,
+    )
     assert found["id"].eq("007").all() and found["text"].tolist() == table["text"].tolist()
     assert found["Hernia"][:29].tolist() == found["Hernia (input)"][:29].astype(int).tolist()
     both = found["Effusion confidence"] * found["Hernia confidence"]
     np.testing.assert_allclose(found["confidence"], both, atol=1e-5)
-    assert found["needs_review"].tolist() == [*(found["confidence"][:29] < threshold), True]
+    assert found["needs_review"].tolist() == [*(found["doubt"][:29] > threshold), True]
     middle = found["confidence"][:29].median() + 1e-6
     command(
         "classifier",

@@ -23,13 +23,14 @@ def test_the_labels_are_the_columns_of_codes_however_they_are_spelt(tmp_path):
         age=["61", "1", "45", "70"],
         site=["a", "b", "a", "b"],
         Edema=["1.0", "0", " Yes", "FALSE"],
-        Mass=["−1", "1,0", "0", "0"],
+        Mass=["−1", "1,0", "0e0", "None"],
     )
     assert examples.labels == (
         Label("Edema", ("negative", "positive")),
-        Label("Mass", ("negative", "positive", "uncertain")),
+        Label("Mass", ("blank", "negative", "positive", "uncertain")),
     )
-    assert examples.targets.T.tolist() == [[1, 0, 1, 0], [2, 1, 0, 0]]
+    assert examples.targets.T.tolist() == [[1, 0, 1, 0], [3, 2, 1, 0]]
+    assert "'age', 'site'" in examples.notes[0]
 
 
 def test_a_slip_in_a_column_of_codes_is_named_by_its_row(tmp_path):

@@ -33,7 +33,7 @@ def test_a_moved_folder_of_format_1_needs_nothing_else(trained, tmp_path):
     labels = [{"name": name, "classes": ["negative", "positive"]} for name in world.PLANTED]
     model = {"encoder": "gone", "head_layers": 1, "head_reads": "every-token"}
     record = {"format": 1, "labels": labels, "model": model, "max_tokens": 512}
-    record |= {"temperature": 1.5, "threshold": 0.5}
+    record |= {"temperature": 1.5, "review": {"threshold": 0.5, "weights": [0, 3, 0, 3]}}
     (moved / "classifier.json").write_text(json.dumps(record))
     answers = predict(open_classifier(str(moved), Runtime()), ["the small hernia is seen."])
     assert answers[["Effusion", "Hernia"]].to_numpy().tolist() == [[0, 1]]
@@ -80,8 +80,12 @@ def test_three_named_classes_with_errors_that_stay_text(encoder, tmp_path):
     kinds = names[table["Effusion"] + table["Hernia"]]
     kinds[::4] = np.roll(kinds, 1)[::4]
     table = table.assign(text="<script>x</script> " + table["text"], kind=kinds)
-    settings = world.settings(encoder, "table.test=0", "training.epochs=1", labels="kind")
-    outcome = world.train(world.write(table, tmp_path), tmp_path / "out", settings)
+    source, changes = world.write(table, tmp_path), ["table.test=0", "training.epochs=1"]
+    world.train(source, tmp_path / "out", world.settings(encoder, *changes, labels="kind"))
+    assert "text" not in pd.read_csv(tmp_path / "out/evaluation-files/errors.csv")
+    assert "script&gt;" not in (tmp_path / "out/evaluation.html").read_text()
+    showing = world.settings(encoder, *changes, "show_reports=true", labels="kind")
+    outcome = world.train(source, tmp_path / "out", showing)
     assert outcome.split == "validation" and set(outcome.classes["class"]) == set(names)
     page = outcome.page.read_text()
     assert "&lt;script&gt;x" in page and "<script" not in page and "<b>" not in page

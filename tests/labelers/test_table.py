@@ -55,7 +55,7 @@ def test_another_column_and_encoding(tmp_path, caplog):
     ("out", "options", "message"),
     [
         ("reports.csv", [], "being read"),
-        ("out.xlsx", [], "must name"),
+        ("out.docx", [], "must name"),
         ("out.csv", ["--text-column", "report"], "report"),
         ("out.csv", ["--labeler", "chexbert", "--explain"], "only with the rules"),
         ("out.csv", ["--set", "rounds=3"], "only labeler"),
