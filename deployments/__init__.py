@@ -7,13 +7,14 @@ from typing import Any
 @dataclass(frozen=True)
 class Deployment:
     flow: str
-    """A flow in `flows.forms`."""
+    """A flow in `module`."""
     name: str
     description: str
     pool: str = "control"
     parameters: dict[str, Any] = field(default_factory=dict)
     cron: str | None = None
     """Created switched off."""
+    module: str = "flows.forms"
 
 
 def _paper(preset: str, data: str) -> dict[str, Any]:
@@ -59,4 +60,25 @@ DEPLOYMENTS = (
     Deployment("trial", "gpu", _TRIAL, pool="gpu"),
     Deployment("rescore", "rescore", "Score a run with another labeler or protocol. No training."),
     Deployment("report", "report", "Write the HTML report of one run, or of several together."),
+    Deployment(
+        "campaign",
+        "campaign",
+        "Write a campaign's next batch, suspend until its answers are given, and go on.",
+        pool="cpu",
+        module="flows.campaign",
+    ),
+    Deployment(
+        "train_classifier",
+        "train",
+        "Fine-tune a report classifier on a table of labelled reports.",
+        pool="cpu",
+        module="flows.classifier",
+    ),
+    Deployment(
+        "tune_classifier",
+        "tune",
+        "Search a report classifier's settings. Several runs on one folder share the search.",
+        pool="cpu",
+        module="flows.classifier",
+    ),
 )

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from datetime import timedelta
+from importlib import import_module
 from typing import Any
 
 from prefect import get_client
@@ -13,7 +14,6 @@ from prefect.schedules import Cron
 from prefect.workers.process import ProcessWorker
 
 from deployments import DEPLOYMENTS, Deployment
-from flows import forms
 from flows.pools import KINDS, pool_name
 
 TAG = "bical"
@@ -66,7 +66,8 @@ def register() -> list[str]:
 
 
 def _apply(client: Any, deployment: Deployment) -> str:
-    name = f"{deployment.flow}/{deployment.name}"
+    flow = getattr(import_module(deployment.module), deployment.flow)
+    name = f"{flow.name}/{deployment.name}"
     parameters = deployment.parameters
     schedules: list[Any] = [Cron(deployment.cron, active=False)] if deployment.cron else []
     kept: dict[str, Any] = {"job_variables": _JOB}
@@ -79,7 +80,7 @@ def _apply(client: Any, deployment: Deployment) -> str:
             for schedule in old.schedules
         ]
         kept = {"job_variables": _JOB | old.job_variables, "paused": old.paused}
-    getattr(forms, deployment.flow).to_deployment(
+    flow.to_deployment(
         deployment.name,
         description=deployment.description,
         parameters=parameters,

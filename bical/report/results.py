@@ -21,7 +21,7 @@ BASELINE = "random"
 # Runs may differ in these and still be one experiment. Encoders belong to the strategies.
 _FREE_SETTINGS = {
     *("strategies", "variants", "seeds", "rounds", "keep_models"),
-    *("encoders", "scoring", "labeler", "report", "runtime"),
+    *("encoders", "scoring", "labeler", "report", "tracking", "runtime"),
 }
 
 

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from bical.errors import BicalError, StepError
-from flows.cli import data, label, machine, report, run, score, serve
+from flows.cli import campaign, classifier, data, label, machine, report, run, score, serve
 from flows.console import log_to_console
 
 app = typer.Typer(
@@ -16,6 +16,8 @@ app = typer.Typer(
 )
 for commands in (run, report, label, score, serve, machine):
     app.add_typer(commands.app)
+app.add_typer(campaign.app, name="campaign")
+app.add_typer(classifier.app, name="classifier")
 app.add_typer(data.app, name="data")
 app.add_typer(machine.models_app, name="models")
 

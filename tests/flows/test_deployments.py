@@ -70,7 +70,7 @@ def test_both_workers_take_trials_and_equal_one_process(service, first, prefect,
 
 def test_every_form_field_is_described_and_has_a_default(service):
     deployments = service.all("deployments")
-    assert len(deployments) == 9
+    assert len(deployments) == 12
     for deployment in deployments:
         for name, field in deployment["parameter_openapi_schema"]["properties"].items():
             assert field["description"] and "default" in field, name
