@@ -119,6 +119,12 @@ def quiet_transformers() -> None:
 
     transformers_logging.set_verbosity_error()
     transformers_logging.disable_progress_bar()
+    # Saving a model imports DeepSpeed if it is installed, which then writes to standard output.
+    logging.getLogger("DeepSpeed").addFilter(_is_an_error)
+
+
+def _is_an_error(record: logging.LogRecord) -> bool:
+    return record.levelno >= logging.ERROR
 
 
 def model_size(name: str) -> tuple[int | None, int | None]:

@@ -10,6 +10,9 @@ import pyarrow.parquet as pq
 from bical.files import atomic, write_parquet
 from bical.store.folders import RoundFolder, RunFolder, Trial
 
+# Decoding lists takes several times their size, so it is done a group of rows at a time.
+_ROWS_TOGETHER = 4096
+
 
 def rebuild_tables(run: RunFolder) -> None:
     """Write metrics.parquet and selections.parquet from every finished round."""
@@ -39,16 +42,26 @@ def write_arrays(target: Path, **columns: np.ndarray) -> None:
         for name, values in columns.items()
     }
     with atomic(target) as path:
-        pq.write_table(pa.table(arrays), path, use_dictionary=False)
+        pq.write_table(pa.table(arrays), path, _ROWS_TOGETHER, use_dictionary=False)
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
     """What `write_arrays` wrote."""
-    table = pq.read_table(path)
-    columns = {name: table[name].combine_chunks() for name in table.column_names}
-    return {
-        name: column.flatten().to_numpy().reshape(len(column), -1)
-        if pa.types.is_large_list(column.type)
-        else column.to_numpy(zero_copy_only=False)
-        for name, column in columns.items()
-    }
+    columns: dict[str, np.ndarray] = {}
+    with pq.ParquetFile(path) as file:
+        start, count = 0, file.metadata.num_rows
+        for number in range(file.num_row_groups):
+            group = file.read_row_group(number)
+            for name in group.column_names:
+                values = _as_array(group[name].combine_chunks())
+                if name not in columns:
+                    columns[name] = np.empty((count, *values.shape[1:]), values.dtype)
+                columns[name][start : start + len(group)] = values
+            start += len(group)
+    return columns
+
+
+def _as_array(column: pa.Array) -> np.ndarray:
+    if pa.types.is_large_list(column.type):
+        return np.asarray(column.flatten()).reshape(len(column), -1)
+    return np.asarray(column)
