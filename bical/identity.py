@@ -9,7 +9,7 @@ from bical.config.resolve import flatten
 from bical.config.settings import Settings
 from bical.config.strategies import named_strategy
 from bical.errors import BicalError
-from bical.preflight import generator_models
+from bical.preflight import GUIDING_LABELER, generator_models
 from bical.strategies import kinds
 
 # The data's settings and the user's files count through their fingerprints, so they can move.
@@ -24,6 +24,7 @@ _IDENTITY: Any = {
     "start": {"corpus_column", "corpus_epochs"},
     "training": True,
     "decoding": True,
+    "guidance": True,
     "scoring": {"split"},
 }
 _START = ("start.model", "start.corpus")
@@ -41,7 +42,7 @@ def run_name(record: Mapping[str, Any]) -> str:
     for name in sorted(set(settings.variants) & set(kinds())):
         before, after = (flatten(named_strategy(s, name).identity()) for s in (defaults, settings))
         changed |= {f"{name}.{key}": pair for key, pair in _differences(before, after).items()}
-    used = [*generator_models(settings), *_START]
+    used = [*generator_models(settings), *_START, *[GUIDING_LABELER] * settings.guidance.enabled]
     models = [record["models"].get(name, {}).get("fingerprint") for name in used]
     values = {key: after for key, (_, after) in changed.items()}
     return (
@@ -77,6 +78,11 @@ def check_same_models(old: Mapping[str, Any], new: Mapping[str, Any], where: str
     for name in sorted(old.keys() & new.keys()):
         if old[name]["fingerprint"] != new[name]["fingerprint"]:
             revision = f" ({old[name]['revision']})" if old[name]["revision"] else ""
+            if name == GUIDING_LABELER:
+                raise BicalError(
+                    f"{where} was guided by another labeler{revision}, or another version of it. "
+                    "Restore it, or give another --out. `bical report --labeler` only scores again."
+                )
             raise BicalError(
                 f"{where} was run with another revision of {name}{revision}. Restore it, or give "
                 "another --out."

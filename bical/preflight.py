@@ -20,6 +20,8 @@ from bical.store import FULL_TUNE
 
 log = logging.getLogger(__name__)
 
+GUIDING_LABELER = "guidance.labeler"
+
 
 def image_encoders(settings: Settings) -> list[str]:
     """Those that the run's strategies use, apart from the generator's own."""
@@ -55,6 +57,8 @@ def check_settings(settings: Settings) -> None:
     generator_class(settings.generator.kind)
     if settings.generator_parameters and settings.generator.kind == BUILT_IN:
         raise BicalError("generator_parameters is for another package's generator.kind.")
+    if settings.guidance.enabled and settings.generator.kind != BUILT_IN:
+        raise BicalError("guidance needs the built-in generator. Set guidance.enabled=false.")
     for strategy in strategies:
         _check_strategy(strategy, settings)
     for name in image_encoders(settings):
@@ -107,7 +111,11 @@ def model_fingerprints(settings: Settings) -> dict[str, dict[str, str | None]]:
     models = [resolve_model(name) for name in pretrained_models(settings)]
     files: dict[str, Path | None] = {n: encoder_file(n, settings) for n in image_encoders(settings)}
     files |= {"start.model": settings.start.model, "start.corpus": settings.start.corpus}
-    return {m.name: {"revision": m.revision, "fingerprint": m.fingerprint} for m in models} | {
+    found = {m.name: {"revision": m.revision, "fingerprint": m.fingerprint} for m in models}
+    if settings.guidance.enabled:
+        labeler = load_labeler(settings.labeler)
+        found[GUIDING_LABELER] = {"revision": labeler.name, "fingerprint": labeler.version}
+    return found | {
         name: {"revision": None, "fingerprint": file_fingerprint(path)}
         for name, path in files.items()
         if path

@@ -17,7 +17,7 @@ from flows.dispatch import Dispatch
 from tasks import results
 from tasks.step import discreet
 
-Preset = Literal["demo", "small", "paper", "paper-ablation"]
+Preset = Literal["demo", "small", "guided", "paper", "paper-ablation"]
 StrategyName = Literal[
     "random",
     "bical",

@@ -9,6 +9,7 @@ import pandas as pd
 from bical.config.settings import Settings
 from bical.files import atomic, write_parquet
 from bical.generator import Generator, open_generator
+from bical.guidance import findings_of
 from bical.preflight import read_corpus
 from bical.report.glances import loss_curve
 from bical.rounds import Round, image_files, study_images
@@ -19,8 +20,10 @@ from tasks.step import step
 
 @step("fine-tune", "{round_}")
 def fine_tune(round_: Round) -> None:
-    labelled, model = pd.read_parquet(round_.folder.labelled), round_.model_to_train()
-    history = model.fit(round_.images(labelled["id"]), labelled["report"].tolist())
+    labelled, settings = pd.read_parquet(round_.folder.labelled), round_.settings
+    model: Any = round_.model_to_train()
+    guided = [findings_of(labelled["report"], settings)] if settings.guidance.enabled else []
+    history = model.fit(round_.images(labelled["id"]), labelled["report"].tolist(), *guided)
     write_parquet(history, round_.folder.training_log)
     _save(model, round_.folder.model)
     publish_plot("loss", loss_curve(history), f"Training on {len(labelled)} studies")

@@ -10,7 +10,8 @@ from bical.config.data import DataSettings
 from bical.config.labeler import LabelerSettings
 from bical.config.scoring import ReportSettings, ScoringSettings
 from bical.config.section import AbsolutePath, Section
-from bical.generator.recipe import Architecture, Decoding, Recipe, Training
+from bical.config.tracking import TrackingSettings
+from bical.generator.recipe import Architecture, Decoding, Guidance, Recipe, Training
 from bical.runtime import Runtime
 
 
@@ -95,9 +96,11 @@ class Settings(Section):
     start: StartSettings = StartSettings()
     training: Training = Training()
     decoding: Decoding = Decoding()
+    guidance: Guidance = Guidance()
     scoring: ScoringSettings = ScoringSettings()
     labeler: LabelerSettings = LabelerSettings()
     report: ReportSettings = ReportSettings()
+    tracking: TrackingSettings = TrackingSettings()
     runtime: Runtime = Runtime()
 
     @model_validator(mode="after")
@@ -111,4 +114,6 @@ class Settings(Section):
 
     @property
     def recipe(self) -> Recipe:
-        return Recipe(self.generator, self.training, self.decoding, self.generator_parameters)
+        return Recipe(
+            self.generator, self.training, self.decoding, self.generator_parameters, self.guidance
+        )

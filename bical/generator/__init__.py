@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from bical.generator.recipe import Architecture, Decoding, Recipe, Training
+from bical.generator.recipe import Architecture, Decoding, Guidance, Recipe, Training
 from bical.plugins import load_class, registry
 from bical.runtime import Runtime
 
@@ -19,6 +19,7 @@ __all__ = [
     "Architecture",
     "Decoding",
     "Generator",
+    "Guidance",
     "Recipe",
     "Runtime",
     "Training",

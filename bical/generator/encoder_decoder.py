@@ -18,13 +18,15 @@ from bical.encoders.pixels import Pixels, Preprocessing
 from bical.errors import BicalError
 from bical.generator import build
 from bical.generator.decode import beam_search, greedy
-from bical.generator.network import FeatureBridge, Network, PixelEncoder
+from bical.generator.guide import Guide, Present
+from bical.generator.network import Batch, FeatureBridge, Network, PixelEncoder
+from bical.generator.predictor import MOST_STUDIES
 from bical.generator.recipe import Recipe
 from bical.generator.train import Engine, PlainEngine, train
 from bical.generator.unfinished import bytes_for_a_report
 from bical.models import quiet_transformers, resolve_model
 from bical.runtime import Runtime, in_batches, seeded
-from bical.seeds import derive_seed
+from bical.seeds import derive_rng, derive_seed
 
 T = TypeVar("T")
 
@@ -68,12 +70,21 @@ class EncoderDecoder:
         """Cache what the network reads for these images. Returns how many were new."""
         return self.inputs.prepare(images)
 
-    def fit(self, images: ImageFiles, reports: Sequence[str]) -> pd.DataFrame:
+    def fit(
+        self, images: ImageFiles, reports: Sequence[str], findings: pd.DataFrame | None = None
+    ) -> pd.DataFrame:
+        """`findings`, a column of booleans each, turns guidance on."""
         self._build(images, reports)
         self.prepare(images)
         if self.steps == 0 and isinstance(self.network.encoder, FeatureBridge):
             self.network.encoder.standardise_on(self._read(images[:_STANDARDISE_ON]))
-        history = self._fine_tune(images, reports)
+        if findings is None:
+            self.network.guide = None
+            history = self._fine_tune(images, reports)
+        else:
+            self._add_guide(tuple(findings.columns), images[:1])
+            history = self._fine_tune(images, reports, findings.to_numpy().tolist())
+            self._fit_predictor(images, findings)
         self.steps += len(history)
         return history
 
@@ -83,13 +94,17 @@ class EncoderDecoder:
         return self._fine_tune(None, texts)
 
     def generate(self, images: ImageFiles) -> pd.DataFrame:
+        """A guided model adds `findings`: the names of those that it predicted."""
         decoding = self.recipe.decoding
         search = greedy if decoding.beams == 1 else beam_search
         self.prepare(images)
         size = max(self._reports_at_once(images[:1]) // decoding.beams, 1)
 
         def write(batch: ImageFiles) -> pd.DataFrame:
-            return self._table(*search(self.network, self._encode(batch), decoding))
+            states, present = self._look(batch)
+            table = self._table(*search(self.network, states, decoding))
+            guide = self.network.guide
+            return table.assign(findings=guide.names(present)) if guide else table
 
         return pd.concat(self._infer(images, size, write), ignore_index=True)
 
@@ -125,10 +140,10 @@ class EncoderDecoder:
             yield from distributions
 
     def embed(self, images: ImageFiles) -> np.ndarray:
-        """(N, D): the first of the tokens that the decoder attends to."""
+        """(N, D): the first of the tokens that the decoder attends to, before any guidance."""
 
         def first_token(batch: ImageFiles) -> np.ndarray:
-            return self._encode(batch)[:, 0].float().cpu().numpy().copy()
+            return self._image_states(self._read(batch))[:, 0].float().cpu().numpy().copy()
 
         return np.concatenate(list(self._infer(images, self.runtime.inference_batch, first_token)))
 
@@ -141,6 +156,9 @@ class EncoderDecoder:
         elif isinstance(encoder, FeatureBridge) and isinstance(self.inputs, ImageEncoder):
             known = {"fingerprint": self.inputs.fingerprint, "shape": list(encoder.mean.shape)}
             description["frozen"] = self._frozen | known
+        if guide := self.network.guide:
+            description["guide"] = guide.description()
+            save_model(guide, str(folder / "guide.safetensors"))
         (folder / "encoder").mkdir(exist_ok=True)
         save_model(encoder, str(folder / "encoder" / "weights.safetensors"))
         self.network.decoder.save_pretrained(folder / "decoder")
@@ -173,32 +191,74 @@ class EncoderDecoder:
             encoder = PixelEncoder(backbone, preprocessing, decoder.config.n_embd)
         load_model(encoder, folder / "encoder" / "weights.safetensors")
         self._take(encoder, decoder, AutoTokenizer.from_pretrained(folder / "decoder"))
-        self.steps = description["steps"]
+        if "guide" in description:
+            self.network.guide = Guide(**description["guide"]).to(self.network.device)
+            load_model(self.network.guide, folder / "guide.safetensors")
+        self.steps, self._image_tokens = description["steps"], None
 
     def train_with(
-        self, engine: Callable[..., Engine], images: ImageFiles | None, texts: Sequence[str]
+        self,
+        engine: Callable[..., Engine],
+        images: ImageFiles | None,
+        texts: Sequence[str],
+        findings: Present | None,
     ) -> pd.DataFrame:
         """One round's training in this process, which may be one of DeepSpeed's ranks."""
-        training = self.recipe.training
+        training, reports = self.recipe.training, self._tokenize(texts)
         for name, parameter in self.network.named_parameters():
             parameter.requires_grad_(images is not None or not Network.sees_images(name))
+
+        def read(rows: list[int]) -> Batch:
+            return Batch(
+                None if images is None else self._read(images[rows]),
+                [reports[row] for row in rows],
+                torch.tensor([findings[row] for row in rows]) if findings else None,
+            )
+
         return train(
             self.network,
             engine(self.network, training, self.runtime),
-            lambda rows: None if images is None else self._read(images[rows]),
-            self._tokenize(texts),
+            read,
+            np.array([len(ids) for ids in reports]),
             training,
             self.runtime.accumulation,
             self.seed,
             self.steps,
         )
 
-    def _fine_tune(self, images: ImageFiles | None, texts: Sequence[str]) -> pd.DataFrame:
+    def _fine_tune(
+        self, images: ImageFiles | None, texts: Sequence[str], findings: Present | None = None
+    ) -> pd.DataFrame:
         if not self.runtime.deepspeed:
-            return self.train_with(PlainEngine, images, texts)
+            return self.train_with(PlainEngine, images, texts, findings)
         from bical.generator.ranks import train_on_ranks
 
-        return train_on_ranks(self, images, texts)
+        return train_on_ranks(self, images, texts, findings)
+
+    def _add_guide(self, findings: tuple[str, ...], example: ImageFiles) -> None:
+        """A model that goes on from an earlier round keeps its own."""
+        network, strength = self.network, self.recipe.guidance.strength
+        if not network.guide or network.guide.findings != findings:
+            grid, width = self.recipe.architecture.grid, network.decoder.config.n_embd
+            features = self._predictor_inputs(example, grid)[0].numel()
+            with seeded(derive_seed(self.seed, "guide")):
+                network.guide = Guide(findings, grid, features, width, strength).to(network.device)
+        network.guide.strength = strength
+
+    def _fit_predictor(self, images: ImageFiles, findings: pd.DataFrame) -> None:
+        """After training, which may have changed the encoder."""
+        guide: Any = self.network.guide
+        rows = np.sort(derive_rng(self.seed, "predictor").permutation(len(images))[:MOST_STUDIES])
+        present = torch.tensor(findings.to_numpy()[rows], device=self.network.device)
+        features = self._predictor_inputs(images[rows], guide.grid)
+        guide.predictor.fit(features, present, self.recipe.guidance.excess)
+
+    def _predictor_inputs(self, images: ImageFiles, grid: int) -> torch.Tensor:
+        def pooled(batch: ImageFiles) -> torch.Tensor:
+            inputs = self._read(batch)
+            return self.network.features(inputs, self._image_states(inputs), grid).clone()
+
+        return torch.cat(list(self._infer(images, self.runtime.inference_batch, pooled)))
 
     def _build(self, images: ImageFiles, texts: Sequence[str] = ()) -> None:
         if self._built:
@@ -237,7 +297,18 @@ class EncoderDecoder:
         return inputs.pin_memory() if self.runtime.torch_device().type == "cuda" else inputs
 
     def _encode(self, images: ImageFiles) -> torch.Tensor:
+        return self._look(images)[0]
+
+    def _look(self, images: ImageFiles) -> tuple[torch.Tensor, torch.Tensor]:
+        """What the decoder attends to, and the (N, findings) that are predicted."""
         inputs = self._read(images)
+        states = self._image_states(inputs)
+        if not (guide := self.network.guide):
+            return states, states.new_empty(len(states), 0)
+        present = guide.predictor(self.network.features(inputs, states, guide.grid))
+        return guide(states, present * guide.strength), present
+
+    def _image_states(self, inputs: torch.Tensor) -> torch.Tensor:
         if isinstance(self.inputs, ImageEncoder):
             return self.network.encode(inputs)
         size = _CPU_IMAGES if self.network.device.type == "cpu" else self.runtime.inference_batch

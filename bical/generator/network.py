@@ -1,16 +1,25 @@
 """The network: image tokens, a bridge to the decoder's width, and GPT-2 with cross-attention."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 
-from bical.encoders.backbone import image_tokens
+from bical.encoders.backbone import image_tokens, pool_patches
 from bical.encoders.pixels import Preprocessing
 from bical.generator.gpt2 import teacher_forced
+from bical.generator.guide import Guide
 
 Tokens = Sequence[Sequence[int]]
+
+
+class Batch(NamedTuple):
+    """The arguments of a `Network`. With no inputs, the decoder is a plain language model."""
+
+    inputs: torch.Tensor | None
+    reports: Tokens
+    findings: torch.Tensor | None = None
 
 
 class PixelEncoder(nn.Module):
@@ -62,6 +71,7 @@ class Network(nn.Module):
     def __init__(self, encoder: nn.Module, decoder: Any) -> None:
         super().__init__()
         self.encoder, self.decoder = encoder, decoder
+        self.guide: Guide | None = None
         self.end: int = decoder.config.eos_token_id
 
     @property
@@ -79,12 +89,18 @@ class Network(nn.Module):
 
     @staticmethod
     def sees_images(parameter: str) -> bool:
-        return parameter.startswith("encoder.") or "cross" in parameter
+        return parameter.startswith(("encoder.", "guide.")) or "cross" in parameter
 
     def encode(self, inputs: torch.Tensor) -> torch.Tensor:
         """(N, tokens, width)."""
         states: torch.Tensor = self.encoder(inputs.to(self.device, non_blocking=True))
         return states.contiguous()
+
+    def features(self, inputs: torch.Tensor, states: torch.Tensor, grid: int) -> torch.Tensor:
+        """What findings are predicted from: a frozen encoder's features, or the trained one's."""
+        if isinstance(self.encoder, FeatureBridge):
+            return inputs.to(self.device)
+        return pool_patches(states, grid)
 
     def teacher_force(
         self, states: torch.Tensor | None, reports: Tokens
@@ -96,9 +112,12 @@ class Network(nn.Module):
         hidden = teacher_forced(self.decoder, tokens, [len(ids) for ids in reports], states)
         return self.decoder.lm_head(hidden).float(), targets
 
-    def forward(self, inputs: torch.Tensor | None, reports: Tokens) -> torch.Tensor:
-        """The loss, summed over tokens. With no inputs, the decoder is a plain language model."""
-        logits, targets = self.teacher_force(
-            None if inputs is None else self.encode(inputs), reports
-        )
+    def forward(
+        self, inputs: torch.Tensor | None, reports: Tokens, findings: torch.Tensor | None = None
+    ) -> torch.Tensor:
+        """The loss of a `Batch`, summed over tokens."""
+        states = None if inputs is None else self.encode(inputs)
+        if self.guide and findings is not None:
+            states = self.guide(states, findings)
+        logits, targets = self.teacher_force(states, reports)
         return nn.functional.cross_entropy(logits, targets, reduction="sum")

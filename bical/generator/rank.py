@@ -14,7 +14,7 @@ from bical.data.files import ImageFiles
 from bical.errors import BicalError
 from bical.files import remove, write_text
 from bical.generator.encoder_decoder import EncoderDecoder
-from bical.generator.network import Network, Tokens
+from bical.generator.network import Batch, Network
 from bical.generator.recipe import Recipe, Training
 from bical.generator.train import adamw
 from bical.runtime import Runtime
@@ -44,8 +44,8 @@ class DeepSpeedEngine:
             model=network, optimizer=adamw(network, training), config=config
         )
 
-    def accumulate(self, inputs: torch.Tensor | None, reports: Tokens, weight: float) -> float:
-        loss = self.engine(inputs, reports) * weight
+    def accumulate(self, batch: Batch, weight: float) -> float:
+        loss = self.engine(*batch) * weight
         # DeepSpeed averages over ranks and pieces, and the weights already do that.
         self.engine.backward(loss * self._pieces)
         self.engine.step()
@@ -77,7 +77,7 @@ def run(folder: Path, rank: int) -> None:
     generator = EncoderDecoder(Recipe(training=Training(**job["training"])), runtime, job["seed"])
     generator.load(folder / "before")
     images = job["images"] and ImageFiles(**job["images"])
-    history = generator.train_with(DeepSpeedEngine, images, job["texts"])
+    history = generator.train_with(DeepSpeedEngine, images, job["texts"], job["findings"])
     if rank == 0:
         # ZeRO and mixed precision make the weights views of one buffer, which cannot be saved.
         for parameter in generator.network.parameters():

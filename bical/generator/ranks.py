@@ -18,10 +18,14 @@ from bical.cache import cache_folder
 from bical.data.files import ImageFiles
 from bical.errors import BicalError
 from bical.generator.encoder_decoder import EncoderDecoder
+from bical.generator.guide import Present
 
 
 def train_on_ranks(
-    generator: EncoderDecoder, images: ImageFiles | None, texts: Sequence[str]
+    generator: EncoderDecoder,
+    images: ImageFiles | None,
+    texts: Sequence[str],
+    findings: Present | None,
 ) -> pd.DataFrame:
     """Train `generator` in place. The model goes to the ranks and back through a folder."""
     ranks = generator.runtime.world_size()
@@ -36,6 +40,7 @@ def train_on_ranks(
             "seed": generator.seed,
             "images": images and asdict(images),
             "texts": list(texts),
+            "findings": findings,
         }
         (folder / "job.json").write_text(json.dumps(job))
         generator.network.cpu()

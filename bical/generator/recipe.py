@@ -55,9 +55,21 @@ class Decoding:
 
 
 @dataclass(frozen=True)
+class Guidance:
+    """Predicting findings from the image, and telling the decoder to write them."""
+
+    enabled: bool = option(False, "The run's labeler then becomes part of its identity.")
+    strength: float = option(1.5, "How hard predicted findings push. 1 is as in training.", gt=0)
+    excess: float = option(
+        1.5, "A finding is predicted at most this many times as often as it occurs.", ge=1
+    )
+
+
+@dataclass(frozen=True)
 class Recipe:
     architecture: Architecture = Architecture()
     training: Training = Training()
     decoding: Decoding = Decoding()
     parameters: Mapping[str, Any] = field(default_factory=dict)
     """The settings of another package's generator."""
+    guidance: Guidance = Guidance()

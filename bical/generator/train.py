@@ -1,7 +1,7 @@
 """The training loop, for every preset, with or without DeepSpeed."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -10,7 +10,7 @@ import torch
 
 from bical.errors import BicalError
 from bical.fitting import Stepper, decay_groups, shuffled_batches
-from bical.generator.network import Network, Tokens
+from bical.generator.network import Batch, Network
 from bical.generator.recipe import Training
 from bical.progress import track
 from bical.runtime import Runtime, read_ahead, seeded
@@ -24,7 +24,7 @@ class Engine(Protocol):
     ranks: int
     optimiser: torch.optim.Optimizer
 
-    def accumulate(self, inputs: torch.Tensor | None, reports: Tokens, weight: float) -> float:
+    def accumulate(self, batch: Batch, weight: float) -> float:
         """Add the gradient of weight × loss, and return that. A step's last piece also steps."""
 
     def total(self, value: float) -> float:
@@ -40,9 +40,9 @@ class PlainEngine:
         self._stepper = Stepper(self.optimiser, training.clip_norm, runtime)
         self._pieces = 0
 
-    def accumulate(self, inputs: torch.Tensor | None, reports: Tokens, weight: float) -> float:
+    def accumulate(self, batch: Batch, weight: float) -> float:
         with self._runtime.autocast():
-            loss = self._network(inputs, reports) * weight
+            loss = self._network(*batch) * weight
         self._stepper.backward(loss)
         self._pieces += 1
         if self._pieces % self._runtime.accumulation == 0:
@@ -70,15 +70,15 @@ def learning_rate(training: Training, step: int, steps: int, earlier_steps: int)
 def train(
     network: Network,
     engine: Engine,
-    inputs: Callable[[Sequence[int]], torch.Tensor | None],
-    reports: Tokens,
+    read: Callable[[list[int]], Batch],
+    lengths: np.ndarray,
     training: Training,
     accumulation: int,
     seed: int,
     earlier_steps: int,
 ) -> pd.DataFrame:
     """Returns step, epoch, loss (the mean over the batch's tokens) and learning_rate."""
-    order, lengths = derive_rng(seed, "order"), np.array([len(ids) for ids in reports])
+    order = derive_rng(seed, "order")
     batches = [
         (epoch, rows)
         for epoch in range(1, training.epochs + 1)
@@ -88,8 +88,7 @@ def train(
     shares = [
         np.array_split(rows[engine.rank :: engine.ranks], accumulation) for _, rows in batches
     ]
-    pieces = [piece.tolist() or [0] for share in shares for piece in share]
-    loaded = zip(pieces, read_ahead(inputs, pieces), strict=True)
+    loaded = read_ahead(read, (piece.tolist() or [0] for share in shares for piece in share))
     history = []
     network.train()
     try:
@@ -99,12 +98,10 @@ def train(
                 for group in engine.optimiser.param_groups:
                     group["lr"] = rate
                 # Every token of the whole batch weighs the same, however the batch is cut up.
-                weight = 1 / sum(len(reports[row]) for row in rows)
+                weight = 1 / int(lengths[rows].sum())
                 loss = 0.0
                 for piece in shares[step]:
-                    chosen, read = next(loaded)
-                    texts = [reports[row] for row in chosen]
-                    loss += engine.accumulate(read, texts, weight if len(piece) else 0)
+                    loss += engine.accumulate(next(loaded), weight if len(piece) else 0)
                 loss = engine.total(loss)
                 if not math.isfinite(loss):
                     raise BicalError(

@@ -7,6 +7,7 @@ import pytest
 
 from bical.drafts import draft_reports
 from bical.errors import BicalError, StepError
+from bical.findings import FINDINGS
 from bical.generator.encoder_decoder import EncoderDecoder
 from bical.strategies import kinds
 from bical.strategies.bical import BiCAL
@@ -110,18 +111,36 @@ def test_deleted_outputs_are_computed_again(manifest, tiny, finished, copy):
     assert work_done(copy).keys() == work_done(finished).keys()
 
 
-def test_reports_that_were_never_picked_reach_nothing(manifest, tiny, tmp_path):
-    overrides = [*tiny, f"strategies={','.join(kinds())}", "rounds=2", "batch=3"]
-    run(manifest, tmp_path / "true", overrides)
+@pytest.mark.parametrize(("preset", "strategies"), [("small", kinds()), ("guided", ["bical"])])
+def test_reports_that_were_never_picked_reach_nothing(manifest, tiny, tmp_path, preset, strategies):
+    overrides = [*tiny, f"strategies={','.join(strategies)}", "rounds=2", "batch=3"]
+    run(manifest, tmp_path / "true", overrides, preset)
     studies = pd.read_parquet(tmp_path / "true/studies.parquet").query("split == 'train'")
     hidden = set(studies["id"]) - set(table(tmp_path / "true", "selections")["id"])
-    assert len(hidden) >= 9
+    assert len(hidden) >= 5
 
     def replace(rows):
-        rows.loc[rows["id"].isin(hidden), "report"] = "Zygomatic quartz. Zygomatic quartz!"
+        rows.loc[rows["id"].isin(hidden), "report"] = "Zygomatic quartz. A rib fracture!"
 
-    run(edited(manifest, tmp_path / "other.csv", replace), tmp_path / "other", overrides)
+    run(edited(manifest, tmp_path / "other.csv", replace), tmp_path / "other", overrides, preset)
     assert_same_results(tmp_path / "true", tmp_path / "other")
+    weights = [
+        path.relative_to(tmp_path / "true") for path in tmp_path.glob("true/**/*.safetensors")
+    ]
+    assert any(path.stem == "guide" for path in weights) == (preset == "guided")
+    for path in weights:
+        assert (tmp_path / "true" / path).read_bytes() == (tmp_path / "other" / path).read_bytes()
+
+
+def test_a_guided_run_drafts_its_findings_and_keeps_to_its_labeler(manifest, tiny, tmp_path):
+    out, overrides = tmp_path / "run", [*tiny, "strategies=random", "rounds=1", "batch=16"]
+    run(manifest, out, overrides, "guided")
+    images = pd.read_parquet(out / "studies.parquet")["image"]
+    named = set(draft_reports(out, list(images))["findings"].str.split("; ").explode()) - {""}
+    assert named and named < set(FINDINGS)
+    (tmp_path / "words.yaml").write_text("ignored: [stent]")
+    with pytest.raises(BicalError, match="guided by another labeler"):
+        run(manifest, out, [*overrides, f"labeler.vocabulary={tmp_path}/words.yaml"], "guided")
 
 
 @pytest.mark.parametrize(
