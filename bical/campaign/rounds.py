@@ -16,6 +16,7 @@ from bical.config.settings import Settings
 from bical.data.verify import file_problems
 from bical.errors import BicalError
 from bical.files import remove, sweep, write_parquet
+from bical.preflight import model_fingerprints
 from bical.rounds import Round
 from bical.seeds import derive_rng
 from bical.store import RoundFolder, Trial
@@ -125,9 +126,17 @@ def open_work(ledger: Ledger) -> None:
     run, studies = ledger.folder.work, ledger.studies.drop(index=list(ledger.unusable))
     check_images(studies)
     sweep(run.path)
+    models = model_fingerprints(ledger.settings)
     if not run.record_file.exists():
-        shared = {key: ledger.record[key] for key in ("settings", "models")}
-        run.write_record(shared | {"circumstances": []})
+        run.write_record(
+            {"settings": ledger.record["settings"], "models": models, "circumstances": []}
+        )
+    for name, was in run.record()["models"].items():
+        if was["fingerprint"] != models.get(name, was)["fingerprint"]:
+            raise BicalError(
+                f"{name} has changed since this campaign's models were trained. Restore it, or "
+                f"delete {run.path} to train them again. That loses no report."
+            )
     table = studies[_RUN_COLUMNS].reset_index()
     if not (run.studies.exists() and pd.read_parquet(run.studies).equals(table)):
         run.forget_pool()

@@ -40,7 +40,7 @@ def start(
     _set_test_aside(intake, test, max(1, round(wanted)), settings.data.seed)
     blank = intake.rows.loc[intake.rows["report"] == "", "split"]
     tests = int((blank == "test").sum())
-    budget = budget or min(tests + rounds, len(blank))
+    budget = budget or tests + rounds
     if budget <= tests < len(blank):
         raise BicalError(
             f"The test sample needs {tests:,} reports, which leaves none of a budget of {budget:,} "
@@ -53,7 +53,6 @@ def start(
         "filters": asdict(filters),
         "salt": secrets.token_hex(16),
         "settings": settings.model_dump(mode="json"),
-        "models": preflight.model_fingerprints(settings),
     }
     studies = named(intake.rows, str(record["salt"]))
     try:

@@ -70,11 +70,12 @@ def export(saved: Path, recipe: Recipe, examples: ImageFiles, target: Path) -> N
         files = resolve_model(frozen["encoder"]).path
         backbone, preprocessing = load_backbone(files), Preprocessing.of_model(files)
         bridge, grid = encoder.state_dict(), frozen["grid"]
-    stock = not grid and _has_class_token(backbone, preprocessing)
+    guide = generator.network.guide
+    stock = not (grid or guide) and _has_class_token(backbone, preprocessing)
     if stock:
         model = _stock_model(backbone, encoder.bridge, decoder, decoding)
     else:
-        model = _own_model(backbone, bridge, grid, decoder, decoding)
+        model = _own_model(backbone, bridge, grid, guide, decoder, decoding)
     processor = ViTImageProcessorPil(
         size={"height": preprocessing.size, "width": preprocessing.size},
         resample=3,  # bicubic
@@ -165,7 +166,12 @@ def _stock_model(backbone: Any, bridge: Any, decoder: Any, decoding: dict[str, i
 
 
 def _own_model(
-    backbone: Any, bridge: dict[str, Any], grid: int, decoder: Any, decoding: dict[str, int]
+    backbone: Any,
+    bridge: dict[str, Any],
+    grid: int,
+    guide: Any,
+    decoder: Any,
+    decoding: dict[str, int],
 ) -> Any:
     from bical.generator.modeling_bical import BicalConfig, BicalModel
 
@@ -178,9 +184,17 @@ def _own_model(
         "AutoModelForImageTextToText": "modeling_bical.BicalModel",
     }
     width = bridge["project.weight"].shape[1] if bridge else decoder.config.n_embd
-    config = BicalConfig(vision, language, grid, width, decoding=decoding, auto_map=classes)
+    guiding = guide.description() if guide else None
+    config = BicalConfig(
+        vision, language, grid, width, guiding, decoding=decoding, auto_map=classes
+    )
     model = BicalModel(config)
     parts = {"backbone": backbone, "decoder": decoder}
     weights = {f"{p}.{k}": v for p, part in parts.items() for k, v in part.state_dict().items()}
-    model.load_state_dict({name: (weights | bridge)[name] for name in model.state_dict()})
+    if guide:
+        weights |= {
+            f"guide.{k.removeprefix('predictor.')}": v for k, v in guide.state_dict().items()
+        }
+    weights |= bridge
+    model.load_state_dict({name: weights[name] for name in model.state_dict()})
     return model

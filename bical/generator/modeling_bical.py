@@ -24,10 +24,36 @@ class BicalConfig(PreTrainedConfig):
     model_type = "bical"
 
     def __init__(
-        self, vision: Any = None, language: Any = None, grid: int = 0, width: int = 0, **rest: Any
+        self,
+        vision: Any = None,
+        language: Any = None,
+        grid: int = 0,
+        width: int = 0,
+        guide: Any = None,
+        **rest: Any,
     ) -> None:
-        self.vision, self.language, self.grid, self.width = vision, language, grid, width
+        self.vision, self.language, self.guide = vision, language, guide
+        self.grid, self.width = grid, width
         super().__init__(**rest)
+
+
+class Guide(nn.Module):
+    """Predicts findings linearly, and gives the sum of their vectors to add to the image's."""
+
+    def __init__(self, findings: list[str], features: int, width: int, strength: float, grid: int):
+        super().__init__()
+        self.strength, self.grid = strength, grid
+        self.vectors = _fixed(len(findings), width)
+        self.mean, self.scale = _fixed(features), _fixed(features)
+        self.weight, self.threshold = _fixed(features, len(findings)), _fixed(len(findings))
+        self.most_together = _fixed()
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        points = nn.functional.normalize((features.flatten(1) - self.mean) / self.scale)
+        margins = points @ self.weight - self.threshold
+        place = margins.argsort(dim=1, descending=True, stable=True).argsort(dim=1)
+        present = (margins > 0) & (place < self.most_together)
+        return ((present * self.strength).to(self.vectors) @ self.vectors)[:, None]
 
 
 class BicalModel(PreTrainedModel):
@@ -49,10 +75,10 @@ class BicalModel(PreTrainedModel):
         own, width, tokens = config.width, self.decoder.config.n_embd, 1 + config.grid**2
         self.project = nn.Linear(own, width) if config.grid or own != width else nn.Identity()
         if config.grid:
-            self.mean = nn.Parameter(torch.zeros(tokens, own), requires_grad=False)
-            self.scale = nn.Parameter(torch.ones(own), requires_grad=False)
+            self.mean, self.scale = _fixed(tokens, own), _fixed(own)
             self.position = nn.Parameter(torch.zeros(tokens, width))
             self.norm = nn.LayerNorm(width)
+        self.guide = Guide(**config.guide) if config.guide else None
         self.post_init()
 
     def encode(self, pixel_values: torch.Tensor) -> torch.Tensor:
@@ -62,13 +88,16 @@ class BicalModel(PreTrainedModel):
             states = states.flatten(2).transpose(1, 2)
         if math.isqrt(states.shape[1]) ** 2 == states.shape[1]:  # There is no class token.
             states = torch.cat([states.mean(1, keepdim=True), states], 1)
-        if not self.config.grid:
-            return self.project(states).contiguous()
-        side = math.isqrt(states.shape[1] - 1)
-        square = states[:, -side * side :].transpose(1, 2).unflatten(2, (side, side))
-        cells = nn.functional.adaptive_avg_pool2d(square, self.config.grid).flatten(2)
-        features = torch.cat([states[:, :1], cells.transpose(1, 2)], 1)
-        return self.norm(self.project((features - self.mean) / self.scale) + self.position)
+        if self.config.grid:
+            features = _pooled(states, self.config.grid)
+            states = self.norm(self.project((features - self.mean) / self.scale) + self.position)
+        else:
+            states = self.project(states).contiguous()
+        if self.guide is None:
+            return states
+        return states + self.guide(
+            features if self.config.grid else _pooled(states, self.guide.grid)
+        )
 
     def forward(self, pixel_values: torch.Tensor, decoder_input_ids: torch.Tensor) -> Any:
         return self.decoder(decoder_input_ids, encoder_hidden_states=self.encode(pixel_values))
@@ -84,3 +113,14 @@ class BicalModel(PreTrainedModel):
             encoder_hidden_states=self.encode(pixel_values),
             **{"pad_token_id": end} | self.config.decoding | options,
         )
+
+
+def _fixed(*shape: int) -> nn.Parameter:
+    return nn.Parameter(torch.zeros(shape), requires_grad=False)
+
+
+def _pooled(states: torch.Tensor, grid: int) -> torch.Tensor:
+    side = math.isqrt(states.shape[1] - 1)
+    square = states[:, -side * side :].transpose(1, 2).unflatten(2, (side, side))
+    cells = nn.functional.adaptive_avg_pool2d(square, grid).flatten(2)
+    return torch.cat([states[:, :1], cells.transpose(1, 2)], 1)

@@ -30,7 +30,7 @@ class CampaignFolder:
         return self.path / "campaign.json"
 
     def record(self) -> dict[str, Any]:
-        """format_version, started, budget, filters, salt, settings and models."""
+        """format_version, started, budget, filters, salt and settings."""
         return read_record(self.record_file, "campaign", FORMAT_VERSION)
 
     def write_record(self, record: dict[str, Any]) -> None:

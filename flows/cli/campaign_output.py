@@ -32,11 +32,14 @@ def plan(ledger: Ledger) -> None:
 
     tests, pool = len(ledger.unasked("test")), len(ledger.unasked("train"))
     picks, size = max(0, min(ledger.budget_left - tests, pool)), ledger.settings.batch
+    spare = ledger.budget_left - tests - picks
     print(
         f"\nThe budget is {ledger.budget_left:,} reports: {tests:,} for the test sample, and "
         f"{picks:,} that {ledger.settings.strategies[0]} picks from a pool of {pool:,}, in "
         f"{math.ceil(picks / size):,} batch(es) of {size:,}. Until the test sample is reported, "
-        f"each batch also holds up to {size:,} of its studies.",
+        f"each batch also holds up to {size:,} of its studies."
+        + f" The other {spare:,} are for images that you add."
+        * (spare > 0),
         sample_power(len(ledger.usable("test"))),
         f"Next: bical campaign next {ledger.folder.path} --out batch.xlsx",
         sep="\n\n",

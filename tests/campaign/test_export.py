@@ -6,6 +6,7 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import transformers
 
@@ -46,15 +47,18 @@ def exported(tmp_path_factory, models):
             paper, architecture=replace(paper.architecture, encoder=str(copies / "resnet"))
         ),
     }
+    kinds |= {"guided": replace(small, decoding=Decoding(30, 3, 3)), "guided-paper": paper}
+    findings = pd.DataFrame({"Effusion": [0, 1, 0, 0], "Heart": [0, 0, 1, 1]}, dtype=bool)
     written = {}
     for name, chosen in kinds.items():
         generator = open_generator(chosen, Runtime(device="cpu"))
-        generator.fit(images[:4], REPORTS)
+        generator.fit(images[:4], REPORTS, findings if "guided" in name else None)
         (saved := root / f"{name}-saved").mkdir()
         generator.save(saved)
         export(saved, chosen, images[:2], root / name)
         written[root / name] = generator.generate(images)
         assert written[root / name]["generated"].nunique() > 1, name
+        assert "guided" not in name or written[root / name]["findings"].nunique() > 1
     shutil.rmtree(copies)
     return written, images.paths
 

@@ -177,5 +177,16 @@ def test_a_campaign_is_not_started_over_and_a_newer_one_is_refused(campaign, tmp
         CampaignFolder.open(campaign.path)
 
 
+def test_a_changed_pretrained_model_is_refused_until_the_work_is_deleted(tmp_path, models):
+    shutil.copytree(models / "dinov2", tmp_path / "dinov2")
+    write_images(tmp_path / "images", 5)
+    pick(campaign := begin(tmp_path / "c", tmp_path / "images", tmp_path))
+    (tmp_path / "dinov2/preprocessor_config.json").write_text('{"size": 16}')
+    with pytest.raises(BicalError, match="dinov2 has changed"):
+        open_work(Ledger.read(campaign))
+    shutil.rmtree(campaign.work.path)
+    open_work(Ledger.read(campaign))
+
+
 def test_what_a_sample_can_show():
     assert all(part in sample_power(100) for part in ("±10 points", "about 5 of", "3.0%"))

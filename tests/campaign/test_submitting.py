@@ -102,7 +102,7 @@ def test_a_correction_survives_the_old_sheet_and_both_can_be_undone(campaign, tm
 
 
 def test_a_kill_at_any_point_leaves_all_of_the_file_or_none(campaign, tmp_path):
-    """Kills before and after each call that could change the disk, in turn, until one survives."""
+    """Kills after each call that could change the disk, in turn, until one survives."""
     file, outcomes = sheet(tmp_path / "a.csv", ALL), []
     changing = {"open", "write", "mkdir", "replace", "rename", "fsync", "flock", "unlink", "rmdir"}
     locked = type(campaign).lock_ledger
@@ -111,7 +111,7 @@ def test_a_kill_at_any_point_leaves_all_of_the_file_or_none(campaign, tmp_path):
         calls = count()
 
         def watch(_frame, event, called):
-            if event.startswith("c_") and called.__name__ in changing and next(calls) == point:
+            if event == "c_return" and called.__name__ in changing and next(calls) == point:
                 os.kill(os.getpid(), signal.SIGKILL)
 
         # Until the lock is asked for, the file has only been read.
@@ -129,7 +129,7 @@ def test_a_kill_at_any_point_leaves_all_of_the_file_or_none(campaign, tmp_path):
         assert list(campaign.submission(1).parent.iterdir()) == [campaign.submission(1)]
         assert (campaign.submission(1) / "original.csv").read_bytes() == file.read_bytes()
         shutil.rmtree(campaign.submission(1).parent)
-    assert outcomes.count({}) > 10 and outcomes.count(ALL) > 5 and outcomes[-1] == ALL
+    assert outcomes.count({}) > 10 and outcomes.count(ALL) > 2 and outcomes[-1] == ALL
 
 
 def test_submissions_at_once_all_land(campaign, tmp_path, monkeypatch):

@@ -119,7 +119,7 @@ def test_nothing_stale_is_used_and_nothing_needs_the_network(
     desk = Desk(tmp_path, write_phantoms(tmp_path / "data", 40))
     first = desk.rows[:30].assign(report=desk.rows["report"][:8]).fillna("")
     overrides = [o for o in tiny if str(models) not in o]
-    overrides += ["continue_training=true"]
+    overrides += ["continue_training=true", "training.epochs=16"]
     desk("init", desk.manifest("first.csv", first), "--budget", 25, "--test", 4, *flags(overrides))
     given = desk.ledger.reports("train").to_dict()
     with pytest.raises(BicalError, match="bical campaign train"):
