@@ -34,6 +34,7 @@ def draft_reports(
 ) -> pd.DataFrame:
     """image, draft, probability (p̄) and notice, by the model that had the most labels.
 
+    A guided model adds `findings`, those that it predicted.
     `run` is the folder of a run, of a campaign, or of a campaign's exported model.
     """
     generate = _open_model(Path(run).expanduser().absolute(), strategy, seed)
@@ -49,6 +50,7 @@ def draft_reports(
         {
             "image": [str(image) for image in images],
             "draft": written["generated"],
+            **({"findings": written["findings"]} if "findings" in written else {}),
             "probability": np.exp(written["log_probability"]).round(4),
             "notice": NOTICE,
         }

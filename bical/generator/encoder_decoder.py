@@ -1,22 +1,19 @@
 """The built-in generator: an image encoder, frozen or trained, under a GPT-2 decoder."""
 
-import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 import torch
-from safetensors.torch import load_model, save_model
 
 from bical.data.files import ImageFiles
 from bical.encoders.backbone import load_backbone
 from bical.encoders.image import ImageEncoder
 from bical.encoders.pixels import Pixels, Preprocessing
 from bical.errors import BicalError
-from bical.generator import build
+from bical.generator import build, saving
 from bical.generator.decode import beam_search, greedy
 from bical.generator.guide import Guide, Present
 from bical.generator.network import Batch, FeatureBridge, Network, PixelEncoder
@@ -24,7 +21,7 @@ from bical.generator.predictor import MOST_STUDIES
 from bical.generator.recipe import Recipe
 from bical.generator.train import Engine, PlainEngine, train
 from bical.generator.unfinished import bytes_for_a_report
-from bical.models import quiet_transformers, resolve_model
+from bical.models import resolve_model
 from bical.runtime import Runtime, in_batches, seeded
 from bical.seeds import derive_rng, derive_seed
 
@@ -148,34 +145,15 @@ class EncoderDecoder:
         return np.concatenate(list(self._infer(images, self.runtime.inference_batch, first_token)))
 
     def save(self, folder: Path) -> None:
-        encoder = self.network.encoder
-        description: dict[str, Any] = {"format_version": 1, "steps": self.steps}
-        if isinstance(encoder, PixelEncoder):
-            encoder.backbone.config.save_pretrained(folder / "encoder")
-            description["pixels"] = asdict(encoder.preprocessing)
-        elif isinstance(encoder, FeatureBridge) and isinstance(self.inputs, ImageEncoder):
-            known = {"fingerprint": self.inputs.fingerprint, "shape": list(encoder.mean.shape)}
-            description["frozen"] = self._frozen | known
-        if guide := self.network.guide:
-            description["guide"] = guide.description()
-            save_model(guide, str(folder / "guide.safetensors"))
-        (folder / "encoder").mkdir(exist_ok=True)
-        save_model(encoder, str(folder / "encoder" / "weights.safetensors"))
-        self.network.decoder.save_pretrained(folder / "decoder")
-        self.tokenizer.save_pretrained(folder / "decoder")
-        (folder / "generator.json").write_text(json.dumps(description, indent=2))
+        frozen = None
+        if isinstance(self.inputs, ImageEncoder):
+            frozen = self._frozen | {"fingerprint": self.inputs.fingerprint}
+        saving.write(saving.Saved(self.network, self.tokenizer, self.steps, frozen), folder)
 
     def load(self, folder: Path) -> None:
         """The folder's architecture replaces the recipe's."""
-        from transformers import AutoConfig, AutoModel, AutoTokenizer, GPT2LMHeadModel
-
-        quiet_transformers()
-        if not (folder / "generator.json").is_file():
-            raise BicalError(f"{folder} is not a generator's folder: it has no generator.json.")
-        description = json.loads((folder / "generator.json").read_bytes())
-        decoder = GPT2LMHeadModel.from_pretrained(folder / "decoder", dtype=torch.float32)
-        encoder: torch.nn.Module
-        if frozen := description.get("frozen"):
+        saved = saving.read(folder)
+        if frozen := saved.frozen:
             self._frozen = {"encoder": frozen["encoder"], "grid": frozen["grid"]}
             self._inputs = ImageEncoder.pretrained(frozen["encoder"], self.runtime, frozen["grid"])
             if self._inputs.fingerprint != frozen["fingerprint"]:
@@ -183,18 +161,10 @@ class EncoderDecoder:
                     f"The model in {folder} was trained on another revision of "
                     f"{frozen['encoder']}. Restore that revision; run.json names it."
                 )
-            encoder = FeatureBridge(frozen["shape"][0], frozen["shape"][1], decoder.config.n_embd)
-        else:
-            preprocessing = Preprocessing(**description["pixels"])
-            self._inputs = Pixels(preprocessing)
-            backbone = AutoModel.from_config(AutoConfig.from_pretrained(folder / "encoder"))
-            encoder = PixelEncoder(backbone, preprocessing, decoder.config.n_embd)
-        load_model(encoder, folder / "encoder" / "weights.safetensors")
-        self._take(encoder, decoder, AutoTokenizer.from_pretrained(folder / "decoder"))
-        if "guide" in description:
-            self.network.guide = Guide(**description["guide"]).to(self.network.device)
-            load_model(self.network.guide, folder / "guide.safetensors")
-        self.steps, self._image_tokens = description["steps"], None
+        elif isinstance(saved.network.encoder, PixelEncoder):
+            self._inputs = Pixels(saved.network.encoder.preprocessing)
+        self._take(saved.network, saved.tokenizer)
+        self.steps = saved.steps
 
     def train_with(
         self,
@@ -280,11 +250,11 @@ class EncoderDecoder:
                 folder = resolve_model(architecture.encoder).path
                 preprocessing = Preprocessing.of_model(folder)
                 encoder = PixelEncoder(load_backbone(folder), preprocessing, decoder.config.n_embd)
-        self._take(encoder, decoder, tokenizer)
+        self._take(Network(encoder, decoder), tokenizer)
 
-    def _take(self, encoder: torch.nn.Module, decoder: Any, tokenizer: Any) -> None:
-        self.network = Network(encoder, decoder).to(self.runtime.torch_device()).eval()
-        self.tokenizer, self._built = tokenizer, True
+    def _take(self, network: Network, tokenizer: Any) -> None:
+        self.network = network.to(self.runtime.torch_device()).eval()
+        self.tokenizer, self._built, self._image_tokens = tokenizer, True, None
 
     def _tokenize(self, texts: Sequence[str]) -> list[list[int]]:
         """A report that is cut has no end token, so that the model does not learn to stop there."""

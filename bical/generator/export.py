@@ -132,9 +132,12 @@ def generate(folder: Path, images: ImageFiles, runtime: Runtime) -> pd.DataFrame
         counted = ended.cumsum(1) - ended.long() == 0
         texts = tokenizer.batch_decode(tokens, skip_special_tokens=True)
         means = (chosen * counted).sum(1) / counted.sum(1)
-        return pd.DataFrame(
+        table = pd.DataFrame(
             {"generated": [text.strip() for text in texts], "log_probability": means.tolist()}
         )
+        if own and model.guide:
+            table["findings"] = ["; ".join(names) for names in model.findings(pixels)]
+        return table
 
     return pd.concat(in_batches(len(images), _BATCH, write), ignore_index=True)
 

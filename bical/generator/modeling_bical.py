@@ -4,6 +4,7 @@ This file is copied into an exported model's folder, and must import nothing fro
 """
 
 import math
+from itertools import compress
 from typing import Any
 
 import torch
@@ -42,17 +43,19 @@ class Guide(nn.Module):
 
     def __init__(self, findings: list[str], features: int, width: int, strength: float, grid: int):
         super().__init__()
-        self.strength, self.grid = strength, grid
+        self.findings, self.strength, self.grid = findings, strength, grid
         self.vectors = _fixed(len(findings), width)
         self.mean, self.scale = _fixed(features), _fixed(features)
         self.weight, self.threshold = _fixed(features, len(findings)), _fixed(len(findings))
         self.most_together = _fixed()
 
-    def forward(self, features: torch.Tensor) -> torch.Tensor:
+    def predict(self, features: torch.Tensor) -> torch.Tensor:
         points = nn.functional.normalize((features.flatten(1) - self.mean) / self.scale)
         margins = points @ self.weight - self.threshold
         place = margins.argsort(dim=1, descending=True, stable=True).argsort(dim=1)
-        present = (margins > 0) & (place < self.most_together)
+        return (margins > 0) & (place < self.most_together)
+
+    def forward(self, present: torch.Tensor) -> torch.Tensor:
         return ((present * self.strength).to(self.vectors) @ self.vectors)[:, None]
 
 
@@ -83,6 +86,14 @@ class BicalModel(PreTrainedModel):
 
     def encode(self, pixel_values: torch.Tensor) -> torch.Tensor:
         """(N, tokens, the decoder's width): a summary of the image first, then its patches."""
+        return self._look(pixel_values)[0]
+
+    def findings(self, pixel_values: torch.Tensor) -> list[list[str]]:
+        """For each image, those that a guided model predicts."""
+        names = self.guide.findings if self.guide else []
+        return [list(compress(names, row)) for row in self._look(pixel_values)[1].tolist()]
+
+    def _look(self, pixel_values: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         states = self.backbone(pixel_values=pixel_values).last_hidden_state
         if states.ndim == 4:
             states = states.flatten(2).transpose(1, 2)
@@ -94,10 +105,11 @@ class BicalModel(PreTrainedModel):
         else:
             states = self.project(states).contiguous()
         if self.guide is None:
-            return states
-        return states + self.guide(
+            return states, states.new_empty(len(states), 0)
+        present = self.guide.predict(
             features if self.config.grid else _pooled(states, self.guide.grid)
         )
+        return states + self.guide(present), present
 
     def forward(self, pixel_values: torch.Tensor, decoder_input_ids: torch.Tensor) -> Any:
         return self.decoder(decoder_input_ids, encoder_hidden_states=self.encode(pixel_values))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-Preset = Annotated[str, typer.Option(help="small, paper or paper-ablation.")]
+Preset = Annotated[str, typer.Option(help="small, guided, paper or paper-ablation.")]
 Config = Annotated[Path | None, typer.Option(help="A YAML file of settings, laid over the preset.")]
 Overrides = Annotated[
     list[str] | None,

@@ -66,7 +66,7 @@ def run(
 
 @app.command()
 def draft(
-    run: Annotated[Path, typer.Argument(help="A run folder.")],
+    run: Annotated[Path, typer.Argument(help="A run, a campaign or an exported model.")],
     images: Annotated[
         list[Path], typer.Argument(metavar="IMAGE...", help="DICOM, PNG, JPEG or TIFF.")
     ],
@@ -76,7 +76,7 @@ def draft(
     strategy: Annotated[str | None, typer.Option(help="Whose model to use.")] = None,
     seed: Annotated[int | None, typer.Option(help="Whose model to use.")] = None,
 ) -> None:
-    """Draft a report for each image, with the run's model that had the most labels."""
+    """Draft a report for each image, with the model that had the most labels."""
     from bical.data.tables import write_table
     from bical.drafts import NOTICE, draft_reports
 
@@ -85,7 +85,10 @@ def draft(
         write_table(drafts, out)
         print(f"Wrote {len(drafts):,} draft(s) to {out}.")
     else:
-        print(*(f"{row.image}\n  {row.draft}" for row in drafts.itertuples()), sep="\n")
+        for row in drafts.itertuples():
+            print(f"{row.image}\n  {row.draft}")
+            if "findings" in drafts:
+                print(f"  Predicted findings: {row.findings or 'none'}")
     print(NOTICE)
 
 

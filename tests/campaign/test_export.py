@@ -86,6 +86,7 @@ def test_bical_drafts_with_an_exported_folder_and_runs_none_of_its_code(exported
         (copy / "modeling_bical.py").write_text("raise SystemExit")
         drafts = draft_reports(copy, paths, device="cpu")
         assert drafts["draft"].tolist() == expected["generated"].tolist()
+        assert list(drafts.get("findings", [])) == list(expected.get("findings", []))
         np.testing.assert_allclose(
             drafts["probability"], np.exp(expected["log_probability"]), atol=2e-4
         )
