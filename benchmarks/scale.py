@@ -81,10 +81,12 @@ def measure(round_: Round) -> dict[str, float]:
         for stand_in in stand_ins:
             stack.enter_context(stand_in)
         for name, step in steps.items():
-            started = time.perf_counter()
+            started = time.process_time()
             step()
-            found[f"{name} (s)"] = time.perf_counter() - started
-            print(f"{name}: {found[f'{name} (s)']:.1f} s, peak {peak():.2f} GB", file=sys.stderr)
+            found[f"{name} (CPU s)"] = time.process_time() - started
+            print(
+                f"{name}: {found[f'{name} (CPU s)']:.1f} s, peak {peak():.2f} GB", file=sys.stderr
+            )
     assert pd.read_parquet(round_.folder.labelled)["id"].nunique() == LABELLED + settings.batch
     return found | {"peak memory (GB)": peak()}
 

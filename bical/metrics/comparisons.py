@@ -39,6 +39,9 @@ class Comparison:
     labels_to_match: int | None
     """Labels that the strategy needs to reach the baseline's last score, if it does."""
     baseline_labels_to_match: int
+    labels_interval: tuple[int | None, int | None]
+    """Where it is first not clearly worse than that score, and from where it stays clearly better.
+    None: not within the budget, or there is one seed."""
 
 
 def patient_weights(
@@ -117,6 +120,9 @@ def compare(
         ]
         for side in (ours, theirs)
     )
+    shortfalls = [paired_difference(sign * (at - theirs[:, -1])) for at in ours.swapaxes(0, 1)]
+    possible = [n for n, gap in zip(budgets, shortfalls, strict=True) if gap.high >= 0]
+    certain = [n for at, n in enumerate(budgets) if all(gap.low >= 0 for gap in shortfalls[at:])]
     return Comparison(
         seeds,
         budgets,
@@ -124,6 +130,7 @@ def compare(
         paired_difference(gaps[:, -1]),
         min(ours_reached, default=None),
         min(theirs_reached),
+        (min(possible, default=None), min(certain, default=None)),
     )
 
 

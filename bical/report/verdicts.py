@@ -90,7 +90,6 @@ def comparison_table(verdicts: Sequence[Verdict], metric: str, name: str, title:
     for verdict in verdicts:
         if (found := verdict.comparison) is None:
             continue
-        needed = f"{found.labels_to_match:,}" if found.labels_to_match else "not reached"
         shown.append(
             {
                 "Strategy": verdict.arm.name,
@@ -99,7 +98,8 @@ def comparison_table(verdicts: Sequence[Verdict], metric: str, name: str, title:
                 "Over the curve": _with_interval(found.area),
                 "Holm's p": p_value(verdict.adjusted_p),
                 "At the last round": _with_interval(found.last),
-                "Labels to match (random's own)": f"{needed} ({found.baseline_labels_to_match:,})",
+                "Labels to match": labels_to_match(found),
+                "Random's own": f"{found.baseline_labels_to_match:,}",
             }
         )
         data.append(
@@ -113,15 +113,25 @@ def comparison_table(verdicts: Sequence[Verdict], metric: str, name: str, title:
                 "area_holm_p": verdict.adjusted_p,
                 **{f"last_{key}": value for key, value in vars(found.last).items()},
                 "labels_to_match": found.labels_to_match,
+                "labels_to_match_low": found.labels_interval[0],
+                "labels_to_match_high": found.labels_interval[1],
                 "random_labels_to_match": found.baseline_labels_to_match,
             }
         )
     note = (
         f"Strategy minus random in {metric_title(metric)}, with 95% intervals. Labels to match: "
-        "where the mean curve first reaches random's last score. That is a description with no "
-        "test behind it, and random's own curve can get there early too."
+        "where the mean curve first reaches random's last score, with the range that the seeds "
+        "and patients leave open. Random's own curve can get there early too."
     )
     return Table(name, title, pd.DataFrame(shown), pd.DataFrame(data), note)
+
+
+def labels_to_match(found: Comparison) -> str:
+    needed = f"{found.labels_to_match:,}" if found.labels_to_match else "not reached"
+    if len(found.seeds) == 1:
+        return needed
+    low, high = (f"{n:,}" if n else f"over {found.budgets[-1]:,}" for n in found.labels_interval)
+    return f"{needed} ({low})" if low == high else f"{needed} ({low} to {high})"
 
 
 def _resample(results: Results, round_: Round, metric: str, weights: np.ndarray) -> np.ndarray:

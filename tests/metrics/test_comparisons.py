@@ -133,3 +133,18 @@ def test_ragged_trials_are_compared_on_what_both_finished(rounds, seeds, budgets
 
 def test_a_shared_first_round_alone_compares_nothing():
     assert compare({0: curve(0.5)}, {0: curve(0.5, 0.6)}, shared={100}) is None
+
+
+def test_the_labels_needed_have_a_range_that_widens_with_the_noise():
+    def curves(means, noise):
+        return {
+            seed: {100 * n: np.full(3, mean + noise * seed) for n, mean in enumerate(means, 1)}
+            for seed in (-1, 0, 1)
+        }
+
+    baseline, rising = curves([0.1, 0.2, 0.3, 0.35, 0.4], 0), [0.1, 0.3, 0.42, 0.5, 0.6]
+    ranges = [compare(curves(rising, noise), baseline).labels_interval for noise in (0, 0.05, 0.1)]
+    assert ranges == [(300, 300), (200, 500), (200, None)]
+    assert compare(curves([0.1] * 5, 0.01), baseline).labels_interval == (None, None)
+    falling = curves([-mean for mean in rising], 0.05), curves([0, 0, 0, 0, -0.4], 0)
+    assert compare(*falling, lower_is_better=True).labels_interval == (200, 500)
