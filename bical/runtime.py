@@ -22,7 +22,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _CPU_BYTES, _GPU_SHARE = 3 * 2**30, 0.6
-_MOST_REPORTS = {"cpu": 512, "cuda": 4096}
+_MOST_REPORTS = {"cpu": 512, "cuda": 1024}
 
 
 @dataclass(frozen=True)

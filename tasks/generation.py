@@ -14,7 +14,7 @@ from bical.rounds import Round, image_files, study_images
 from tasks.artifacts import publish_facts
 from tasks.step import step
 
-SHARD = 256
+SHARD = 1024
 
 
 @step("generate for the pool", "{round_}")

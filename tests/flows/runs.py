@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from unittest.mock import patch
 
@@ -37,13 +37,24 @@ def tiny_paper_overrides(models):
     ]
 
 
+@contextmanager
+def undrawn():
+    with (
+        patch("tasks.results.write_report"),
+        patch("tasks.training.loss_curve", return_value=b""),
+        patch("tasks.selection.score_distributions", return_value=b""),
+        patch("bical.report.learning_curves_png", return_value=b""),
+    ):
+        yield
+
+
 def run(data, out, overrides, preset="small", page=False, **dispatch):
-    """Drawing the HTML page takes longer than a tiny run, so only tests that look at it do."""
+    """Drawing takes longer than a tiny run, so only tests that look at the page and plots do."""
     from flows.dispatch import Dispatch
     from flows.experiment import experiment
 
     settings = resolve_settings(preset, None, overrides)
-    with nullcontext() if page else patch("tasks.results.write_report"):
+    with nullcontext() if page else undrawn():
         return experiment(data, settings, out, Dispatch(**dispatch))
 
 

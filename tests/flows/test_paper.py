@@ -4,12 +4,14 @@ import html
 import re
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from bical.encoders.chess import PREPROCESSING
 from bical.errors import BicalError
 from tests.data.mimic_tree import write_mimic_tree
 from tests.encoders.chess_layout import random_weights, write_checkpoint
@@ -23,7 +25,8 @@ def paper(models):
     return [*tiny_paper_overrides(models), "seeds=0", "rounds=2", "batch=4"]
 
 
-def test_the_grid_and_the_ablation_on_a_mimic_tree(paper, tmp_path):
+def test_the_grid_and_the_ablation_on_a_mimic_tree(paper, tmp_path, monkeypatch):
+    monkeypatch.setattr("bical.encoders.chess.PREPROCESSING", replace(PREPROCESSING, size=64))
     chess = write_checkpoint(tmp_path / "chess.pth.tar", random_weights())
     data, out = write_mimic_tree(tmp_path / "mimic", patients=20), tmp_path / "run"
     overrides = [*paper, f"encoders.chess={chess}", "data.subset=0.4"]
