@@ -1,7 +1,7 @@
 """Grouped cross-validation of the report classifier, beside the rules and a linear model.
 
     python benchmarks/classifier.py DATA/labels/iu_human.csv WORK
-    python benchmarks/classifier.py DATA/labels/iu_human.csv WORK --folds 0 \
+    python benchmarks/classifier.py DATA/labels/iu_human.csv WORK --folds 0 --share 0.5 \
         --recipes radbert,chexbert
 
 Each fold's logits are kept in WORK, so the same command resumes. Every recipe gets the same

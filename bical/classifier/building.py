@@ -29,7 +29,8 @@ from bical.tracking import tracked
 log = logging.getLogger(__name__)
 
 History = list[dict[str, float]]
-_DECIDING: Any = {"seed": True, "defer": True, "defer_by": True, "model": True, "training": True}
+_DECIDING = {"seed", "model", "training"}
+_AFTER_TRAINING = ("defer", "defer_by", "show_reports")
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Outcome:
 
 
 def identity(splits: Splits, settings: ClassifierSettings) -> dict[str, Any]:
-    """What decides the classifier that comes out."""
+    """What decides the weights that come out."""
     parts = [(part.texts.tolist(), part.targets.tolist()) for part in splits.parts.values()]
     data = digest([(label.name, label.classes) for label in splits.train.labels], parts)
     return {"data": data} | flatten(settings.model_dump(mode="json", include=_DECIDING))
@@ -71,7 +72,7 @@ def train_folder(
             old, cure = folder.record().about, "Give another --out, or --overwrite."
             refuse_another(old.get("identity", {}), identity(splits, settings), folder.path, cure)
             log.info("%s is already trained with this data and these settings.", folder.path)
-            if old["settings"]["show_reports"] == settings.show_reports:
+            if all(old["settings"][key] == getattr(settings, key) for key in _AFTER_TRAINING):
                 return outcome(folder)
             classifier = load_classifier(folder, settings.runtime)
             history = pd.DataFrame(old["history"], dtype=float).to_dict("records")

@@ -42,7 +42,7 @@ class Job:
     def open(self, suffixes: tuple[str, ...], *columns: str) -> tuple[pd.DataFrame, Classifier]:
         """The table and the model, once `out` is known to be a table or to have a suffix."""
         if self.out.is_dir() or not (table_format(self.out) or self.suffix in suffixes):
-            kinds = ", ".join([*suffixes, ".csv", ".tsv", ".jsonl"])
+            kinds = ", ".join([*suffixes, ".csv", ".tsv", ".xlsx", ".jsonl"])
             raise BicalError(f"--out {self.out} must name a {kinds} or .parquet file.")
         table = read_reports(self.table, self.text_column, self.encoding, *columns)
         if self.out.exists() and self.out.samefile(self.table):

@@ -28,7 +28,7 @@ def label_table(
 ) -> pd.DataFrame:
     """Write `source`'s rows and columns to `out` with the labels after them; return the labels."""
     if not table_format(out) or out.is_dir():
-        raise BicalError(f"--out {out} must name a .csv, .tsv, .jsonl or .parquet file.")
+        raise BicalError(f"--out {out} must name a .csv, .tsv, .xlsx, .jsonl or .parquet file.")
     table = read_table(source, [text_column], encoding=encoding)
     if out.exists() and out.samefile(source):
         raise BicalError("--out names the table that is being read. Choose another file.")

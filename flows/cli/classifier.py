@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 app = typer.Typer(no_args_is_help=True, help="Train, tune and explain a classifier of reports.")
 
 
-Table = Annotated[Path, typer.Argument(help="A CSV, TSV, JSON Lines or Parquet file.")]
+Table = Annotated[Path, typer.Argument(help="A CSV, TSV, xlsx, JSON Lines or Parquet file.")]
 Folder = Annotated[Path, typer.Option(metavar="MODEL_DIR", help="The classifier's folder.")]
 Model = Annotated[
     str,

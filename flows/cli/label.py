@@ -39,7 +39,7 @@ def labeler_settings(name: str | None, overrides: list[str] | None) -> "LabelerS
 
 @app.command()
 def label(
-    table: Annotated[Path, typer.Argument(help="A CSV, TSV, JSON Lines or Parquet file.")],
+    table: Annotated[Path, typer.Argument(help="A CSV, TSV, xlsx, JSON Lines or Parquet file.")],
     out: Annotated[Path, typer.Option(help="The table to write, in any of those formats.")],
     text_column: Annotated[str, typer.Option(help="The column that holds the reports.")] = "text",
     labeler: Labeler = None,

@@ -63,6 +63,8 @@ def test_the_same_command_does_nothing_and_another_loses_nothing(
     copy = shutil.copytree(trained, tmp_path / "copy")
     written = (copy / "head.safetensors").stat().st_mtime_ns
     assert world.train(table, copy, world.settings(encoder)).summary["macro_f1"] > 0.9
+    world.train(table, copy, world.settings(encoder, "defer_by=confidence"))
+    assert not ClassifierFolder(copy).record().review.weights
     other = world.settings(encoder, "training.epochs=1")
     with pytest.raises(BicalError, match=r"training\.epochs=3, not 1"):
         world.train(table, copy, other)
