@@ -2,7 +2,7 @@
 
     python benchmarks/classifier.py DATA/labels/iu_human.csv WORK
     python benchmarks/classifier.py DATA/labels/iu_human.csv WORK --folds 0 --share 0.5 \
-        --recipes radbert,chexbert
+        --recipes small,radbert,chexbert
 
 Each fold's logits are kept in WORK, so the same command resumes. Every recipe gets the same
 encoder. Temperature and threshold come from a tenth of each fold's training texts.
