@@ -50,7 +50,7 @@ class Sizes:
 
 SIZES = {
     ("cpu", True): Sizes(1, 64, (32, 64), 6, 12_000, 2),
-    ("cpu", False): Sizes(3, 128, (16, 32, 64, 128), 6, 34_463, 3),
+    ("cpu", False): Sizes(3, 128, (32, 64, 128), 6, 34_463, 3),
     ("cuda", True): Sizes(3, 512, (64, 256, 512), 50, 12_000, 20),
     ("cuda", False): Sizes(5, 1024, (64, 128, 256, 512, 1024), 200, 34_463, 50),
 }
@@ -235,7 +235,10 @@ def training(bench: Bench) -> Comparison:
 def fine_tuned(bench: Bench) -> Comparison:
     """A real model's own outputs, at their own lengths."""
     assert bench.fine_tuned
-    generator, paths = EncoderDecoder(Recipe(), bench.runtime, 0), bench.paths[:64]
+    generator, paths = (
+        EncoderDecoder(Recipe(), bench.runtime, 0),
+        bench.paths[: bench.sizes.images // 4],
+    )
     generator.load(bench.fine_tuned)
     model, batch = full_size.as_transformers(generator), min(bench.best_batch, len(paths))
 

@@ -81,7 +81,7 @@ def _work(named: NamedStrategy, settings: Settings, pool: int, scored: int) -> d
         candidates = min(settings.candidates or pool, pool - before)
         with_neighbours = min(pool, candidates * (1 + 2 * needs.neighbours))
         generated += needs.generating * with_neighbours + needs.dropout_passes * candidates
-    encoder = needs.image_encoder or settings.encoders.image
+    encoder = settings.image_encoder(needs)
     steps = {
         "embed images": needs.image_encoding and encoder == OWN_ENCODER,
         "generate": needs.generating,

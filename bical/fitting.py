@@ -1,6 +1,6 @@
 """What training the generator and training the classifier have in common."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import torch
@@ -21,6 +21,19 @@ def shuffled_batches(
         order = order[np.lexsort((lengths[order], window))]
     batches = np.split(order, range(size, len(order), size))
     return [batches[number] for number in rng.permutation(len(batches))]
+
+
+def weighted_epochs(weights: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """The rows of each epoch in turn: as many as there are, each as often as its weight says."""
+    size = len(weights)
+    # What one epoch owes a row is carried to the next, so that none is left out for long.
+    expected, owed = weights * (size / weights.sum()), rng.random(size)
+    while True:
+        owed += expected
+        times = np.maximum(np.floor(owed - 1), 0).astype(int)
+        times[np.argsort(times - owed, kind="stable")[: max(size - times.sum(), 0)]] += 1
+        owed -= times
+        yield np.repeat(np.arange(size), times)
 
 
 def decay_groups(parameters: Iterable[torch.nn.Parameter], weight_decay: float) -> list[dict]:

@@ -26,7 +26,7 @@ GUIDING_LABELER = "guidance.labeler"
 def image_encoders(settings: Settings) -> list[str]:
     """Those that the run's strategies use, apart from the generator's own."""
     needs = [strategy.needs for strategy in named_strategies(settings)]
-    names = [n.image_encoder or settings.encoders.image for n in needs if n.image_encoding]
+    names = [settings.image_encoder(n) for n in needs if n.image_encoding]
     return [name for name in dict.fromkeys(names) if name != OWN_ENCODER]
 
 
@@ -152,9 +152,7 @@ def read_corpus(settings: Settings) -> list[str]:
 
 def _check_strategy(strategy: NamedStrategy, settings: Settings) -> None:
     needs, user = strategy.needs, f"The strategy {strategy.name}"
-    own_encoder = (
-        needs.image_encoding and (needs.image_encoder or settings.encoders.image) == OWN_ENCODER
-    )
+    own_encoder = needs.image_encoding and settings.image_encoder(needs) == OWN_ENCODER
     uses = {
         "generate": needs.generating,
         "generate_with_dropout": needs.dropout_passes > 0,

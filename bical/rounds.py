@@ -81,7 +81,7 @@ class Round:
 
     @property
     def image_encoder(self) -> str:
-        return self.needs.image_encoder or self.settings.encoders.image
+        return self.settings.image_encoder(self.needs)
 
     @property
     def uses_own_encoder(self) -> bool:

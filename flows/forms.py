@@ -101,7 +101,7 @@ def trial(
 @flow(name="rescore", flow_run_name="rescore with {labeler}")
 def rescore(
     run: str = "latest",
-    labeler: Literal["rules", "chexpert", "chexbert"] = "rules",
+    labeler: str = "rules",
     protocols: list[Protocol] = [],
     settings: list[str] = [],
 ) -> None:
@@ -109,7 +109,7 @@ def rescore(
 
     Args:
         run: A run folder. 'latest' is the last one opened without 'out'.
-        labeler: What reads findings from the reports.
+        labeler: rules, chexpert, chexbert, or a trained classifier's folder.
         protocols: Ways of computing the metrics. Empty uses the run's.
         settings: The labeler's settings, such as 'labeler.checkpoint=models/chexbert.pth'.
     """

@@ -55,7 +55,7 @@ def prepare_shared(run: RunFolder, one: Trial, settings: Settings) -> None:
     if generator.freeze_encoder and generator_models(settings):
         wanted[generator.encoder] = 0
     if needs.image_encoding:
-        wanted[needs.image_encoder or settings.encoders.image] = needs.neighbours
+        wanted[settings.image_encoder(needs)] = needs.neighbours
     wanted.pop(OWN_ENCODER, None)
     for encoder, k in wanted.items():
         key, label = encoder_key(encoder), Path(encoder).name

@@ -15,7 +15,7 @@ from bical.classifier.model import Classifier
 from bical.classifier.tokens import pad
 from bical.config.classifier import ClassifierSettings, FineTuning
 from bical.errors import BicalError
-from bical.fitting import Stepper, decay_groups, shuffled_batches
+from bical.fitting import Stepper, decay_groups, shuffled_batches, weighted_epochs
 from bical.progress import track
 from bical.runtime import seeded
 from bical.seeds import derive_rng, derive_seed
@@ -112,21 +112,12 @@ def class_weights(labels: Sequence[Label], training: FineTuning) -> list[torch.T
 
 def epoch_rows(examples: Examples, sampling: str, seed: int) -> Iterator[np.ndarray]:
     """The examples of each epoch in turn: always as many as there are, but maybe some repeated."""
-    size = len(examples)
-    expected = np.ones(size)
+    expected = np.ones(len(examples))
     if sampling == "rare-first":
         for counts, column in zip(examples.counts(), examples.targets.T, strict=True):
             rarity = np.sqrt(counts.sum() / np.maximum(counts, 1))
             expected = np.maximum(expected, np.where(column == UNKNOWN, 1, rarity[column]))
-        expected *= size / expected.sum()
-    # What one epoch owes an example is carried to the next, so that none is left out for long.
-    owed = derive_rng(seed, "classifier", "sampling").random(size)
-    while True:
-        owed += expected
-        times = np.maximum(np.floor(owed - 1), 0).astype(int)
-        times[np.argsort(times - owed, kind="stable")[: max(size - times.sum(), 0)]] += 1
-        owed -= times
-        yield np.repeat(np.arange(size), times)
+    return weighted_epochs(expected, derive_rng(seed, "classifier", "sampling"))
 
 
 def _optimiser(

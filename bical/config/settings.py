@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
@@ -13,6 +13,9 @@ from bical.config.section import AbsolutePath, Section
 from bical.config.tracking import TrackingSettings
 from bical.generator.recipe import Architecture, Decoding, Guidance, Recipe, Training
 from bical.runtime import Runtime
+
+if TYPE_CHECKING:
+    from bical.strategies import Needs
 
 
 def _check_name(name: str) -> str:
@@ -111,6 +114,9 @@ class Settings(Section):
         if self.candidates and self.candidates < self.batch:
             raise ValueError("candidates must be at least batch")
         return self
+
+    def image_encoder(self, needs: "Needs") -> str:
+        return needs.image_encoder or self.encoders.image
 
     @property
     def recipe(self) -> Recipe:

@@ -93,7 +93,7 @@ def draw_subset(
     labels, source = train[[name for name in FINDINGS if name in train]], "the data set's labels"
     if labels.isna().all(axis=None):
         found = label(train["report"].tolist()).set_axis(train.index)
-        labels, source = found[[name for name in FINDINGS if name in found]], "the labeler's labels"
+        labels, source = found, "the labeler's labels"
     chosen = stratified_subset(labels, share, settings.seed)
     if chosen.empty:
         raise BicalError(f"data.subset={share} keeps none of {len(train):,} studies. Raise it.")

@@ -15,7 +15,7 @@ from bical.encoders.pixels import Pixels, Preprocessing
 from bical.errors import BicalError
 from bical.generator import build, saving
 from bical.generator.decode import beam_search, greedy
-from bical.generator.guide import Guide, Present
+from bical.generator.guide import Guide, Present, sampling_weights
 from bical.generator.network import Batch, FeatureBridge, Network, PixelEncoder
 from bical.generator.predictor import MOST_STUDIES
 from bical.generator.recipe import Recipe
@@ -194,6 +194,7 @@ class EncoderDecoder:
             self.runtime.accumulation,
             self.seed,
             self.steps,
+            sampling_weights(findings, self.recipe.guidance.balance) if findings else None,
         )
 
     def _fine_tune(

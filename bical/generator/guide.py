@@ -7,6 +7,7 @@ predicted ones, and a rare finding gets written although the commonest report is
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -14,6 +15,9 @@ from bical.generator.predictor import FindingsPredictor
 
 Present = list[list[bool]]
 """For each report, whether it has each finding."""
+
+# Twice that of an image's tokens, so that the decoder notices the findings from the start.
+_SPREAD = 2.0
 
 
 class Guide(nn.Module):
@@ -24,7 +28,7 @@ class Guide(nn.Module):
     ) -> None:
         super().__init__()
         self.findings, self.grid, self.strength = tuple(findings), grid, strength
-        self.vectors = nn.Parameter(torch.randn(len(findings), width))
+        self.vectors = nn.Parameter(_SPREAD * torch.randn(len(findings), width))
         self.predictor = FindingsPredictor(features, len(findings))
 
     def forward(self, states: torch.Tensor, present: torch.Tensor) -> torch.Tensor:
@@ -46,3 +50,11 @@ class Guide(nn.Module):
             "; ".join(name for name, found in zip(self.findings, row, strict=True) if found)
             for row in present.tolist()
         ]
+
+
+def sampling_weights(findings: Present, balance: float) -> np.ndarray:
+    """By a report's rarest finding: √(balance / its share of the reports), and at least 1."""
+    present = np.array(findings)
+    shares = np.maximum(present.mean(0), 1 / len(present))
+    weights: np.ndarray = (present * np.sqrt(balance / shares)).max(axis=1, initial=1)
+    return weights

@@ -15,7 +15,7 @@ from bical.errors import BicalError
 from bical.files import remove, write_text
 from bical.generator.encoder_decoder import EncoderDecoder
 from bical.generator.network import Batch, Network
-from bical.generator.recipe import Recipe, Training
+from bical.generator.recipe import Guidance, Recipe, Training
 from bical.generator.train import adamw
 from bical.runtime import Runtime
 
@@ -74,7 +74,8 @@ def run(folder: Path, rank: int) -> None:
         rank=rank,
         world_size=int(os.environ["WORLD_SIZE"]),
     )
-    generator = EncoderDecoder(Recipe(training=Training(**job["training"])), runtime, job["seed"])
+    recipe = Recipe(training=Training(**job["training"]), guidance=Guidance(**job["guidance"]))
+    generator = EncoderDecoder(recipe, runtime, job["seed"])
     generator.load(folder / "before")
     images = job["images"] and ImageFiles(**job["images"])
     history = generator.train_with(DeepSpeedEngine, images, job["texts"], job["findings"])

@@ -36,6 +36,7 @@ def train_on_ranks(
         generator.save(folder / "before")
         job = {
             "training": asdict(generator.recipe.training),
+            "guidance": asdict(generator.recipe.guidance),
             "runtime": asdict(generator.runtime),
             "seed": generator.seed,
             "images": images and asdict(images),

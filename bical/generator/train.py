@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import islice, repeat
 from typing import Protocol
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 import torch
 
 from bical.errors import BicalError
-from bical.fitting import Stepper, decay_groups, shuffled_batches
+from bical.fitting import Stepper, decay_groups, shuffled_batches, weighted_epochs
 from bical.generator.network import Batch, Network
 from bical.generator.recipe import Training
 from bical.progress import track
@@ -76,14 +77,18 @@ def train(
     accumulation: int,
     seed: int,
     earlier_steps: int,
+    weights: np.ndarray | None = None,
 ) -> pd.DataFrame:
-    """Returns step, epoch, loss (the mean over the batch's tokens) and learning_rate."""
+    """Returns step, epoch, loss (the mean over the batch's tokens) and learning_rate.
+
+    `weights` make some reports come more often than others, in epochs of the usual length.
+    """
     order = derive_rng(seed, "order")
-    batches = [
-        (epoch, rows)
-        for epoch in range(1, training.epochs + 1)
-        for rows in shuffled_batches(lengths, training.batch, training.group_by_length, order)
-    ]
+    batches = []
+    draws = repeat(np.arange(len(lengths))) if weights is None else weighted_epochs(weights, order)
+    for epoch, drawn in enumerate(islice(draws, training.epochs), 1):
+        parts = shuffled_batches(lengths[drawn], training.batch, training.group_by_length, order)
+        batches += [(epoch, drawn[part]) for part in parts]
     # Ranks move in step, so one with nothing left repeats a study, at no weight.
     shares = [
         np.array_split(rows[engine.rank :: engine.ranks], accumulation) for _, rows in batches

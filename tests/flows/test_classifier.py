@@ -76,12 +76,7 @@ def test_a_run_is_scored_and_reported_with_the_folders_findings(trained, manifes
     assert "Hernia" in page and "Cardiomegaly" not in page and "classifier labeler" in page
 
 
-ONLY_CHEXPERTS = pytest.mark.xfail(strict=True, reason="draw_subset drops other findings")
-
-
-@pytest.mark.parametrize(
-    "names", [["Edema", "Pneumonia"], pytest.param(["Effusion", "Hernia"], marks=ONLY_CHEXPERTS)]
-)
+@pytest.mark.parametrize("names", [["Edema", "Pneumonia"], ["Effusion", "Hernia"]])
 def test_the_subset_is_stratified_on_the_folders_findings(trained, manifest, tmp_path, names):
     trained = shutil.copytree(trained, tmp_path / "copy")
     record = json.loads((trained / "classifier.json").read_text())

@@ -3,6 +3,7 @@ import sys
 import time
 from dataclasses import replace
 
+import pandas as pd
 import psutil
 import pytest
 import torch
@@ -17,10 +18,11 @@ CPU = Runtime(device="cpu")
 TEXTS = (REPORTS * 3)[:9]
 
 
-def fit(models, images, runtime, **training):
+def fit(models, images, runtime, guided=False, **training):
     plan = recipe(models, "paper", dropout=0, **{"learning_rate": 1e-3} | training)
     generator = open_generator(plan, runtime)
-    history = generator.fit(images, TEXTS)
+    findings = pd.DataFrame({"Cardiomegaly": [text == "Cardiomegaly." for text in TEXTS]})
+    history = generator.fit(images, TEXTS, findings if guided else None)
     return generator, history
 
 
@@ -31,14 +33,13 @@ def fit(models, images, runtime, **training):
 def test_ranks_reach_the_weights_of_plain_training(models, tmp_path, ranks, stage, pieces):
     images = write_images(tmp_path, 9)
     runtime = replace(CPU, deepspeed=True, ranks=ranks, zero_stage=stage, accumulation=pieces)
-    plain, expected = fit(models, images, CPU)
-    spread, history = fit(models, images, runtime)
+    plain, expected = fit(models, images, CPU, guided=ranks == 1)
+    spread, history = fit(models, images, runtime, guided=ranks == 1)
     assert list(history["loss"]) == pytest.approx(list(expected["loss"]), abs=1e-5)
     assert spread.steps == plain.steps == 6
     # Training moves a weight by about 2e-3.
-    torch.testing.assert_close(
-        spread.network.state_dict(), plain.network.state_dict(), atol=2e-5, rtol=0
-    )
+    ours, theirs = (dict(side.network.named_parameters()) for side in (spread, plain))
+    torch.testing.assert_close(ours, theirs, atol=2e-5, rtol=0)
 
 
 @pytest.mark.slow

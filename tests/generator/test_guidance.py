@@ -10,7 +10,9 @@ from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from bical.data.files import ImageFiles
+from bical.fitting import weighted_epochs
 from bical.generator import Runtime, open_generator, predictor
+from bical.generator.guide import sampling_weights
 from bical.generator.predictor import FindingsPredictor
 from tests.tiny import recipe
 
@@ -61,6 +63,17 @@ def test_it_names_no_more_findings_at_once_than_reports_do():
     model = fitted(features, features[:, 0] == 1)
     model.threshold -= 100
     assert model(torch.tensor([[[0.2, 0.9, 0.5]]])).tolist() == [[False, True, False]]
+
+
+def test_reports_with_rare_findings_are_drawn_more_often_in_an_epoch_of_the_same_length():
+    findings = [[True, True, False]] + [[False, True, False]] * 39 + [[False] * 3] * 40
+    weights = sampling_weights(findings, balance=0.2)
+    assert list(weights) == pytest.approx([4] + [1] * 79)
+    assert list(sampling_weights(findings, balance=0)) == [1] * 80
+    epochs = weighted_epochs(weights, np.random.default_rng(0))
+    counts = np.array([np.bincount(next(epochs), minlength=80) for _ in range(400)])
+    assert (counts.sum(1) == 80).all()
+    assert counts.mean(0) == pytest.approx(weights / weights.mean(), abs=0.06)
 
 
 @pytest.fixture(scope="module")
