@@ -20,23 +20,24 @@ def hidden_states(
     positions: torch.Tensor,
     to_text: Attention,
     to_image: Attention | None,
+    linear: Callable[[nn.Module, torch.Tensor], torch.Tensor] = nn.Module.__call__,
 ) -> torch.Tensor:
     """(T, width). `to_text` is given queries, keys and values side by side; `to_image` queries."""
     model = decoder.transformer
     hidden = dropout(model.wte(tokens) + model.wpe(positions), model.drop)
     for layer, block in enumerate(model.h):
-        attended = to_text(layer, block.attn.c_attn(block.ln_1(hidden)))
-        hidden = hidden + dropout(block.attn.c_proj(attended), block.attn.resid_dropout)
+        attended = to_text(layer, linear(block.attn.c_attn, block.ln_1(hidden)))
+        hidden = hidden + dropout(linear(block.attn.c_proj, attended), block.attn.resid_dropout)
         if to_image:
             cross = block.crossattention
-            attended = to_image(layer, cross.q_attn(block.ln_cross_attn(hidden)))
-            hidden = hidden + dropout(cross.c_proj(attended), cross.resid_dropout)
-        inner = block.mlp.c_fc(block.ln_2(hidden))
+            attended = to_image(layer, linear(cross.q_attn, block.ln_cross_attn(hidden)))
+            hidden = hidden + dropout(linear(cross.c_proj, attended), cross.resid_dropout)
+        inner = linear(block.mlp.c_fc, block.ln_2(hidden))
         if decoder.config.activation_function == "gelu_new":
             inner = nn.functional.gelu(inner, approximate="tanh")  # the same curve, in one kernel
         else:
             inner = block.mlp.act(inner)
-        hidden = hidden + dropout(block.mlp.c_proj(inner), block.mlp.dropout)
+        hidden = hidden + dropout(linear(block.mlp.c_proj, inner), block.mlp.dropout)
     normalised: torch.Tensor = model.ln_f(hidden)
     return normalised
 
@@ -56,11 +57,11 @@ def attend(
 ) -> torch.Tensor:
     """(N, tokens, width), from arguments of (N, heads, tokens, width / heads)."""
     rate = attention.attn_dropout.p if attention.training else 0.0
-    if queries.is_cuda or not rate:
+    if queries.is_cuda or (not rate and queries.shape[2] > 1):
         mixed = nn.functional.scaled_dot_product_attention(
             queries, keys, values, dropout_p=rate, is_causal=causal, scale=attention.scaling
         )
-    else:  # torch has no fused kernel with dropout for a CPU
+    else:  # a CPU's fused kernel has no dropout, and is slower for one query
         scores = (queries * attention.scaling) @ keys.mT
         if causal:
             scores += scores.new_full(scores.shape[-2:], -torch.inf).triu(1)

@@ -7,7 +7,8 @@ import torch
 from bical.generator.gpt2 import attend, hidden_states, split_heads
 
 # A CPU is quickest on pieces that fit its cache.
-_IMAGES_PROJECTED_TOGETHER = 8
+_IMAGES_PROJECTED_TOGETHER = 4
+_WIDE = 768
 
 
 class Unfinished:
@@ -22,6 +23,7 @@ class Unfinished:
         """Which reports are left: image × passes + pass."""
         self._slots = self.rows // passes
         self._step = 0
+        self._weights: dict[Any, torch.Tensor] = {}
         self._image = _image_cache(self._blocks, states)
         layers, parts, _, heads, _, depth = self._image.shape
         self._text = self._image.new_empty(layers, parts, len(self.rows), heads, longest, depth)
@@ -29,10 +31,10 @@ class Unfinished:
     def logits(self, tokens: torch.Tensor) -> torch.Tensor:
         """(reports, vocabulary), after one more token of each."""
         position = tokens.new_full((1,), self._step)
-        hidden = hidden_states(self._decoder, tokens, position, self._to_text, self._to_image)
+        attentions = self._to_text, self._to_image
+        hidden = hidden_states(self._decoder, tokens, position, *attentions, self._linear)
         self._step += 1
-        logits: torch.Tensor = self._decoder.lm_head(hidden).float()
-        return logits
+        return self._linear(self._decoder.lm_head, hidden).float()
 
     def keep(self, wanted: torch.Tensor) -> None:
         order = _compact(self._text[..., : self._step, :], wanted)
@@ -44,6 +46,19 @@ class Unfinished:
         moved_to = order.new_empty(len(in_use))
         moved_to[order] = torch.arange(len(order), device=order.device)
         self._slots = moved_to[self._slots]
+
+    def _linear(self, layer: Any, inputs: torch.Tensor) -> torch.Tensor:
+        """For a few rows and a wide layer, a CPU is a third quicker at the transposed product."""
+        if inputs.is_cuda or inputs.shape[1] < _WIDE:
+            outputs: torch.Tensor = layer(inputs)
+            return outputs
+        if layer not in self._weights:  # GPT-2 keeps its own as (inputs, outputs)
+            own = layer.weight if isinstance(layer, torch.nn.Linear) else layer.weight.T
+            self._weights[layer] = own.contiguous()
+        count = len(inputs)
+        padded = torch.nn.functional.pad(inputs, (0, 0, 0, -count % (16 if count > 8 else 4)))
+        outputs = (self._weights[layer] @ padded.T).T[:count].contiguous()
+        return outputs if layer.bias is None else outputs.add_(layer.bias)
 
     def _to_text(self, layer: int, projections: torch.Tensor) -> torch.Tensor:
         attention = self._blocks[layer].attn

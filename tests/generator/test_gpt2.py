@@ -42,10 +42,14 @@ def test_loss_and_gradients_are_transformers(changes):
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("passes", [1, 3])
+@pytest.mark.parametrize(("passes", "wide"), [(1, 768), (3, 768), (1, 16)])
 @torch.no_grad()
-def test_reports_that_end_at_different_steps_are_generates(passes):
+def test_reports_that_end_at_different_steps_are_generates(monkeypatch, passes, wide):
+    monkeypatch.setattr("bical.generator.unfinished._WIDE", wide)
     model, states = network(), images(40)
+    for name, parameter in model.named_parameters():
+        if name.endswith("bias"):  # they start at zero
+            parameter += torch.linspace(-0.1, 0.1, len(parameter))
     reports, _ = greedy(model, states, Decoding(max_new_tokens=20), passes)
     expected = model.decoder.generate(
         torch.zeros(40 * passes, 1, dtype=torch.long),
