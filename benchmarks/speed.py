@@ -49,7 +49,7 @@ class Sizes:
 
 
 SIZES = {
-    # Of the batches that the quick run could fill, the full one finds the largest best.
+    # The quick run takes the batch that the full one finds best on two cores.
     ("cpu", True): Sizes(1, 64, (64,), 6, 12_000, 2),
     ("cpu", False): Sizes(3, 128, (32, 64, 128), 6, 34_463, 2),
     ("cuda", True): Sizes(3, 512, (64, 256, 512), 50, 12_000, 20),

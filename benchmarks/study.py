@@ -117,7 +117,7 @@ def guidance_table(small: Results, guided: Results, labeler: Labeler) -> pd.Data
 
 
 def draw(small: Results, guided: Results, target: Path) -> None:
-    """A panel for each strategy, beside random with the same preset."""
+    """A panel for each strategy, beside random with the same preset. Bands span the seeds."""
     subjects = [
         (preset, results, arm)
         for preset, results in (("small", small), ("guided", guided))
@@ -132,9 +132,7 @@ def draw(small: Results, guided: Results, target: Path) -> None:
             curves.draw_curve(panel, curve, style)
             spread = curve.min(axis=1), curve.max(axis=1)
             panel.fill_between(curve.index, *spread, color=style["color"], alpha=0.14, linewidth=0)
-    figure.supylabel(
-        "Clinical macro F1: mean and range of the seeds", fontsize=9, color=plots.MUTED
-    )
+    figure.supylabel("Clinical macro F1", fontsize=9, color=plots.MUTED)
     plots.finish(figure, "Labels").savefig(target, dpi=110)
 
 

@@ -2,9 +2,8 @@
 
     python benchmarks/trials.py DATA [--rounds 10]
 
-It times whole `bical run` commands with BiCAL, each on a new Prefect database. The images' features
-are computed beforehand, as for every trial but a data set's first; that can only raise the share of
-overhead. The validation split is scored.
+It times whole `bical run` commands with BiCAL. A short run first computes the images' features and
+sets up Prefect's database, as a user's first does. The validation split is scored.
 """
 
 import argparse
@@ -85,7 +84,7 @@ def command_with_timers(times_file: str, arguments: list[str]) -> None:
 def run(data: Path, options: list[str], own_cache: bool = True) -> tuple[float, dict[str, float]]:
     """The command's seconds, and its timers'."""
     with tempfile.TemporaryDirectory() as folder:
-        env = os.environ | {"PREFECT_HOME": f"{folder}/prefect"}
+        env = dict(os.environ)
         if own_cache:  # so that no command finds what another has computed
             left_out = shutil.ignore_patterns("text-embeddings-*", "neighbours-*", "labels-*")
             env["BICAL_CACHE"] = shutil.copytree(cache_folder(), f"{folder}/cache", ignore=left_out)
@@ -102,7 +101,9 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--rounds", default="10")
     given = parser.parse_args()
-    run(given.data, ["--rounds", "1", "--seeds", "0"], own_cache=False)
+    home = tempfile.TemporaryDirectory()
+    os.environ["PREFECT_HOME"] = home.name
+    run(given.data, ["--rounds", "1", "--batch", "8", "--seeds", "0"], own_cache=False)
     alone = [run(given.data, ["--rounds", given.rounds, "--seeds", seed]) for seed in "01"]
     for seed, (total, parts) in enumerate(alone):
         overhead = total - sum(parts.get(name, 0) for name in COMPUTING)

@@ -6,6 +6,7 @@ import os
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -55,6 +56,7 @@ def launch(
         dispatch.check(settings)
         locate_run(prepared, settings, out)
         del prepared
+        import_module("transformers.models.gpt2.modeling_gpt2")  # seconds, better spent waiting
         ready()
         return experiment(data.absolute(), settings, out and out.absolute(), dispatch)
 
