@@ -20,7 +20,7 @@ from bical.metrics.protocols import PROTOCOLS
 from bical.metrics.text import TALLY_COLUMNS, TEXT_METRICS, text_metrics
 from bical.report.page import Table
 from bical.report.results import BASELINE, Arm, Results, Round
-from bical.report.wording import MISSING, count, metric_title, p_value, signed
+from bical.report.wording import MISSING, count, listed, metric_title, p_value, signed
 from bical.seeds import derive_rng
 from bical.store import RoundFolder
 
@@ -99,7 +99,6 @@ def comparison_table(verdicts: Sequence[Verdict], metric: str, name: str, title:
                 "Holm's p": p_value(verdict.adjusted_p),
                 "At the last round": _with_interval(found.last),
                 "Labels to match": labels_to_match(found),
-                "Random's own": f"{found.baseline_labels_to_match:,}",
             }
         )
         data.append(
@@ -118,10 +117,12 @@ def comparison_table(verdicts: Sequence[Verdict], metric: str, name: str, title:
                 "random_labels_to_match": found.baseline_labels_to_match,
             }
         )
+    reached = sorted({v.comparison.baseline_labels_to_match for v in verdicts if v.comparison})
+    own = listed([f"{n:,}" for n in reached] or [MISSING])
     note = (
         f"Strategy minus random in {metric_title(metric)}, with 95% intervals. Labels to match: "
         "where the mean curve first reaches random's last score, with the range that the seeds "
-        "and patients leave open. Random's own curve can get there early too."
+        f"and patients leave open. Random's own curve gets there at {own}."
     )
     return Table(name, title, pd.DataFrame(shown), pd.DataFrame(data), note)
 

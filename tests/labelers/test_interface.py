@@ -34,5 +34,5 @@ def test_no_texts_give_an_empty_table_with_the_columns():
 
 
 def test_an_unknown_labeler_names_the_known_ones():
-    with pytest.raises(BicalError, match="rules, chexpert or chexbert"):
+    with pytest.raises(BicalError, match="rules, chexpert, chexbert or the folder"):
         load_labeler(LabelerSettings(name="negbio"))
