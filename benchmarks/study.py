@@ -15,6 +15,8 @@ import pandas as pd
 
 from bical.config.labeler import LabelerSettings
 from bical.config.scoring import ReportSettings
+from bical.config.settings import Settings
+from bical.config.strategies import named_strategy
 from bical.labelers import Labeler, load_labeler
 from bical.metrics.comparisons import paired_difference, patient_weights
 from bical.report import curves, plots
@@ -38,17 +40,26 @@ WORDS = {
 }
 
 
-def run(preset: str, strategies: list[str], given: argparse.Namespace) -> Results:
-    out = given.folder / preset
+def run_once(name: str, options: list[str], given: argparse.Namespace) -> RunFolder:
+    out = given.folder / name
     command = [sys.executable, "-c", "from flows.cli import main; main()", "run", given.data]
-    command += ["--preset", preset, "--strategies", ",".join(strategies), "--out", out]
-    command += ["--set", f"scoring.split={given.split}"]
+    command += [*options, "--out", out, "--set", f"scoring.split={given.split}"]
     for option in ("seeds", "rounds", "batch", "workers"):
         command += [f"--{option}", getattr(given, option)]
     subprocess.run(command, check=True, stdout=sys.stderr)
-    return gather(
-        [RunFolder.open(out)], ReportSettings(), load_labeler(LabelerSettings()), ["words"]
-    )
+    return RunFolder.open(out)
+
+
+def run(preset: str, strategies: list[str], given: argparse.Namespace) -> Results:
+    """The dropout strategies choose from a sample of the pool, so they have a run of their own."""
+    sampled = [s for s in strategies if named_strategy(Settings(), s).needs.dropout_passes]
+    whole = [name for name in strategies if name not in sampled]
+    runs = [run_once(preset, ["--preset", preset, "--strategies", ",".join(whole)], given)]
+    if sampled:
+        options = ["--preset", preset, "--strategies", ",".join(sampled)]
+        options += ["--set", f"candidates={given.candidates}"]
+        runs.append(run_once(f"{preset}-sampled", options, given))
+    return gather(runs, ReportSettings(), load_labeler(LabelerSettings()), ["words"])
 
 
 def best_other(small: Results) -> list[str]:
@@ -147,6 +158,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--classifier", type=Path, help="a second labeler, to score guidance by")
     parser.add_argument("--strategies", default=",".join(kinds()), help="random must be one")
+    parser.add_argument("--candidates", default="500", help="what dropout strategies choose from")
     defaults = {"split": "test", "seeds": "0,1,2", "rounds": "10", "batch": "100", "workers": "2"}
     for option, default in defaults.items():
         parser.add_argument(f"--{option}", default=default, help="default: %(default)s")

@@ -18,10 +18,12 @@ from bical.store import FULL_TUNE, RoundFolder, RunFolder
 
 BASELINE = "random"
 
-# Runs may differ in these and still be one experiment. Encoders belong to the strategies.
+# These tell strategies apart, and change nothing for random or the ceiling.
+_SELECTION_SETTINGS = ("encoders", "candidates")
+# Runs may differ in these and still be one experiment.
 _FREE_SETTINGS = {
-    *("strategies", "variants", "seeds", "rounds", "keep_models"),
-    *("encoders", "scoring", "labeler", "report", "tracking", "runtime"),
+    *("strategies", "variants", "seeds", "rounds", "keep_models", *_SELECTION_SETTINGS),
+    *("scoring", "labeler", "report", "tracking", "runtime"),
 }
 
 
@@ -151,11 +153,11 @@ def gather(
         if setup == len(setups):
             setups.append(record)
         finished = _read_rounds(run, settings, labeler, protocols)
+        selection = [record["settings"].get(name) for name in _SELECTION_SETTINGS]
         for name, strategy in record["strategies"].items():
             kind = strategy["kind"]
-            encoders = None if kind in (BASELINE, FULL_TUNE) else record["settings"].get("encoders")
             arm = arms.setdefault(
-                digest(setup, name, strategy, encoders),
+                digest(setup, name, strategy, None if kind in (BASELINE, FULL_TUNE) else selection),
                 Arm(name, kind, strategy["parameters"], run, setup),
             )
             for seed in record["seeds"]:

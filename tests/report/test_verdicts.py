@@ -64,6 +64,17 @@ def test_runs_of_one_experiment_pool_their_seeds_and_share_a_baseline(tmp_path):
     }
 
 
+def test_a_sample_of_candidates_makes_another_strategy_with_the_same_baseline(tmp_path):
+    whole = synthetic_run(tmp_path / "a", seeds=[0, 1], rounds=2)
+    sampled = synthetic_run(
+        tmp_path / "b", {"bical": 0}, seeds=[0, 1], rounds=2, overrides=["candidates=500"]
+    )
+    assert {name: v.comparison.seeds for name, v in verdicts_of(whole, sampled).items()} == {
+        "bical (a)": (0, 1),
+        "bical (b)": (0, 1),
+    }
+
+
 def test_a_run_trained_otherwise_is_not_paired_with_the_others_baseline(tmp_path):
     first = synthetic_run(tmp_path / "a", seeds=[0, 1], rounds=2)
     second = synthetic_run(
