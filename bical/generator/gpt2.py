@@ -7,11 +7,15 @@ decoding. Here the tokens of a batch lie in one flat list, and the caller says w
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
 Attention = Callable[[int, torch.Tensor], torch.Tensor]
 """From a layer's number and the tokens' projections to what they attend to, (T, width)."""
+
+# Pairs of tokens that a CPU attends over in the time that it takes to start on another run.
+_PAIRS_WORTH_A_RUN = 8192
 
 
 def hidden_states(
@@ -82,29 +86,58 @@ def dropout(values: torch.Tensor, module: nn.Dropout) -> torch.Tensor:
     return values * draws.ge_(lowest_kept).to(values.dtype).div_(1 - module.p)
 
 
+class _Padding:
+    """Between the flat tokens of some reports and a grid with a row for each report."""
+
+    def __init__(self, lengths: list[int], device: torch.device) -> None:
+        self.count, self.longest = len(lengths), max(lengths)
+        real = torch.arange(self.longest) < torch.tensor(lengths)[:, None]
+        self.places = real.flatten().nonzero()[:, 0].to(device, non_blocking=True)
+
+    def add(self, flat: torch.Tensor) -> torch.Tensor:
+        if len(flat) < self.count * self.longest:
+            grid = flat.new_zeros(self.count * self.longest, flat.shape[1])
+            flat = grid.index_copy_(0, self.places, flat)
+        return flat.unflatten(0, (self.count, self.longest))
+
+    def remove(self, grid: torch.Tensor) -> torch.Tensor:
+        flat = grid.flatten(0, 1)
+        return flat.index_select(0, self.places) if len(flat) > len(self.places) else flat
+
+
+def runs_of_like_length(lengths: list[int]) -> list[list[int]]:
+    """Attention costs the square of the padded length, so a long report is best kept apart."""
+    counts = np.arange(1, len(lengths) + 1)
+    up_to = counts * np.maximum.accumulate(lengths) ** 2
+    onwards = (counts * np.maximum.accumulate(lengths[::-1]) ** 2)[::-1]
+    saved = up_to[-1] - up_to[:-1] - onwards[1:]
+    if saved.max(initial=0) < _PAIRS_WORTH_A_RUN:
+        return [lengths]
+    cut = int(saved.argmax()) + 1
+    return runs_of_like_length(lengths[:cut]) + runs_of_like_length(lengths[cut:])
+
+
 def teacher_forced(
     decoder: Any, tokens: torch.Tensor, lengths: list[int], states: torch.Tensor | None
 ) -> torch.Tensor:
     """(T, width) for T tokens, which are those of `lengths` reports, one after another."""
-    count, longest, blocks = len(lengths), max(lengths), decoder.transformer.h
-    real = torch.arange(longest) < torch.tensor(lengths)[:, None]
-    places = real.flatten().nonzero()[:, 0].to(tokens.device, non_blocking=True)
-
-    def padded(projections: torch.Tensor) -> torch.Tensor:
-        grid = projections.new_zeros(count * longest, projections.shape[1])
-        return grid.index_copy_(0, places, projections).unflatten(0, (count, longest))
+    blocks, whole = decoder.transformer.h, _Padding(lengths, tokens.device)
+    runs = [lengths] if tokens.is_cuda else runs_of_like_length(lengths)
+    paddings = [_Padding(run, tokens.device) for run in runs]
 
     # Padding comes last and attention to the text is causal, so no mask is needed.
     def to_text(layer: int, projections: torch.Tensor) -> torch.Tensor:
-        attention = blocks[layer].attn
-        queries, keys, values = split_heads(padded(projections), attention)
-        return attend(attention, queries, keys, values, True).flatten(0, 1).index_select(0, places)
+        attention, attended = blocks[layer].attn, []
+        for padding, part in zip(paddings, projections.split(list(map(sum, runs))), strict=True):
+            queries, keys, values = split_heads(padding.add(part), attention)
+            attended.append(padding.remove(attend(attention, queries, keys, values, True)))
+        return torch.cat(attended)
 
     def to_image(layer: int, projections: torch.Tensor) -> torch.Tensor:
         attention = blocks[layer].crossattention
-        (queries,) = split_heads(padded(projections), attention)
+        (queries,) = split_heads(whole.add(projections), attention)
         keys, values = split_heads(attention.c_attn(states), attention)
-        return attend(attention, queries, keys, values).flatten(0, 1).index_select(0, places)
+        return whole.remove(attend(attention, queries, keys, values))
 
     image = None if states is None else to_image
-    return hidden_states(decoder, tokens, places % longest, to_text, image)
+    return hidden_states(decoder, tokens, whole.places % whole.longest, to_text, image)

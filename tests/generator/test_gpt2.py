@@ -7,7 +7,7 @@ from transformers import GPT2Config, GPT2LMHeadModel
 
 from bical.generator import Decoding, decode
 from bical.generator.decode import greedy
-from bical.generator.gpt2 import dropout
+from bical.generator.gpt2 import dropout, runs_of_like_length
 from bical.generator.network import Network
 from bical.runtime import read_ahead, seeded
 
@@ -28,8 +28,10 @@ def images(count):
 @pytest.mark.parametrize(
     "changes", [{}, {"activation_function": "relu", "scale_attn_by_inverse_layer_idx": True}]
 )
-def test_loss_and_gradients_are_transformers(changes):
-    model, states, reports = network(**changes), images(3), [[3, 4, 0], [0], [5, 5, 6, 7, 0]]
+@pytest.mark.parametrize("middle", [[0], [8, 9] * 40 + [0]], ids=["one run", "three runs"])
+def test_loss_and_gradients_are_transformers(changes, middle):
+    model, states = network(**changes), images(5)
+    reports = [[3, 4, 0], [2, 0], middle, [5, 5, 6, 7, 0], [1, 0]]
     ours = model(states, reports)
     theirs = 0
     for state, report in zip(states, reports, strict=True):
@@ -40,6 +42,13 @@ def test_loss_and_gradients_are_transformers(changes):
     torch.testing.assert_close(ours, theirs)
     gradients = [torch.autograd.grad(loss, list(model.parameters())) for loss in (ours, theirs)]
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "runs", [[[7]], [[20, 25, 30]], [[200] * 16], [[30] * 15, [250]], [[3, 2], [81], [5, 2]]]
+)
+def test_only_a_much_longer_report_is_attended_apart(runs):
+    assert runs_of_like_length([length for run in runs for length in run]) == runs
 
 
 @pytest.mark.parametrize(("passes", "wide"), [(1, 768), (3, 768), (1, 16)])
