@@ -158,19 +158,21 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--classifier", type=Path, help="a second labeler, to score guidance by")
     parser.add_argument("--strategies", default=",".join(kinds()), help="random must be one")
+    parser.add_argument("--guided", help="its strategies; default: random, bical, the best other")
     parser.add_argument("--candidates", default="500", help="what dropout strategies choose from")
     defaults = {"split": "test", "seeds": "0,1,2", "rounds": "10", "batch": "100", "workers": "2"}
     for option, default in defaults.items():
         parser.add_argument(f"--{option}", default=default, help="default: %(default)s")
     given = parser.parse_args()
     strategies = given.strategies.split(",")
-    if "random" not in strategies:
-        parser.error("--strategies must include random")
+    chosen = given.guided.split(",") if given.guided else None
+    if "random" not in strategies or "random" not in (chosen or strategies):
+        parser.error("--strategies and --guided must include random")
 
     small = run("small", strategies, given)
     show("`small`", strategies_table(small))
     usual = [name for name in strategies if name in ("random", "bical")]
-    guided = run("guided", usual + best_other(small), given)
+    guided = run("guided", chosen or usual + best_other(small), given)
     show("`guided`", strategies_table(guided))
     show("Guidance, by `rules`", guidance_table(small, guided, small.labeler))
     if given.classifier:
