@@ -138,7 +138,8 @@ def draw(small: Results, guided: Results, target: Path) -> None:
     figure, axes = plots.panels(titles, plots.columns_for(len(titles)), 2.0, share=True)
     styles = curves.styles({"random": "random", "the strategy": ""})
     for panel, (_, results, arm) in zip(axes, subjects, strict=True):
-        for shown, style in zip((results.arms[0], arm), styles.values(), strict=True):
+        arms = dict.fromkeys((results.arms[0], arm))  # one, if random ran alone
+        for shown, style in zip(arms, styles.values(), strict=False):
             curve = shown.curve("words", ENDPOINT)
             curves.draw_curve(panel, curve, style)
             spread = curve.min(axis=1), curve.max(axis=1)
