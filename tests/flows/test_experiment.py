@@ -1,6 +1,7 @@
 import errno
 import json
 import shutil
+from datetime import UTC, datetime
 
 import pandas as pd
 import pytest
@@ -19,7 +20,13 @@ pytestmark = pytest.mark.usefixtures("prefect")
 
 
 @pytest.fixture(scope="module")
-def finished(prefect, manifest, tiny, tmp_path_factory):
+def started():
+    """The server also holds the tasks of whichever test files ran before this one."""
+    return datetime.now(UTC)
+
+
+@pytest.fixture(scope="module")
+def finished(prefect, manifest, tiny, tmp_path_factory, started):
     out = tmp_path_factory.mktemp("finished")
     run(manifest, out, tiny, page=True)
     return out
@@ -66,9 +73,10 @@ def test_the_run_folder(finished):
     assert record["format_version"] == 1 and record["circumstances"][0]["hardware"]["threads"] == 1
 
 
-def test_every_task_has_a_readable_name_and_an_artifact(finished):
+def test_every_task_has_a_readable_name_and_an_artifact(finished, started):
     def completed():
         tasks = [task for task in read_all("task_runs") if task["state_type"] == "COMPLETED"]
+        tasks = [t for t in tasks if datetime.fromisoformat(t["expected_start_time"]) > started]
         tasks = [task for task in tasks if not task["name"].startswith("trial-")]  # subflows
         return any(task["name"] == "write report" for task in tasks) and tasks
 
