@@ -123,7 +123,7 @@ def teacher_forced(
     """(T, width) for T tokens, which are those of `lengths` reports, one after another."""
     blocks, whole = decoder.transformer.h, _Padding(lengths, tokens.device)
     runs = [lengths] if tokens.is_cuda else runs_of_like_length(lengths)
-    paddings = [_Padding(run, tokens.device) for run in runs]
+    paddings = [whole] if len(runs) == 1 else [_Padding(run, tokens.device) for run in runs]
 
     # Padding comes last and attention to the text is causal, so no mask is needed.
     def to_text(layer: int, projections: torch.Tensor) -> torch.Tensor:
