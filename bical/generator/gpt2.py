@@ -123,15 +123,19 @@ def teacher_forced(
     """(T, width) for T tokens, which are those of `lengths` reports, one after another."""
     blocks, whole = decoder.transformer.h, _Padding(lengths, tokens.device)
     runs = [lengths] if tokens.is_cuda else runs_of_like_length(lengths)
-    paddings = [whole] if len(runs) == 1 else [_Padding(run, tokens.device) for run in runs]
+    paddings = [_Padding(run, tokens.device) for run in runs] if len(runs) > 1 else []
 
     # Padding comes last and attention to the text is causal, so no mask is needed.
     def to_text(layer: int, projections: torch.Tensor) -> torch.Tensor:
-        attention, attended = blocks[layer].attn, []
-        for padding, part in zip(paddings, projections.split(list(map(sum, runs))), strict=True):
+        attention = blocks[layer].attn
+
+        def within(padding: _Padding, part: torch.Tensor) -> torch.Tensor:
             queries, keys, values = split_heads(padding.add(part), attention)
-            attended.append(padding.remove(attend(attention, queries, keys, values, True)))
-        return torch.cat(attended)
+            return padding.remove(attend(attention, queries, keys, values, True))
+
+        if len(runs) == 1:
+            return within(whole, projections)
+        return torch.cat(list(map(within, paddings, projections.split(list(map(sum, runs))))))
 
     def to_image(layer: int, projections: torch.Tensor) -> torch.Tensor:
         attention = blocks[layer].crossattention
