@@ -41,7 +41,7 @@ def pretrained_models(settings: Settings) -> list[str]:
     """Every hub name or model folder that the run reads."""
     needs = [strategy.needs for strategy in named_strategies(settings)]
     images = [n for n in image_encoders(settings) if n != CHESS and not encoder_file(n, settings)]
-    texts = [n.text_encoder or settings.encoders.text for n in needs if n.text_embeddings]
+    texts = [settings.text_encoder(n) for n in needs if n.text_embeddings]
     return list(dict.fromkeys([*generator_models(settings), *images, *texts]))
 
 

@@ -50,7 +50,7 @@ def embed_with_generator(round_: Round) -> None:
 def embed_texts(round_: Round) -> None:
     settings = round_.settings
     texts = sorted(set(pd.read_parquet(round_.folder.pool_generations)["generated"]))
-    encoder = TextEncoder(round_.needs.text_encoder or settings.encoders.text, settings.runtime)
+    encoder = TextEncoder(settings.text_encoder(round_.needs), settings.runtime)
     computed = encoder.prepare(texts)
     vectors = encoder.embed(texts)
     write_arrays(round_.folder.text_embeddings, text=np.array(texts, object), embedding=vectors)

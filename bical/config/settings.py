@@ -118,6 +118,9 @@ class Settings(Section):
     def image_encoder(self, needs: "Needs") -> str:
         return needs.image_encoder or self.encoders.image
 
+    def text_encoder(self, needs: "Needs") -> str:
+        return needs.text_encoder or self.encoders.text
+
     @property
     def recipe(self) -> Recipe:
         return Recipe(
