@@ -40,7 +40,7 @@ def child(
             # Its children notice that it has gone, and get time to say so to the server.
             deadline = time.monotonic() + _GRACE_SECONDS
             while time.monotonic() < deadline and (
-                process.poll() is None or any(map(_alive, family))
+                process.poll() is None or any(map(alive, family))
             ):
                 time.sleep(0.05)
             process.kill()
@@ -59,7 +59,7 @@ def end_with_owner() -> None:
 def _watch(pid: int) -> None:
     with suppress(psutil.NoSuchProcess):
         owner = psutil.Process(pid)
-        while _alive(owner):
+        while alive(owner):
             time.sleep(0.2)
     # Politely first, so that a flow run can tell the server that it crashed.
     os.kill(os.getpid(), signal.SIGTERM)
@@ -67,7 +67,7 @@ def _watch(pid: int) -> None:
     _kill([*_descendants(os.getpid()), psutil.Process()])
 
 
-def _alive(process: psutil.Process) -> bool:
+def alive(process: psutil.Process) -> bool:
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False

@@ -2,8 +2,6 @@
 
 import time
 
-import psutil
-
 
 def wait_until(condition, seconds=240, every=0.05):
     deadline = time.monotonic() + seconds
@@ -11,10 +9,3 @@ def wait_until(condition, seconds=240, every=0.05):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(every)
     return result
-
-
-def alive(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False

@@ -9,8 +9,9 @@ from pathlib import Path
 import httpx
 import psutil
 
+from flows.processes import alive
 from tests.flows.runs import BICAL
-from tests.processes import alive, wait_until
+from tests.processes import wait_until
 
 FINAL = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
 

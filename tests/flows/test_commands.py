@@ -12,9 +12,10 @@ import psutil
 import pytest
 
 from flows import run_experiment
+from flows.processes import alive
 from tests.flows import killed
 from tests.flows.runs import BICAL, assert_same_results, bical, flags, run
-from tests.processes import alive, wait_until
+from tests.processes import wait_until
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,8 @@ import torch
 
 from bical.errors import BicalError
 from bical.generator import Runtime, open_generator
-from tests.processes import alive, wait_until
+from flows.processes import alive
+from tests.processes import wait_until
 from tests.tiny import REPORTS, recipe, write_images
 
 CPU = Runtime(device="cpu")
