@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bical.errors import BicalError
-from flows.cli.options import Overrides
+from flows.cli.options import TABLE_FILE, Overrides
 
 if TYPE_CHECKING:
     from bical.classifier.building import Outcome
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 app = typer.Typer(no_args_is_help=True, help="Train, tune and explain a classifier of reports.")
 
 
-Table = Annotated[Path, typer.Argument(help="A CSV, TSV, xlsx, JSON Lines or Parquet file.")]
+Table = Annotated[Path, typer.Argument(help=TABLE_FILE)]
 Folder = Annotated[Path, typer.Option(metavar="MODEL_DIR", help="The classifier's folder.")]
 Model = Annotated[
     str,

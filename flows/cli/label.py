@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bical.errors import BicalError
-from flows.cli.options import Overrides
+from flows.cli.options import TABLE_FILE, Overrides
 
 if TYPE_CHECKING:
     from bical.config.labeler import LabelerSettings
@@ -39,7 +39,7 @@ def labeler_settings(name: str | None, overrides: list[str] | None) -> "LabelerS
 
 @app.command()
 def label(
-    table: Annotated[Path, typer.Argument(help="A CSV, TSV, xlsx, JSON Lines or Parquet file.")],
+    table: Annotated[Path, typer.Argument(help=TABLE_FILE)],
     out: Annotated[Path, typer.Option(help="The table to write, in any of those formats.")],
     text_column: Annotated[str, typer.Option(help="The column that holds the reports.")] = "text",
     labeler: Labeler = None,

@@ -11,3 +11,5 @@ Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY.PATH=VALUE", help="Change one setting. Can be repeated."),
 ]
+
+TABLE_FILE = "A CSV, TSV, xlsx, JSON Lines or Parquet file."

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from flows.cli.label import Labeler
-from flows.cli.options import Overrides
+from flows.cli.options import TABLE_FILE, Overrides
 from flows.cli.output import print_report
 from flows.cli.score import Encoding, Protocol
 
@@ -49,7 +49,7 @@ def report(
 @app.command()
 def export(
     run: Run,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="CSV, TSV, Parquet or JSON Lines.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help=TABLE_FILE)],
     strategy: Strategy = None,
     seed: Seed = None,
     number: Round = None,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from flows.cli.label import Labeler
-from flows.cli.options import Config, Overrides, Preset
+from flows.cli.options import TABLE_FILE, Config, Overrides, Preset
 from flows.cli.output import print_report, size
 
 if TYPE_CHECKING:
@@ -70,9 +70,7 @@ def draft(
     images: Annotated[
         list[Path], typer.Argument(metavar="IMAGE...", help="DICOM, PNG, JPEG or TIFF.")
     ],
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="CSV, TSV, Parquet or JSON Lines.")
-    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help=TABLE_FILE)] = None,
     strategy: Annotated[str | None, typer.Option(help="Whose model to use.")] = None,
     seed: Annotated[int | None, typer.Option(help="Whose model to use.")] = None,
 ) -> None:

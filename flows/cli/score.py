@@ -11,7 +11,7 @@ import typer
 
 from bical.errors import BicalError
 from flows.cli.label import Labeler, labeler_settings
-from flows.cli.options import Overrides
+from flows.cli.options import TABLE_FILE, Overrides
 
 app = typer.Typer()
 log = logging.getLogger("bical")
@@ -37,7 +37,7 @@ Encoding = Annotated[str, typer.Option(help="Of the table, such as cp1252 for Ex
 
 @app.command()
 def score(
-    table: Annotated[Path, typer.Argument(help="CSV, TSV, Parquet or JSON Lines.")],
+    table: Annotated[Path, typer.Argument(help=TABLE_FILE)],
     reference: Annotated[str, typer.Option(help="The column of true reports.")] = "reference",
     generated: Annotated[str, typer.Option(help="The column of generated reports.")] = "generated",
     protocol: Annotated[
