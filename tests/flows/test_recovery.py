@@ -4,9 +4,10 @@ import httpx
 import pandas as pd
 import pytest
 
+from flows.processes import alive
 from tests.flows.runs import assert_same_results, run
 from tests.flows.service import Service
-from tests.processes import alive, wait_until
+from tests.processes import wait_until
 
 
 @pytest.fixture
