@@ -19,5 +19,5 @@ class GatedEngine(PlainEngine):
 
 
 class Gated(EncoderDecoder):
-    def train_with(self, engine, images, texts):
-        return super().train_with(GatedEngine, images, texts)
+    def train_with(self, engine, *arguments):
+        return super().train_with(GatedEngine, *arguments)
