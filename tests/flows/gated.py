@@ -9,13 +9,13 @@ from bical.generator.train import PlainEngine
 
 
 class GatedEngine(PlainEngine):
-    def accumulate(self, inputs, reports, weight):
+    def accumulate(self, *arguments):
         gate = Path(os.environ["TEST_GATE"])
         if self._pieces == 10 and (gate / "hold").exists():
             (gate / f"held-{os.getpid()}").touch()
             while (gate / "hold").exists():
                 time.sleep(0.1)
-        return super().accumulate(inputs, reports, weight)
+        return super().accumulate(*arguments)
 
 
 class Gated(EncoderDecoder):
