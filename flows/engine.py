@@ -5,11 +5,13 @@ import os
 import runpy
 from uuid import UUID
 
-from flows.runtime.processes import start_as_child
+from bical.compute.processes import end_with_parent
+from flows.runtime.console import log_to_console
 from tasks.form_wording import name_fields_in_log
 
 if __name__ == "__main__":
-    start_as_child()
+    end_with_parent()
+    log_to_console(bars=False)
     logging.getLogger("bical").addFilter(name_fields_in_log)
     # Paths in a form are relative to where the worker was started, not to a temporary folder.
     os.chdir(os.environ.get("BICAL_WORKING_FOLDER", "."))

@@ -14,8 +14,8 @@ import httpx
 from prefect import settings
 
 from bical.compute.files import locked
+from bical.compute.processes import start_function
 from bical.errors import BicalError
-from flows.runtime.processes import child
 
 _START_SECONDS = 300
 _EMBEDDED = f"{__name__}:_embedded_app"
@@ -53,7 +53,9 @@ def server(
         starting.enter_context(locked(home / "bical-server.lock", "starting Prefect"))
         with listener, log.open("ab") as output:
             options = {"pass_fds": [listener.fileno()], "stdout": output, "stderr": output}
-            started = child(f"{__name__}:_serve", listener.fileno(), app, env=env, **options)
+            started = start_function(
+                f"{__name__}:_serve", listener.fileno(), app, env=env, **options
+            )
             process = stack.enter_context(started)
 
         def ready() -> subprocess.Popen[bytes]:

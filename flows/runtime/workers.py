@@ -11,10 +11,10 @@ from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
+from bical.compute.processes import start_function
 from bical.errors import BicalError, StepError
 from flows.runtime import pools
 from flows.runtime.hardware import driver_problem, share_machine, visible_gpus
-from flows.runtime.processes import child
 
 log = logging.getLogger("bical")
 
@@ -80,7 +80,9 @@ class Workers:
             # Otherwise a scheduled run starts up to ten seconds early.
             "PREFECT_WORKER_PREFETCH_SECONDS": "0",
         }
-        return self._stack.enter_context(child(f"{__name__}:_work", kind, name, env=env | own))
+        return self._stack.enter_context(
+            start_function(f"{__name__}:_work", kind, name, env=env | own)
+        )
 
 
 def check_pools(planned: Planned) -> None:

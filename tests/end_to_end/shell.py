@@ -6,7 +6,7 @@ import subprocess
 
 import psutil
 
-from flows.runtime.processes import alive
+from bical.compute.processes import is_alive
 from tests.flows.runs import BICAL
 from tests.processes import wait_until
 
@@ -48,7 +48,7 @@ class Command:
         if self.process.poll() is None:
             family = self.family()
             self.process.kill()
-            for process in filter(alive, family):
+            for process in filter(is_alive, family):
                 process.kill()
 
     @property
@@ -79,5 +79,5 @@ class Command:
         with self:
             self.process.send_signal(signal.SIGINT)
             assert self.process.wait(seconds) == status, self.output
-        wait_until(lambda: not any(map(alive, family)), 15)
+        wait_until(lambda: not any(map(is_alive, family)), 15)
         return self.output

@@ -6,7 +6,7 @@ import pandas as pd
 import psutil
 import pytest
 
-from flows.runtime.processes import alive
+from bical.compute.processes import is_alive
 from flows.runtime.register import HEARTBEAT_SECONDS
 from tests.end_to_end import plugins
 from tests.end_to_end.service import Service
@@ -53,21 +53,21 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(service, manifest, tiny, tmp
     run_id = start("bical", "random")
     training = held_in_training()
     training.parent().kill()
-    wait_until(lambda: not alive(training), 30)
+    wait_until(lambda: not is_alive(training), 30)
     training = held_in_training()
     wait_for_trials(run_id, "CRASHED", "RUNNING")
 
     # The experiment is cancelled, as the UI's button does, and takes its trial with it.
     service.call("POST", f"/flow_runs/{run_id}/set_state", {"state": {"type": "CANCELLING"}})
     assert service.ending(run_id)["type"] == "CANCELLED"
-    wait_until(lambda: not alive(training), 90)
+    wait_until(lambda: not is_alive(training), 90)
     wait_for_trials(run_id, "CRASHED", "CANCELLED")
 
     # The server is stopped in the middle of training, and started again.
     run_id = start("bical")
     training = held_in_training()
     service.stop()
-    assert not alive(training)
+    assert not is_alive(training)
     service.start()
     assert service.ending(run_id)["type"] == "CRASHED"
 
@@ -76,14 +76,14 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(service, manifest, tiny, tmp
     run_id = start("bical")
     training = held_in_training()
     service.call("POST", f"/flow_runs/{run_id}/set_state", PAUSE)
-    wait_until(lambda: not alive(training) and not service.flow_processes(), 90, every=1)
+    wait_until(lambda: not is_alive(training) and not service.flow_processes(), 90, every=1)
     wait_for_trials(run_id, "CANCELLED")
     trial_id = service.trigger("trial/cpu", run=str(out), strategy="bical")
     training = held_in_training()
     service.call("POST", f"/flow_runs/{trial_id}/set_state", PAUSE)
     time.sleep(HEARTBEAT_SECONDS + 1)
     hold.unlink()
-    wait_until(lambda: not alive(training), 90)
+    wait_until(lambda: not is_alive(training), 90)
     deadline = time.monotonic() + 3 * HEARTBEAT_SECONDS + 10
     monkeypatch.syspath_prepend(tmp_path / "site")
     run(manifest, tmp_path / "unbroken", [*settings, "strategies=bical"])

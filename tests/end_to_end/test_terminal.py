@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
+from bical.compute.processes import is_alive
 from bical.data.io.tables import read_table, write_table
-from flows.runtime.processes import alive
 from tests.end_to_end import plugins
 from tests.end_to_end.shell import Command, login_variables
 from tests.experiment.runs import flags
@@ -55,7 +55,7 @@ def test_a_run_ends_at_ctrl_c_or_when_killed_and_then_resumes(bical, home, manif
         listening = [c.laddr.ip for c in server.net_connections() if c.status == "LISTEN"]
         assert listening == ["127.0.0.1"]
         command.process.kill()
-        wait_until(lambda: not alive(server), 30)
+        wait_until(lambda: not is_alive(server), 30)
 
     (home / "hold").unlink()
     output = bical(*run).finish()
