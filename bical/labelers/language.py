@@ -1,16 +1,9 @@
-"""Warn of texts that are not English reports, since their labels would be wrong without a sign."""
+"""Tell English reports from other texts, whose labels would be wrong without any sign of it."""
 
-import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Callable
 
-from bical.labelers.interface import Labeler
-from bical.labelers.rules import RulesLabeler
-
-log = logging.getLogger(__name__)
-
-_OPENING = 400  # characters of a text that decide its language
-_SAMPLE = 1000  # texts
+_OPENING = 1000  # characters of a text that decide its language
 # English, though they hold a word of the lists below.
 _EXCEPTIONS = re.compile(
     r"\b(?:ET|LA|LE|Y|OG|EJ|IM|DOS)\b|[-+]ve\b|\bet al\b|\bde novo\b|\ben face\b"
@@ -38,49 +31,31 @@ _OTHER_LANGUAGES = {
     "Nordic": "ingen inga inget ikke och og uden utan uten ej lungor lunger hjerte",
     "Polish and Czech": "bez nie oraz jest zmian pola serce prawej lewej srdce",
     "Turkish": "ve bir ile yok izlenmedi saptanmadi kalp iki normaldir",
+    "Finnish and Hungarian": "ei ja eika keuhkot nincs nem",
+    "Romanian": "fara nu cu si",
+    "Croatian and Serbian": "nema znakova pluca uredan",
     "Indonesian": "tidak tak dan tampak paru jantung kanan kiri dalam batas",
 }
 _ENGLISH_WORDS = frozenset(_ENGLISH.split())
 _OTHER_WORDS = frozenset(" ".join(_OTHER_LANGUAGES.values()).split())
 
 
-def looks_foreign(text: str) -> bool:
-    """Whether a text has more signs of another language than of English."""
+def looks_foreign(text: str, knows: Callable[[str], bool] = lambda word: False) -> bool:
+    """Whether a text has more signs of another language than of English.
+
+    A word that the labeler `knows`, as from a site's own vocabulary, is no such sign.
+    """
     words = _WORD.findall(_EXCEPTIONS.sub(" ", text[:_OPENING]).lower())
-    foreign = sum(word in _OTHER_WORDS or not word.isascii() for word in words)
-    if not foreign:
-        return False
+    foreign = sum(not knows(word) for word in words if word in _OTHER_WORDS or not word.isascii())
     english = sum(word in _ENGLISH_WORDS for word in words)
     # One such word in a longer text may be a name.
     return foreign > english and (foreign > 1 or len(words) <= 4)
 
 
-def warn_if_unfamiliar(labeler: Labeler, texts: Iterable[str], what: str = "reports") -> bool:
-    """Log a warning, and return True, if any text looks foreign or few read like chest reports.
-
-    This reads the texts and not their labels, so the cache does not affect it.
-    """
-    texts = list(texts)
-    if foreign := sum(map(looks_foreign, texts)):
-        log.warning(
-            "%s of %s %s do not look English. The built-in labelers read no other language, and "
-            "will miss or misread their findings.",
-            f"{foreign:,}",
-            f"{len(texts):,}",
-            what,
-        )
-        if 2 * foreign >= len(texts):
-            return True
-    if not isinstance(labeler, RulesLabeler):
-        return bool(foreign)
-    sample = texts[:: max(1, len(texts) // _SAMPLE)]
-    familiar = sum(map(labeler.recognises, sample))
-    if 2 * familiar >= len(sample):
-        return bool(foreign)
-    log.warning(
-        "Only %.0f%% of the %s hold a word that the rules labeler knows, and the rest count as No "
-        "Finding. It reads English chest X-ray reports: check the column and the language.",
-        100 * familiar / len(sample),
-        what,
-    )
-    return True
+def is_readable(text: str, knows: Callable[[str], bool]) -> bool:
+    """Whether a text is English, or else mostly made of words that the labeler `knows`."""
+    words = _WORD.findall(text[:_OPENING].lower())
+    is_file_name = len(text.split()) == 1 and re.search(r"\w_\w|\.\w{3}$|[^\W\d]\d+$", text)
+    if not words or is_file_name or looks_foreign(text, knows):
+        return False
+    return not _ENGLISH_WORDS.isdisjoint(words) or 4 * sum(map(knows, words)) >= len(words)

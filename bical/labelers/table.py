@@ -7,8 +7,8 @@ import pandas as pd
 
 from bical.data.io.report_tables import check_out, read_reports, write_with_columns
 from bical.data.io.tables import row_name
-from bical.labelers.interface import Labeler, label_reports
-from bical.labelers.language import warn_if_unfamiliar
+from bical.labelers.interface import Labeler
+from bical.labelers.reports import labels_to_show, warn_if_unfamiliar
 from bical.labelers.rules import RulesLabeler
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ def label_table(
         log.warning("%d of %d reports are empty. The first is %s.", len(empty), len(texts), first)
     warn_if_unfamiliar(labeler, texts)
 
-    labels = label_reports(labeler, texts)
+    labels = labels_to_show(labeler, texts)
     added = labels.astype("Int8")
     if explain and isinstance(labeler, RulesLabeler):
         explanations = {text: "; ".join(labeler.explain(text)) for text in set(texts)}

@@ -33,10 +33,10 @@ def test_a_short_text_is_told_by_its_words(text):
     assert looks_foreign(text) == (text in FOREIGN)
 
 
-def test_the_warning_counts_the_texts_whatever_the_labeler(caplog):
+def test_the_warning_counts_the_texts(caplog):
     bical.label(["The lungs are clear."] * 5 + FOREIGN[:2])
     assert "2 of 7 reports do not look English" in caplog.text
-    assert warn_if_unfamiliar(object(), FOREIGN, "references")
+    assert warn_if_unfamiliar(RulesLabeler(), FOREIGN, "references")
     assert "9 of 9 references" in caplog.text
 
 

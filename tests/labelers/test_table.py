@@ -1,5 +1,6 @@
 """`bical label`, from the command line in."""
 
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
@@ -46,7 +47,8 @@ def test_label_columns_in_the_input_survive_any_number_of_passes(tmp_path):
 def test_a_blank_row_in_a_table_of_one_column_keeps_its_place(tmp_path):
     (tmp_path / "in.csv").write_text('text\n"Left effusion."\n""\n"Heart is enlarged."\n')
     label(tmp_path / "in.csv", "--out", tmp_path / "out.csv")
-    table = read_table(tmp_path / "out.csv")
+    table = pd.read_csv(tmp_path / "out.csv", dtype=str, keep_default_na=False)
+    assert list(table["No Finding"]) == ["", "", ""]
     assert list(table["Pleural Effusion"]) == ["1", "", ""]
     assert list(table["Cardiomegaly"]) == ["", "", "1"]
 

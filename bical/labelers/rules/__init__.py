@@ -12,6 +12,7 @@ import numpy as np
 
 from bical.compute.cache import digest
 from bical.data.findings import NO_FINDING
+from bical.labelers.language import is_readable
 from bical.labelers.rules.cleaning import clean
 from bical.labelers.rules.mentions import (
     DEVICES,
@@ -65,22 +66,18 @@ class RulesLabeler:
         ]
         return list(dict.fromkeys(lines))
 
-    def recognises(self, text: str) -> bool:
-        """Whether the text names any finding or part of the chest, and is no id or file name."""
-        if len(text.split()) == 1 and any(map(str.isdigit, text)):
-            return False
-        return any(
-            term.kinds & {"finding", "site"}
-            for sentence in self._sentences(text)
-            for term in self._vocabulary.terms(sentence.words)
-        )
+    def normal(self, texts: Sequence[str]) -> np.ndarray:
+        """Return, for each text, whether a person may be told that it is a normal report."""
+        labels = self.label(texts)
+        return (labels[:, 0] == POSITIVE) & ~(np.abs(labels[:, 1:]) == 1).any(axis=1)
+
+    def can_read(self, text: str) -> bool:
+        """Whether the text is an English report, and not empty, foreign, an id or a file name."""
+        return is_readable(clean(text, self._vocabulary), self._vocabulary.speller.recognises)
 
     def knows(self, word: str) -> bool:
         """Whether the vocabulary has this word anywhere."""
         return self._vocabulary.speller.is_known(plain(word))
-
-    def _sentences(self, text: str) -> list[Sentence]:
-        return self._split(clean(text, self._vocabulary))
 
     def _split(self, passage: str) -> list[Sentence]:
         return split_sentences(passage, self._vocabulary)

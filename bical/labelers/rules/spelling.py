@@ -53,6 +53,10 @@ class Speller:
         ]
         return [word for word, _ in pairs], [token for _, token in pairs]
 
+    def recognises(self, token: str) -> bool:
+        """Whether a token is known once it has been corrected or spelt out."""
+        return all(map(self.is_known, self._spell(token).split()))
+
     def _is_abbreviation(self, token: str) -> bool:
         """Whether a token is a listed abbreviation, an initial, or the start of a known word."""
         word = plain(token)
