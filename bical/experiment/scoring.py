@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from bical.compute.files import write_parquet
 from bical.compute.progress import track
 from bical.config.settings import Settings
 from bical.errors import BicalError
+from bical.evaluation.template import TemplateComparison, compare_with_template
 from bical.generator.interface import PROBABILITY
 from bical.labelers import Labeler, label_reports
 from bical.metrics.added import ADDED_METRICS, CIDER, metrics_behind, read_metrics
@@ -203,6 +204,24 @@ def read_pairs(run: RunFolder, folder: RoundFolder) -> pd.DataFrame:
     if missing := int(pairs["reference"].isna().sum()):
         raise BicalError(f"{run.reports} has no report for {missing} of the scored studies.")
     return pairs
+
+
+def round_against_template(
+    run: RunFolder, folder: RoundFolder, labeler: Labeler
+) -> TemplateComparison:
+    """Compare a round's model with the template, on the studies that the round is scored on."""
+    if not folder.generations.exists():
+        return TemplateComparison()
+    outputs, references = pd.read_parquet(folder.generations), read_pairs(run, folder)["reference"]
+    patients = read_patients(run, outputs["id"])
+    return compare_with_template(references.tolist(), outputs, patients, labeler)
+
+
+def read_patients(run: RunFolder, ids: Iterable[str]) -> list[str]:
+    """Return each study's patient. A study with no patient id counts as a patient of its own."""
+    studies = pd.read_parquet(run.studies, columns=["id", "patient_id"]).set_index("id")
+    patients = studies.loc[list(ids), "patient_id"]
+    return list(patients.where(patients != "", patients.index))
 
 
 def score_rows(
