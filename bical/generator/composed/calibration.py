@@ -1,4 +1,4 @@
-"""From scores to probabilities, and from probabilities to what a draft names.
+"""From scores to probabilities, and from probabilities to what the best guess names.
 
 The labelled studies may have been picked because they look abnormal. So they are weighted to
 resemble the pool when the probabilities are fitted, and rates and thresholds are worked out on a
@@ -77,8 +77,8 @@ def thresholds(probabilities: np.ndarray, beta: float, labelled: int) -> np.ndar
     return np.minimum(np.where(limited, last_named, unlimited), 1 / (1 + beta**2))
 
 
-def safe_risk(risks: np.ndarray, missed: np.ndarray, most: float) -> float:
-    """The highest risk up to which the share that is `missed` is, with 95% confidence, `most`.
+def safe_risk(risks: np.ndarray, missed: np.ndarray, limit: float) -> float:
+    """Return the highest risk whose miss rate is at most `limit`, with 95% confidence.
 
     It is below 0 if there is none. The bound is Wilson's.
     """
@@ -87,5 +87,5 @@ def safe_risk(risks: np.ndarray, missed: np.ndarray, most: float) -> float:
     share = missed[order].cumsum() / count
     margin = _Z_95 * np.sqrt(share * (1 - share) / count + _Z_95**2 / (4 * count**2))
     upper = (share + _Z_95**2 / (2 * count) + margin) / (1 + _Z_95**2 / count)
-    safe = risks[order][upper <= most + 1e-9]
+    safe = risks[order][upper <= limit + 1e-9]
     return float(safe.max(initial=-1.0))

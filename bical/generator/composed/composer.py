@@ -1,6 +1,6 @@
-"""Writing a draft: the normal template, with each finding in the place of what it contradicts."""
+"""The best-guess report: the normal template, with each finding in place of what it contradicts."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from bical.generator.composed.words import OVERALL, lexicon, words_of
 MARK = "[check]"
 
 
-class Draft(NamedTuple):
+class Report(NamedTuple):
     findings: str
     impression: str
     text: str
@@ -24,7 +24,7 @@ def compose(
     hedged: Collection[str] = (),
     firm: bool = False,
     marked: Collection[str] = (),
-) -> Draft:
+) -> Report:
     """`firm` allows the site's own normal impression, for a study with nothing to report.
 
     The sentences of the stated findings that are `marked` end in `MARK`.
@@ -33,12 +33,12 @@ def compose(
     def mark(finding: str, sentence: str) -> str:
         return f"{sentence.removesuffix('.')} {MARK}." if finding in marked else sentence
 
-    named = sorted([*stated, *hedged], key=_position)
+    named = sorted([*stated, *hedged], key=position)
     slots = _normal_sentences(wording, named, firm)
     for finding in named:
         statement = wording.statements[finding]
         sentence = statement.findings if finding in stated else statement.hedged
-        slots[_slot(wording, finding)].append((_position(finding), mark(finding, sentence)))
+        slots[_slot(wording, finding)].append((position(finding), mark(finding, sentence)))
     conclusions = [
         mark(name, wording.statements[name].impression) for name in named if name in stated
     ]
@@ -48,16 +48,22 @@ def compose(
     findings = " ".join(dict.fromkeys(in_order))
     normal = wording.impression if firm else wording.cautious_impression
     impression = " ".join(dict.fromkeys(conclusions)) or normal
-    if wording.headings:
-        return Draft(findings, impression, f"FINDINGS: {findings}\nIMPRESSION: {impression}")
-    return Draft(findings, impression, f"{findings} {impression}".strip())
+    return Report(findings, impression, under_headings(wording, findings, impression))
 
 
-def contradicts(finding: str, text: str, wording: Wording) -> bool:
+def under_headings(wording: Wording, findings: str, impression: str) -> str:
+    """Join the sections that are not empty, under headings if the site uses them."""
+    if not wording.headings:
+        return f"{findings} {impression}".strip()
+    sections = {"FINDINGS": findings, "IMPRESSION": impression}
+    return "\n".join(f"{heading}: {text}" for heading, text in sections.items() if text)
+
+
+def contradicts(finding: str, text: str, denials: Mapping[str, list[str]]) -> bool:
     """Whether a normal sentence, or a part of one, cannot stand beside this finding."""
     known = lexicon()
     entry, subjects = known.entry(finding), known.subjects_of(text)
-    if OVERALL in subjects or finding in wording.denials.get(text, ()) or names(finding, text):
+    if OVERALL in subjects or finding in denials.get(text, ()) or names(finding, text):
         return True
     if not entry.contradicts:  # it could be anywhere, so no anatomy is called normal
         return not known.anatomy.isdisjoint(words_of(text))
@@ -90,7 +96,7 @@ def _normal_sentences(
 
     def unwanted(text: str) -> bool:
         claims_all = not firm and OVERALL in known.subjects_of(text)
-        return claims_all or any(contradicts(finding, text, wording) for finding in named)
+        return claims_all or any(contradicts(finding, text, wording.denials) for finding in named)
 
     slots = []
     for sentence in wording.template:
@@ -107,7 +113,8 @@ def _normal_sentences(
     return [*slots, []]
 
 
-def _position(finding: str) -> int:
+def position(finding: str) -> int:
+    """Where the finding's sentence goes in a report."""
     return lexicon().position(lexicon().entry(finding).contradicts[:1])
 
 
@@ -120,6 +127,6 @@ def _slot(wording: Wording, finding: str) -> int:
     later = (
         slot
         for slot, own in enumerate(subjects)
-        if set(own) - {OVERALL} and known.position(own) > _position(finding)
+        if set(own) - {OVERALL} and known.position(own) > position(finding)
     )
     return next(same, next(later, len(subjects)))

@@ -1,6 +1,5 @@
-"""What a draft says of each finding, given its probability, and what the notes add."""
+"""What the best-guess report says of each finding. Experiments score it, and no reader sees it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +12,6 @@ from bical.generator.composed.settings import ComposedOptions
 
 # A finding just short of its threshold is hedged, if it is also at least this probable.
 _NEAR_THRESHOLD, _WORTH_A_HEDGE = 0.85, 0.2
-_LIKELY = 0.5
 _MARK_BELOW = 0.2
 
 
@@ -21,9 +19,9 @@ class Verdict(NamedTuple):
     stated: tuple[str, ...]
     hedged: tuple[str, ...]
     firm: bool
-    """Nothing is named, and misses were so rare among such studies that the draft may say so."""
+    """Nothing is named, and misses were so rare among such studies that the report may say so."""
     marked: tuple[str, ...]
-    """The stated findings that are so doubtful that the draft itself marks them for checking."""
+    """The stated findings that are so doubtful that the report marks them for checking."""
 
 
 @dataclass(frozen=True)
@@ -38,18 +36,6 @@ class Decisions:
     hedge_from: list[float]
     firm_up_to: float = -1.0
     """The most findings that may be expected of a study whose normal impression is firm."""
-    drafted_normal: int = 0
-    """How many labelled studies were drafted as normal when each was held out."""
-    missed: int = 0
-    """How many of those had a finding."""
-
-    @property
-    def nameable(self) -> list[str]:
-        return [name for name, p in zip(self.findings, self.hedge_from, strict=True) if p <= 1]
-
-    @property
-    def unassessed(self) -> list[str]:
-        return [name for name in self.findings if name not in (*self.assessed, NO_FINDING)]
 
     def verdicts(self, probabilities: np.ndarray) -> list[Verdict]:
         names = np.array(self.findings, dtype=object)
@@ -70,26 +56,6 @@ class Decisions:
         right = np.where(probabilities >= self.state_from, probabilities, 1 - probabilities)
         abnormal = [name != NO_FINDING for name in self.findings]
         return np.asarray(np.log(right[:, abnormal].clip(1e-9)).mean(1))
-
-    def notes(self, verdict: Verdict, probabilities: Sequence[float]) -> list[str]:
-        chance = dict(zip(self.findings, probabilities, strict=True))
-        unsure = [name for name in verdict.stated if chance[name] < _LIKELY] + list(verdict.hedged)
-        named, notes = (*verdict.stated, *verdict.hedged), []
-        if unsure:
-            listed = ", ".join(f"{name} ({chance[name]:.0%})" for name in unsure)
-            notes.append(f"Check these borderline findings: {listed}.")
-        if named:
-            notes.append("Side, size and change from earlier studies are not predicted.")
-        elif self.drafted_normal and not verdict.firm:
-            notes.append(
-                f"A finding is not ruled out: {self.missed:,} of the {self.drafted_normal:,} "
-                "labelled studies that the model would call normal had one."
-            )
-        if raised := [name for name in self.unassessed if name in named]:
-            notes.append(f"Learnt from very few labelled studies: {', '.join(raised)}.")
-        if listed := ", ".join(name for name in self.unassessed if name not in named):
-            notes.append(f"Not assessed, for too few labelled studies: {listed}.")
-        return notes
 
 
 def decide(
@@ -112,8 +78,6 @@ def decide(
         state_from.tolist(),
         hedge_from.tolist(),
         safe_risk(_risks(findings, held_out)[normal], missed, options.normal_miss_rate),
-        drafted_normal=int(normal.sum()),
-        missed=int(missed.sum()),
     )
 
 

@@ -210,7 +210,7 @@ def _likeness_to_labelled(vectors: torch.Tensor, labelled: int, pool: np.ndarray
     shares = -np.bincount(pool, minlength=len(vectors)) / len(pool)
     shares[:labelled] += 1 / labelled
     own = torch.from_numpy(shares).float()
-    # A study's own share of the two means would make every labelled one look special.
+    # Leave each study out of both means, or labelled studies would score too high.
     return (vectors @ (own @ vectors) - own * vectors.norm(dim=1) ** 2).numpy()
 
 

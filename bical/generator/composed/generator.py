@@ -19,13 +19,16 @@ from bical.encoders.patches import Encoding, PatchEncoder
 from bical.errors import BicalError
 from bical.generator.composed.composer import compose
 from bical.generator.composed.decisions import decide
+from bical.generator.composed.drafting import drafts_from
 from bical.generator.composed.findings import Scaler, Tuning, fit_findings
-from bical.generator.composed.learning import learn_wording, read_back
+from bical.generator.composed.learning import learn_wording, misread
 from bical.generator.composed.saving import Trained, load_trained, save_trained
 from bical.generator.composed.settings import ComposedOptions
-from bical.generator.composed.summary import finding_records
+from bical.generator.composed.thresholds import thresholds_of
 from bical.generator.composed.views import FRONTAL, LATERAL, StudyFeatures, gather, view_centres
 from bical.generator.composed.wording import SiteWording, read_site_file
+from bical.generator.composed.words import spelt_as
+from bical.generator.drafts import Draft, names
 from bical.generator.interface import PROBABILITY, Context, Traits
 from bical.generator.model_checks import IMAGE_ENCODER, ModelUse
 
@@ -33,6 +36,8 @@ log = logging.getLogger(__name__)
 
 MOST_STUDIES = 10_000
 """Fitting takes memory with the square of their number, so more than this are sampled."""
+
+PNEUMOTHORAX = "Pneumothorax"
 
 _CHUNK = 512
 _EXPORTED_ENCODER = "encoder"
@@ -87,6 +92,7 @@ class Composed:
         options, label = self._options, self._context.label
         studies, reports = self._at_most(studies, reports)
         labels = label(reports)
+        critical = [PNEUMOTHORAX, *spelt_as(options.critical, labels.columns, "composed.critical")]
         pool = self._context.pool() if self._context.pool else studies
         studies, pool = (_as_read(some, options) for some in (studies, pool))
         # The labelled studies come first, and then the rest of the pool's sample.
@@ -114,17 +120,31 @@ class Composed:
             decisions,
             wording,
             len(studies),
-            finding_records(labels, held_out, population, decisions, read_back(wording, label)),
+            thresholds_of(labels, held_out, population, critical, options.abnormal_share),
+            misread(wording, label),
         )
         right = np.where(labels == 1, held_out, 1 - held_out)
         return pd.DataFrame({"step": [1], "loss": [-np.log(right.clip(1e-9)).mean()]})
 
     def generate(self, studies: Studies) -> pd.DataFrame:
-        """Also gives `hedged` findings, `notes`, `findings_section` and `impression_section`."""
-        model = self._trained.model
-        chunks = self._chunks(studies)
-        tables = [self._drafts(model.probabilities(chunk), chunk) for chunk in chunks]
-        return pd.concat(tables, ignore_index=True)
+        """Return the best guess, with what a draft would have `stated`, `denied` or `suggested`."""
+        probabilities = self.finding_probabilities(studies)
+        drafts = drafts_from(probabilities, self._trained.thresholds, self._trained.wording)
+        return self._best_guesses(probabilities.to_numpy()).assign(
+            stated=[names(draft.stated) for draft in drafts],
+            denied=["; ".join(draft.denied) for draft in drafts],
+            suggested=[names(draft.suggested) for draft in drafts],
+        )
+
+    def draft(self, studies: Studies) -> list[Draft]:
+        """Say only what the held-out predictions allow."""
+        trained, probabilities = self._trained, self.finding_probabilities(studies)
+        drafts = drafts_from(probabilities, trained.thresholds, trained.wording)
+        confidence = trained.decisions.log_probabilities(probabilities.to_numpy()).tolist()
+        return [
+            replace(draft, log_probability=value)
+            for draft, value in zip(drafts, confidence, strict=True)
+        ]
 
     def finding_probabilities(self, studies: Studies) -> pd.DataFrame:
         """A row a study and a column a finding, without the cost of drafts."""
@@ -137,7 +157,7 @@ class Composed:
         models = [model.with_dropout(derive_rng(seed, number)) for number in range(passes)]
         tables = []
         for chunk in self._chunks(studies):
-            drafts = [self._drafts(thinned.probabilities(chunk), chunk) for thinned in models]
+            drafts = [self._best_guesses(thinned.probabilities(chunk)) for thinned in models]
             table = pd.concat(drafts, keys=range(passes), names=["pass"]).reset_index("pass")
             tables.append(table.sort_index(kind="stable"))
         return pd.concat(tables, ignore_index=True)[["generated", "log_probability", "pass"]]
@@ -223,25 +243,18 @@ class Composed:
             features = self._encoder.encode([study.images[0] for study in some])
             yield np.stack([features[digest] for digest in some.digests])
 
-    def _drafts(self, probabilities: np.ndarray, studies: StudyFeatures) -> pd.DataFrame:
+    def _best_guesses(self, probabilities: np.ndarray) -> pd.DataFrame:
         decisions, wording = self._trained.decisions, self._trained.wording
         write = cache(lambda verdict: compose(wording, *verdict))
         verdicts = decisions.verdicts(probabilities)
-        notes = []
-        for row, verdict in enumerate(verdicts):
-            lacks = [] if studies.present[row, FRONTAL] else ["The study has no frontal image."]
-            notes.append(" ".join([*lacks, *decisions.notes(verdict, probabilities[row])]))
         columns = {
             "generated": [write(verdict).text for verdict in verdicts],
             "log_probability": decisions.log_probabilities(probabilities),
             "findings": ["; ".join(verdict.stated) for verdict in verdicts],
             "hedged": ["; ".join(verdict.hedged) for verdict in verdicts],
-            "notes": notes,
-            "findings_section": [write(verdict).findings for verdict in verdicts],
-            "impression_section": [write(verdict).impression for verdict in verdicts],
         }
-        names = [PROBABILITY + name for name in decisions.findings]
-        return pd.DataFrame(columns | dict(zip(names, probabilities.T, strict=True)))
+        titles = [PROBABILITY + name for name in decisions.findings]
+        return pd.DataFrame(columns | dict(zip(titles, probabilities.T, strict=True)))
 
 
 def _encoding(options: ComposedOptions) -> Encoding:

@@ -1,7 +1,7 @@
 """Learning a site's wording from its bought reports."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -9,7 +9,6 @@ import pandas as pd
 
 from bical.data.findings import NO_FINDING
 from bical.data.sections import find_sections
-from bical.errors import BicalError
 from bical.generator.composed.composer import compose, fill, names
 from bical.generator.composed.sentences import (
     as_sentence,
@@ -22,7 +21,7 @@ from bical.generator.composed.sentences import (
     without_details,
 )
 from bical.generator.composed.wording import SiteWording, Statement, Wording
-from bical.generator.composed.words import OVERALL, lexicon, words_of
+from bical.generator.composed.words import OVERALL, lexicon, spelt_as, words_of
 
 Label = Callable[[Sequence[str]], pd.DataFrame]
 
@@ -53,24 +52,28 @@ def learn_wording(
     wording = _normal_wording(sentences[::step], unassessed, label, site)
     wording = replace(wording, headings=headings)
 
-    given = _site_statements(site, list(labels.columns))
+    spelt = spelt_as(site.statements, labels.columns, "composed.template")
+    given = dict(zip(spelt, site.statements.values(), strict=True))
     statements = {}
     seen = [name for name in unassessed if (labels[name] == 1).any()]
     for finding in [*assessed, *seen]:
         positive = [sentences[row] for row in (labels[finding].to_numpy() == 1).nonzero()[0]]
         statements[finding] = _statement(finding, positive, given.get(finding, {}), wording, label)
-    return replace(wording, statements=statements)
+    conclusions = {
+        name: texts["impression"]
+        for name, texts in given.items()
+        if name in statements and "impression" in texts
+    }
+    return replace(wording, statements=statements, conclusions=conclusions)
 
 
-def read_back(wording: Wording, label: Label) -> dict[str, bool]:
-    """For each finding, whether the labeler finds just that one in a draft that states it."""
+def misread(wording: Wording, label: Label) -> list[str]:
+    """Return the findings that the labeler does not find, alone, in a report that states them."""
     findings = list(wording.statements)
     read = label([compose(wording, [finding]).text for finding in findings])
-    found = (read.drop(columns=NO_FINDING, errors="ignore") == 1).to_dict("records")
-    return {
-        finding: [name for name, present in row.items() if present] == [finding]
-        for finding, row in zip(findings, found, strict=True)
-    }
+    found = (read.drop(columns=NO_FINDING, errors="ignore") == 1).to_numpy()
+    columns = read.columns.drop(NO_FINDING, errors="ignore")
+    return [name for name, row in zip(findings, found, strict=True) if list(columns[row]) != [name]]
 
 
 def _normal_wording(
@@ -163,25 +166,10 @@ def _check_normal(
     return [text for text in dict.fromkeys(sentences) if not abnormal[text]], denials
 
 
-def _site_statements(site: SiteWording, findings: list[str]) -> dict[str, dict[str, str]]:
-    """The site's sentences under the labeler's spelling of each finding."""
-
-    def key(name: str) -> tuple[str, ...]:
-        return tuple(words_of(name.replace("_", " ")))
-
-    spelling = {key(finding): finding for finding in findings}
-    if unknown := [name for name in site.statements if key(name) not in spelling]:
-        raise BicalError(
-            f"composed.template has sentences for {unknown[0]!r}, which the labeler does not know. "
-            f"Its findings are {', '.join(findings)}."
-        )
-    return {spelling[key(name)]: dict(texts) for name, texts in site.statements.items()}
-
-
 def _statement(
     finding: str,
     reports: list[tuple[str, ...]],
-    given: dict[str, str],
+    given: Mapping[str, str],
     normal: Wording,
     label: Label,
 ) -> Statement:

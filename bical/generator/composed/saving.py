@@ -7,15 +7,34 @@ from pathlib import Path
 
 import numpy as np
 
-from bical.compute.records import RecordFormat
+from bical.compute.records import Record, RecordFormat
 from bical.encoders.patches import Encoding
 from bical.errors import DamagedError
 from bical.generator.composed.decisions import Decisions
 from bical.generator.composed.findings import FindingsModel, Scaler
-from bical.generator.composed.summary import FindingRecord, summary
+from bical.generator.composed.summary import summary
+from bical.generator.composed.thresholds import SUGGEST_FROM, Thresholds, upper_bound
 from bical.generator.composed.wording import Wording
 
-RECORD = RecordFormat("composed model", "composed.json")
+
+def _add_thresholds(record: Record) -> Record:
+    """Version 1 kept no held-out probabilities, so its drafts can neither state nor deny.
+
+    They suggest the findings that its best guess named rightly more often than chance would.
+    """
+    counts, thresholds = record.pop("records"), {}
+    for name in record["decisions"]["findings"]:
+        own = counts.get(name, {"positives": 0, "stated": 0, "found": 0})
+        thresholds[name] = {"positives": own["positives"]}
+        least_right = 1 - upper_bound(own["stated"] - own["found"], own["stated"], 0.95)
+        if least_right > own["positives"] / record["labelled"] > 0:
+            thresholds[name]["suggest_from"] = SUGGEST_FROM
+    del record["decisions"]["drafted_normal"], record["decisions"]["missed"]
+    misread = [name for name, own in counts.items() if not own["read_back"]]
+    return record | {"thresholds": thresholds, "misread": misread}
+
+
+RECORD = RecordFormat("composed model", "composed.json", [_add_thresholds])
 _ARRAYS = "findings.npz"
 
 
@@ -31,7 +50,9 @@ class Trained:
     decisions: Decisions
     wording: Wording
     labelled: int
-    records: Mapping[str, FindingRecord]
+    thresholds: Mapping[str, Thresholds]
+    misread: list[str]
+    """The findings that the labeler does not read back from their sentences."""
 
 
 def save_trained(trained: Trained, folder: Path) -> None:
@@ -46,10 +67,11 @@ def save_trained(trained: Trained, folder: Path) -> None:
         "decisions": asdict(trained.decisions),
         "wording": asdict(trained.wording),
         "labelled": trained.labelled,
-        "records": {name: asdict(record) for name, record in trained.records.items()},
+        "thresholds": {name: asdict(own) for name, own in trained.thresholds.items()},
+        "misread": trained.misread,
     }
     RECORD.write(folder, record)
-    text = summary(trained.labelled, trained.records, trained.decisions, trained.wording)
+    text = summary(trained.labelled, trained.thresholds, trained.misread)
     (folder / "learnt.md").write_text(text, encoding="utf-8")
     (folder / "wording.yaml").write_text(trained.wording.as_site_file(), encoding="utf-8")
 
@@ -69,7 +91,8 @@ def load_trained(folder: Path) -> Trained:
             Decisions(**record["decisions"]),
             Wording.from_record(record["wording"]),
             record["labelled"],
-            {name: FindingRecord(**values) for name, values in record["records"].items()},
+            {name: Thresholds(**own) for name, own in record["thresholds"].items()},
+            record["misread"],
         )
     except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
         raise DamagedError(

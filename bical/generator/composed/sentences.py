@@ -97,6 +97,25 @@ def there_is(phrase: str) -> str:
     return f"There {'are' if plural else 'is'} {phrase}."
 
 
+def with_sides(sentence: str, entry: Entry) -> dict[str, str]:
+    """Return a finding's sentence for the left, the right and both. It is empty if it has none."""
+    if not entry.has_sides:
+        return {}
+    # The side goes before the finding's noun and the adjectives that belong to it.
+    adjectives = entry.companions & (lexicon().descriptive | {"lung", "airspace", "support"})
+    start = "|".join(sorted(map(re.escape, entry.terms | adjectives - {"in", "with", "findings"})))
+    found = re.search(rf"\b(an? )?\b(?!appearance)(?=(?:{start})s?\b)", sentence, re.IGNORECASE)
+    places = {"left": "on the left", "right": "on the right", "bilateral": "on both sides"}
+    sided = {side: f"{sentence.removesuffix('.')} {place}." for side, place in places.items()}
+    if found:
+        before, after = sentence[: found.start()], sentence[found.end() :]
+        # "A bilateral effusion" is not said, so with an article the side stays at the end.
+        for side in ("left", "right") if found[1] else places:
+            text = f"{before}{'a ' if found[1] else ''}{side} {after[0].lower()}{after[1:]}"
+            sided[side] = as_sentence(text.removesuffix("."))
+    return sided
+
+
 def _article(noun: str) -> str:
     return "an" if noun[0] in "aeiou" else "a"
 

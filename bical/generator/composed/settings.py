@@ -20,10 +20,13 @@ class ComposedOptions:
     grid: int = option(5, "A layer's patches are pooled to grid × grid.", ge=1, le=16)
     other_views: bool = option(True, "Also read a study's lateral and further images.")
     indication: bool = option(True, "Also read a study's indication.")
+    critical: tuple[str, ...] = option(
+        (), "Findings that can kill, besides Pneumothorax. A draft is stricter about denying them."
+    )
     sensitivity: float = option(
         1.0,
-        "How much more a missed finding counts than a false one (the β of F-beta). Above 1, drafts "
-        "name more findings; below 1, fewer and surer ones.",
+        "In the best guess that experiments score, how much more a missed finding counts than a "
+        "false one (the β of F-beta).",
         ge=0.1,
         le=10,
     )
@@ -35,14 +38,14 @@ class ComposedOptions:
         lt=1,
     )
     min_positives: int = option(
-        3, "A finding that fewer reports state or suspect than this cannot be ruled out.", ge=1
+        3, "The best guess does not deny a finding that fewer reports state or suspect.", ge=1
     )
     hedge_below: float = option(
-        0.0, "A finding that is less probable than this is hedged and not stated.", ge=0, le=1
+        0.0, "The best guess only calls a finding possible below this probability.", ge=0, le=1
     )
     normal_miss_rate: float = option(
         0.05,
-        "A normal impression is firm only where at most this share of such studies had a finding.",
+        "The best guess has a firm normal impression only where at most this share had a finding.",
         ge=0,
         le=1,
     )

@@ -1,7 +1,7 @@
 """The sentences that drafts are made of, and the YAML file in which a site supplies its own."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,8 @@ class Wording:
     denials: Mapping[str, list[str]] = field(default_factory=dict)
     """For a normal sentence, the findings that the labeler reads it as denying."""
     headings: bool = False
+    conclusions: Mapping[str, str] = field(default_factory=dict)
+    """By finding, the site's own sentence for the Impression. A draft uses no other there."""
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Wording":
@@ -45,12 +47,10 @@ class Wording:
 
     def as_site_file(self) -> str:
         """The wording as YAML that `read_site_file` accepts."""
-        normal = {
-            "findings": list(self.template),
-            "impression": self.impression,
-            "cautious_impression": self.cautious_impression,
-        }
-        sentences = {name: asdict(statement) for name, statement in self.statements.items()}
+        normal = {"findings": list(self.template), "impression": self.impression}
+        sentences = {name: {"findings": own.findings} for name, own in self.statements.items()}
+        for name, conclusion in self.conclusions.items():
+            sentences[name]["impression"] = conclusion
         content = {"normal": normal, "sentences": sentences}
         return yaml.safe_dump(content, sort_keys=False, allow_unicode=True, width=100)
 

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import yaml
 
+from bical.errors import BicalError
+
 OVERALL = "overall"
 """The subject of a sentence about the whole study, such as "No acute abnormality"."""
 
@@ -16,6 +18,21 @@ Words = frozenset[str]
 
 def words_of(text: str) -> list[str]:
     return re.findall(r"\w+(?:-\w+)*", text.lower())
+
+
+def spelt_as(given: Iterable[str], findings: Iterable[str], setting: str) -> list[str]:
+    """Return a user's names of findings in the labeler's spelling, and refuse any other name."""
+
+    def key(name: str) -> tuple[str, ...]:
+        return tuple(words_of(name.replace("_", " ")))
+
+    spelling = {key(finding): finding for finding in findings}
+    if unknown := [name for name in given if key(name) not in spelling]:
+        raise BicalError(
+            f"{setting} names {unknown[0]!r}, which the labeler does not know. "
+            f"Its findings are {', '.join(spelling.values())}."
+        )
+    return [spelling[key(name)] for name in given]
 
 
 @dataclass(frozen=True)
@@ -28,6 +45,8 @@ class Entry:
     """It is empty for a site's finding whose name does not say where it is."""
     phrase: str
     sentence: str = ""
+    kinds: tuple[str, ...] = ()
+    has_sides: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +128,8 @@ def lexicon() -> Lexicon:
                 tuple(entry["contradicts"]),
                 entry["phrase"],
                 entry.get("sentence", ""),
+                tuple(entry.get("kinds", ())),
+                entry.get("sides", True),
             )
             for name, entry in lists["findings"].items()
         },

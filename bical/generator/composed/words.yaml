@@ -54,6 +54,8 @@ subjects:
 #   contradicts  the subjects that a draft no longer calls normal; the sentence goes with the first
 #   phrase       what it is called where no bought sentence can be used
 #   sentence     how it is then stated, if not as "There is" and the phrase
+#   kinds        the findings that are kinds of it, so that to deny it is to deny them
+#   sides        false if it is never on the left or on the right
 findings:
   Enlarged Cardiomediastinum:
     terms: widened widening
@@ -61,11 +63,13 @@ findings:
     contradicts: [mediastinum, heart]
     phrase: widened mediastinum
     sentence: The mediastinum is widened.
+    sides: false
   Cardiomegaly:
     terms: cardiomegaly enlarged enlargement
     with: heart cardiac silhouette size in
     contradicts: [heart]
     phrase: cardiomegaly
+    sides: false
   Lung Lesion:
     terms: nodule lesion
     with: lung pulmonary
@@ -76,6 +80,7 @@ findings:
     with: lung pulmonary
     contradicts: [airspaces, lungs, nodules]
     phrase: lung opacity
+    kinds: [Lung Lesion, Edema, Consolidation, Pneumonia, Atelectasis]
   Edema:
     terms: edema oedema
     with: pulmonary

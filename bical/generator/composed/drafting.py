@@ -1,0 +1,167 @@
+"""Writing a draft: the findings that the model may state, and the denials that it has earned."""
+
+from collections.abc import Collection, Mapping
+from functools import cache, partial
+
+import pandas as pd
+
+from bical.data.findings import NO_FINDING
+from bical.generator.composed.composer import contradicts, names, position, under_headings
+from bical.generator.composed.sentences import is_normal, split_sentences, trim, with_sides
+from bical.generator.composed.thresholds import Thresholds
+from bical.generator.composed.wording import Wording
+from bical.generator.composed.words import lexicon, words_of
+from bical.generator.drafts import Draft, Prediction
+
+ANYTHING_ELSE = NO_FINDING
+"""Stands for every abnormality outside the list of findings. Its thresholds are kept under this
+name, and apply to 1 minus the probability of No Finding."""
+
+
+def drafts_from(
+    probabilities: pd.DataFrame, thresholds: Mapping[str, Thresholds], wording: Wording
+) -> list[Draft]:
+    """Return a draft for each row. `probabilities` has a column a finding."""
+    findings = [name for name in probabilities.columns if name != NO_FINDING]
+    denials_for = cache(partial(_denials, wording, findings))
+    drafts = []
+    for row in probabilities.to_dict("records"):
+        chances = {name: 1 - p if name == ANYTHING_ELSE else p for name, p in row.items()}
+        ranked = sorted(findings, key=chances.__getitem__, reverse=True)
+        named = [name for name in ranked if row[name] >= thresholds[name].suggest_from]
+        stated = [name for name in named if row[name] >= thresholds[name].state_from]
+        unlikely = frozenset(name for name in row if chances[name] < thresholds[name].deny_below)
+
+        denials = denials_for(unlikely, frozenset(named))
+        body, denied = (
+            _findings_section(wording, list(denials), stated),
+            set().union(*denials.values()),
+        )
+        if unlikely >= {*findings, ANYTHING_ELSE}:
+            impression, denied = wording.impression, set(findings)
+        else:
+            impression = " ".join(filter(None, map(wording.conclusions.get, stated)))
+        predictions = {name: _prediction(name, row[name], wording) for name in named}
+        drafts.append(
+            Draft(
+                under_headings(wording, body, impression),
+                body,
+                impression,
+                stated=tuple(predictions[name] for name in stated),
+                suggested=tuple(predictions[name] for name in named if name not in stated),
+                denied=tuple(name for name in findings if name in denied),
+                not_assessed=tuple(
+                    name for name in findings if not (name in named or thresholds[name].deny_below)
+                ),
+                probabilities=row,
+                checked=True,
+            )
+        )
+    return drafts
+
+
+def accept(
+    findings: str, impression: str, prediction: Prediction, side: str = ""
+) -> tuple[str, str]:
+    """Put a finding into a reader's Findings and Impression, and take out what it contradicts.
+
+    Only sentences that call something normal or absent are removed or shortened. The rest of the
+    text stays as it was typed. `side` is a key of `prediction.sided`, and can be changed by
+    accepting the finding again.
+    """
+    sentence = prediction.sided[side] if side else prediction.sentence
+    for earlier in (prediction.sentence, *prediction.sided.values()):
+        findings = findings.replace(earlier, sentence)
+    return (
+        _put_in(findings, prediction.finding, sentence),
+        _put_in(impression, prediction.finding, prediction.impression),
+    )
+
+
+def denied_by(sentence: str, findings: Collection[str], wording: Wording) -> set[str]:
+    """Return all that a normal sentence denies, with `ANYTHING_ELSE` if it goes beyond the list."""
+    known, words = lexicon(), words_of(sentence)
+    denied = {name for name in findings if names(name, sentence)}
+    denied.update(wording.denials.get(sentence, ()))
+    subjects = set(known.subjects_of(sentence))
+    unlisted = any(
+        not any(names(name, word) for name in findings)
+        for word in known.abnormalities.intersection(words)
+    )
+    if subjects == {"heart"} and not unlisted:
+        denied.update(name for name in findings if known.entry(name).contradicts == ("heart",))
+    elif unlisted or not denied or _calls_something_normal(words):
+        denied.update(name for name in findings if contradicts(name, sentence, wording.denials))
+        denied.add(ANYTHING_ELSE)
+    kinds = {kind for name in denied for kind in known.entry(name).kinds}
+    return denied | kinds.intersection(findings) or {ANYTHING_ELSE}
+
+
+def _calls_something_normal(words: list[str]) -> bool:
+    known = lexicon()
+    return not (known.normal | known.overall - {"acute"}).isdisjoint(words)
+
+
+def _denials(
+    wording: Wording, findings: list[str], unlikely: frozenset[str], named: frozenset[str]
+) -> dict[str, set[str]]:
+    """Return as much of the template as may be said, and what each of those sentences denies."""
+
+    def denies(text: str) -> set[str]:
+        return denied_by(text, findings, wording)
+
+    def is_unearned(text: str) -> bool:
+        is_contradicted = any(contradicts(name, text, wording.denials) for name in named)
+        return is_contradicted or not denies(text) <= unlikely
+
+    def is_unearned_item(text: str) -> bool:
+        return bool(lexicon().subjects_of(text)) and is_unearned(text)
+
+    kept: dict[str, set[str]] = {}
+    for sentence in wording.template:
+        text = trim(sentence, is_unearned_item) if is_unearned(sentence) else sentence
+        if text and not is_unearned(text):
+            kept[text] = denies(text)
+    # A sentence that had to go may have covered findings that can be denied one by one.
+    covered = set().union(*map(denies, wording.template))
+    for name in findings:
+        if name in covered & unlikely and not any(name in own for own in kept.values()):
+            plain = f"No {lexicon().entry(name).phrase}."
+            fitting = (text for text in (*wording.spares, plain) if name in denies(text))
+            if text := next((text for text in fitting if not is_unearned(text)), None):
+                kept[text] = denies(text)
+    return kept
+
+
+def _findings_section(wording: Wording, denials: list[str], stated: list[str]) -> str:
+    """The whole template keeps the site's order. Anything else is in anatomical order."""
+    lines = [(position(name), wording.statements[name].findings) for name in stated]
+    lines += [(lexicon().position(lexicon().subjects_of(text)), text) for text in denials]
+    if stated or tuple(denials) != wording.template:
+        lines.sort(key=lambda line: line[0])
+    return " ".join(dict.fromkeys(text for _, text in lines))
+
+
+def _prediction(finding: str, probability: float, wording: Wording) -> Prediction:
+    sentence = wording.statements[finding].findings
+    sided = with_sides(sentence, lexicon().entry(finding))
+    return Prediction(finding, probability, sentence, sided, wording.conclusions.get(finding, ""))
+
+
+def _put_in(text: str, finding: str, sentence: str) -> str:
+    """The new sentence goes before the first one that it contradicts, or else at the end."""
+
+    def is_contradicted(part: str) -> bool:
+        return contradicts(finding, part, {})
+
+    new = "" if sentence in text else sentence
+    for old in split_sentences(text):
+        start = text.lower().find(old[:-1].lower())
+        if start < 0 or not (is_normal(old) and is_contradicted(old)):
+            continue
+        rest = trim(old, is_contradicted)
+        replacement = " ".join(filter(None, [new, "" if rest == old else rest]))
+        after = text[start + len(old) - 1 :].removeprefix(".")
+        text = text[:start] + replacement + (after if replacement else after.lstrip(" "))
+        new = ""
+    return f"{text.strip()} {new}".strip()

@@ -1,0 +1,182 @@
+"""What a person is shown of a model's output. Every table, page, sheet and message starts here.
+
+A generator's `generate` is its best guess at a whole report, which experiments score. A draft says
+only what the model has been shown to know, so it may be short, or empty.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bical.data.findings import NO_FINDING
+from bical.data.studies import Studies
+from bical.generator.interface import PROBABILITY
+
+UNFAMILIAR_IMAGE = "The image is unlike those that the model learnt from."
+UNFAMILIAR_BATCH = (
+    "Many of these images are unlike those that the model learnt from, as if they came from "
+    "another site or machine."
+)
+ONLY_SUGGESTS = "So the model states and denies nothing, and only suggests."
+
+# About one familiar image in a hundred looks unfamiliar, so this many are no accident.
+_UNFAMILIAR_SHARE, _FEWEST_UNFAMILIAR = 0.25, 3
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """A finding that a draft states or suggests, in the site's wording."""
+
+    finding: str
+    probability: float | None = None
+    """It is None for a model that gives no probabilities."""
+    sentence: str = ""
+    sided: Mapping[str, str] = field(default_factory=dict)
+    """The sentence for left, right and bilateral, if the finding has sides. The reader chooses."""
+    impression: str = ""
+    """The site's own sentence for the Impression, if it has given one."""
+
+    def __str__(self) -> str:
+        if self.probability is None:
+            return self.finding
+        return f"{self.finding} ({percent(self.probability)})"
+
+
+@dataclass(frozen=True)
+class Draft:
+    text: str = ""
+    """Both sections, under headings if the site uses them."""
+    findings_section: str = ""
+    impression_section: str = ""
+    stated: tuple[Prediction, ...] = ()
+    suggested: tuple[Prediction, ...] = ()
+    """Possible findings, the likeliest first. They go beside the text, and never in it."""
+    denied: tuple[str, ...] = ()
+    hedged: tuple[str, ...] = ()
+    """Findings that a text model's own output calls possible."""
+    not_assessed: tuple[str, ...] = ()
+    """Findings that the model cannot rule out, however improbable it finds them."""
+    probabilities: Mapping[str, float] = field(default_factory=dict)
+    """Every finding's, for analysis. A reader is shown only `shown_probabilities`."""
+    log_probability: float = math.nan
+    """That of the generator's best guess."""
+    notes: str = ""
+    warning: str = ""
+    checked: bool = False
+    """Each sentence rests on held-out predictions. If not, this is a text model's own output,
+    which needs to have beaten the template before it goes to a reader or a reporting system."""
+
+    @property
+    def sections(self) -> dict[str, str]:
+        """The text under its headings. A text that is not in sections counts as Findings."""
+        both = {"Findings": self.findings_section, "Impression": self.impression_section}
+        if not any(both.values()):
+            both = {"Findings": self.text}
+        return {heading: text for heading, text in both.items() if text}
+
+    @property
+    def shown_probabilities(self) -> dict[str, float]:
+        """The probability of each finding that was assessed, the highest first."""
+        ranked = sorted(self.probabilities.items(), key=lambda item: -item[1])
+        hidden = (NO_FINDING, *self.not_assessed)
+        return {name: value for name, value in ranked if self.checked and name not in hidden}
+
+    def only_suggesting(self, reason: str) -> "Draft":
+        """Return the draft for a study that lies outside what the model learnt from."""
+        suggested = (*self.stated, *self.suggested)
+        named = {NO_FINDING, *(prediction.finding for prediction in suggested)}
+        earlier = self.warning.removesuffix(ONLY_SUGGESTS).strip()
+        return Draft(
+            suggested=tuple(sorted(suggested, key=lambda one: -(one.probability or 0))),
+            not_assessed=tuple(name for name in self.probabilities if name not in named),
+            probabilities=self.probabilities,
+            log_probability=self.log_probability,
+            warning=" ".join(filter(None, [earlier, reason, ONLY_SUGGESTS])),
+            checked=self.checked,
+        )
+
+
+def write_drafts(
+    generator: Any,
+    studies: Studies,
+    *,
+    doubts: Sequence[str] | None = None,
+    as_batch: bool = False,
+    unfamiliarity: np.ndarray | None = None,
+    label: Callable[[Sequence[str]], pd.DataFrame] | None = None,
+) -> list[Draft]:
+    """Return a draft for each study.
+
+    `doubts` has a sentence for each study whose image is in doubt, and "" for each other one.
+    With `as_batch`, the studies are also judged as a whole; leave it off for a strategy's picks,
+    which are unusual on purpose. `unfamiliarity` stands in for the generator's method of that name.
+    `label` reads the findings from the text of a model that names none.
+    """
+    if not len(studies):
+        return []
+    if hasattr(generator, "draft"):
+        drafts = generator.draft(studies)
+    else:
+        drafts = _unchecked_drafts(generator.generate(studies), label)
+    if unfamiliarity is None and hasattr(generator, "unfamiliarity"):
+        unfamiliarity = generator.unfamiliarity(studies)
+    unfamiliar = np.zeros(len(studies), bool) if unfamiliarity is None else unfamiliarity > 1
+    many = unfamiliar.sum() >= max(_FEWEST_UNFAMILIAR, _UNFAMILIAR_SHARE * len(studies))
+    of_batch = UNFAMILIAR_BATCH if as_batch and many else ""
+    reasons = [
+        doubt or (UNFAMILIAR_IMAGE if is_unfamiliar else of_batch)
+        for doubt, is_unfamiliar in zip(doubts or [""] * len(studies), unfamiliar, strict=True)
+    ]
+    return [
+        draft.only_suggesting(reason) if reason else draft
+        for draft, reason in zip(drafts, reasons, strict=True)
+    ]
+
+
+def names(predictions: Sequence[Prediction]) -> str:
+    """Join the findings' names as a table's cell holds them."""
+    return "; ".join(prediction.finding for prediction in predictions)
+
+
+def percent(probability: float) -> str:
+    """Never round to 0% or 100%, which would read as certain."""
+    if probability < 0.01:
+        return "<1%"
+    return ">99%" if probability > 0.99 else f"{probability:.0%}"
+
+
+def _unchecked_drafts(
+    written: pd.DataFrame, label: Callable[[Sequence[str]], pd.DataFrame] | None
+) -> list[Draft]:
+    drafts = [
+        Draft(
+            row["generated"],
+            row.get("findings_section", ""),
+            row.get("impression_section", ""),
+            stated=tuple(map(Prediction, filter(None, row.get("findings", "").split("; ")))),
+            probabilities={
+                name.removeprefix(PROBABILITY): value
+                for name, value in row.items()
+                if name.startswith(PROBABILITY)
+            },
+            log_probability=row["log_probability"],
+            notes=row.get("notes", ""),
+        )
+        for row in written.to_dict("records")
+    ]
+    if label is None:
+        return drafts
+    read = label([draft.text for draft in drafts]).drop(columns=NO_FINDING, errors="ignore")
+    return [
+        replace(
+            draft,
+            stated=tuple(map(Prediction, read.columns[row == 1])),
+            denied=tuple(read.columns[row == 0]),
+            hedged=tuple(read.columns[row == -1]),
+        )
+        for draft, row in zip(drafts, read.to_numpy(), strict=True)
+    ]
