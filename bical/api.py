@@ -10,9 +10,9 @@ import pandas as pd
 from bical.config.resolve import Overrides, resolve_settings
 from bical.errors import BicalError
 from bical.experiment.scoring import score_reports
-from bical.labelers import Labeler, label_reports, load_labeler, warn_if_unfamiliar
+from bical.labelers import Labeler, labels_to_show, load_labeler, warn_if_unfamiliar
 from bical.metrics.added import read_metrics
-from bical.store.damage import naming_damage
+from bical.store.damage import report_corrupt_files
 
 
 def run(
@@ -34,7 +34,7 @@ def run(
     resolved = resolve_settings(preset, None, settings, synthetic=False)
     resolved.runtime.check()
     folder = prepare_run(Path(data), resolved, Path(out) if out else None)
-    with naming_damage(folder.path):
+    with report_corrupt_files(folder.path):
         for trial in trials_of(folder, resolved):
             run_trial(folder, trial, resolved)
         publish_report(folder, resolved)
@@ -45,7 +45,7 @@ def label(texts: Iterable[str], labeler: str = "rules", settings: Overrides = ()
     """A row a text and a column a finding: 1, 0, -1 (uncertain) or NaN (not mentioned)."""
     reader, reports = _labeler(labeler, settings), _texts(texts)
     warn_if_unfamiliar(reader, reports)
-    return label_reports(reader, reports)
+    return labels_to_show(reader, reports)
 
 
 def score(

@@ -1,10 +1,16 @@
-"""Writes that a crash cannot leave half done, and locks that die with their process."""
+"""Private files and folders, writes that a crash cannot leave half done, and locks.
+
+What bical writes is its owner's alone, whatever the umask. The one exception is a team folder: one
+with the mode 2770, which its group can write and which passes that group on. What bical writes
+there is the group's too.
+"""
 
 import fcntl
 import logging
 import os
 import re
 import shutil
+import stat
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +19,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from bical.errors import WRITING
+
 log = logging.getLogger(__name__)
 
 _PARTIAL = ".partial-"
@@ -20,36 +28,92 @@ _PARTIAL = ".partial-"
 _PARTIAL_NAME = re.compile(r"\.partial-[0-9a-f]{12}")
 
 
+def make_folder(folder: Path) -> Path:
+    """Make a private folder and its missing parents. One that exists is left as it is."""
+    if not folder.is_dir():
+        make_folder(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        _restrict(folder, _is_team_folder(folder.parent))
+    return folder
+
+
+def make_file(path: Path) -> Path:
+    """Make an empty private file if there is none, for a log or a database to be written into."""
+    make_folder(path.parent)
+    with suppress(FileExistsError):
+        path.touch(mode=0o600, exist_ok=False)
+        _restrict(path, _is_team_folder(path.parent))
+    return path
+
+
+def claim_folder(folder: Path) -> Path:
+    """Make a folder that holds only bical's files. If one is there and is public, close it.
+
+    Earlier releases left their folders readable by every account, and so does a user's `mkdir`.
+    """
+    if make_folder(folder).stat().st_mode & stat.S_IRWXO:
+        team = _passes_on_its_group(folder) or _is_team_folder(folder.parent)
+        # The folder comes last, so that the next call finishes the job if this one is killed.
+        for path in [*folder.rglob("*"), folder]:
+            _restrict(path, team)
+    return folder
+
+
+def _passes_on_its_group(folder: Path) -> bool:
+    wanted = stat.S_ISGID | stat.S_IRWXG
+    return folder.stat().st_mode & wanted == wanted
+
+
+def _is_team_folder(folder: Path) -> bool:
+    return _passes_on_its_group(folder) and not folder.stat().st_mode & stat.S_IRWXO
+
+
+def _restrict(path: Path, team: bool) -> None:
+    # This fails for another account's file, and on a file system that has no modes.
+    with suppress(OSError):
+        mode = path.lstat().st_mode
+        owner = mode & stat.S_IRWXU
+        group = owner >> 3 | (stat.S_ISGID if stat.S_ISDIR(mode) else 0)
+        if not stat.S_ISLNK(mode):
+            path.chmod(owner | group if team else owner)
+
+
 @contextmanager
 def atomic(target: Path) -> Iterator[Path]:
     """Yield a path to write a file or a new folder at; it becomes `target` if the block ends."""
-    with scratch_path(target.parent, target.suffix) as partial:
-        yield partial
-        for path in [partial] if partial.is_file() else partial.rglob("*"):
-            _flush(path)
-        partial.replace(target)
+    try:
+        with scratch_path(target.parent, target.suffix) as partial:
+            yield partial
+            team = _is_team_folder(target.parent)
+            for path in [partial, *partial.rglob("*")]:
+                _restrict(path, team)
+                _flush(path)
+            partial.replace(target)
+    except Exception as error:
+        error.add_note(f"{WRITING}{target}.")
+        raise
 
 
 @contextmanager
 def scratch_path(folder: Path, suffix: str = "") -> Iterator[Path]:
-    """Yield an unused path in `folder`, and remove whatever is at it afterwards.
+    """Yield an unused, private path under `folder`, and remove whatever is at it afterwards.
 
     If this process is killed, the next one that writes to the folder removes it.
     """
-    folder.mkdir(parents=True, exist_ok=True)
-    _sweep_once(folder.absolute())
+    _sweep_once(make_folder(folder).absolute())
     while True:
         name = f"{_PARTIAL}{uuid.uuid4().hex[:12]}"
-        partial, lock = folder / f"{name}{suffix}", folder / f"{name}-lock"
-        with lock.open("w") as file:
+        partial, lock = folder / name, folder / f"{name}-lock"
+        with make_file(lock).open("w") as file:
             with suppress(OSError):  # on a file system without locks, nothing is swept either
                 fcntl.flock(file, fcntl.LOCK_EX)
             if not lock.exists():  # another process swept it before we had locked it
                 continue
             try:
-                yield partial
+                # The folder keeps others out while a library writes with the usual modes.
+                yield make_folder(partial) / f".new{suffix}"
             finally:
-                remove(partial)
+                shutil.rmtree(partial, ignore_errors=True)
                 remove(lock)
             return
 
@@ -108,8 +172,7 @@ def locked(path: Path, what: str) -> Iterator[None]:
     """Hold the lock file `path`, waiting for any other process that is working on `what`."""
     from filelock import FileLock, Timeout
 
-    path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path)
+    lock = FileLock(path, mode=0o660 if _is_team_folder(make_folder(path.parent)) else 0o600)
     try:
         lock.acquire(timeout=2)
     except Timeout:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from bical.compute.files import write_text
+from bical.compute.files import claim_folder, write_text
 from bical.errors import BicalError, DamagedError
 
 Record = dict[str, Any]
@@ -87,4 +87,4 @@ class RecordedFolder:
         return self.FORMAT.read(self.path)
 
     def write_record(self, record: Record) -> None:
-        self.FORMAT.write(self.path, record)
+        self.FORMAT.write(claim_folder(self.path), record)

@@ -8,6 +8,7 @@ only if that output is missing, which is how an interrupted run resumes.
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from bical.compute.files import make_folder
 from bical.config.settings import Settings
 from bical.config.strategies import named_strategy
 from bical.experiment import embedding, generation, selection, training
@@ -47,7 +48,7 @@ def run_trial(run: RunFolder, trial: Trial, settings: Settings, steps: Steps = P
     """Run the rounds that one strategy still lacks with one seed."""
     settings = join_run(run, settings)
     with run.lock(str(trial)):
-        run.trial_path(trial).mkdir(parents=True, exist_ok=True)
+        make_folder(run.trial_path(trial))
         prepare_pool(run, trial, settings, steps)
         unfinished = rounds_to_run(run, trial, settings)
         for folder in planned_rounds(run, trial, settings):

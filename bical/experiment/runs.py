@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 
 from bical import __version__
-from bical.compute.files import sweep
+from bical.compute.files import claim_folder, sweep
 from bical.compute.plugins import code_digest, is_class_path
 from bical.compute.records import Record
 from bical.config.generators import plan_generator
@@ -78,7 +78,7 @@ def prepare_run(data: Path, settings: Settings, out: Path | None) -> RunFolder:
     prepared = prepare_data(data, settings)
     run, record = locate_run(prepared, settings, out)
     try:
-        run.path.mkdir(parents=True, exist_ok=True)
+        claim_folder(run.path)
     except OSError as error:
         raise BicalError(f"Cannot make {run.path}: {error.strerror}. Choose another.") from error
     with run.lock("record"):

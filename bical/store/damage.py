@@ -1,4 +1,4 @@
-"""Naming the damaged file behind a failure, with what to do about it."""
+"""Name the damaged file behind a failure, with what to do about it."""
 
 import json
 import zipfile
@@ -6,24 +6,28 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bical.errors import BicalError, DamagedError, ReportedError
+from bical.errors import BicalError, DamagedError, ReportedError, report_storage_errors
 
 _ONLY_COPIES = ("run.json", "campaign.json", "bical.json", "batches", "submissions")
 
 
 @contextmanager
-def naming_damage(folder: Path) -> Iterator[None]:
+def report_corrupt_files(folder: Path) -> Iterator[None]:
     """If the block fails and a file of this run or campaign cannot be read, say which file.
 
     The libraries that read these files raise errors of their own, and seldom name the file.
     """
     try:
-        yield
+        with report_storage_errors():
+            yield
     except Exception as error:
         is_explained = isinstance(error, ReportedError) and not isinstance(error, DamagedError)
         if is_explained or not (damaged := find_damaged(folder)):
             raise
         raise BicalError(f"{damaged} is damaged. {_cure(damaged, folder)}", repr(error)) from error
+
+
+naming_damage = report_corrupt_files
 
 
 def find_damaged(folder: Path) -> Path | None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bical.compute.cache import digest
+from bical.compute.files import claim_folder
 from bical.errors import BicalError
 from bical.schema.layers import flatten
 from bical.schema.section import Section
@@ -77,8 +78,11 @@ def tracked(
             "tracking.wandb=offline.",
             str(error),
         ) from None
-    with run:
-        yield lambda values: run.log({key: float(value) for key, value in values.items()})
+    try:
+        with run:
+            yield lambda values: run.log({key: float(value) for key, value in values.items()})
+    finally:
+        claim_folder(folder / "wandb")
 
 
 def shared_settings(settings: Section) -> dict[str, Any]:

@@ -1,9 +1,16 @@
 import os
+import resource
 import signal
+import sqlite3
+import stat
 
+import numpy as np
+import pandas as pd
 import pytest
+from safetensors.numpy import save_file
 
-from bical.compute.files import atomic, sweep, write_text
+from bical.compute.files import atomic, claim_folder, locked, make_file, sweep, write_text
+from bical.errors import BicalError, report_storage_errors
 
 
 def names(folder):
@@ -45,3 +52,76 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
         raise KeyboardInterrupt
     assert names(tmp_path) == ["out.txt"]
     assert (tmp_path / "out.txt").read_text() == "old"
+
+
+def modes(folder):
+    return {stat.S_IMODE(path.stat().st_mode) for path in [folder, *folder.rglob("*")]}
+
+
+@pytest.mark.parametrize(
+    ("parent", "expected"),
+    [(0o755, {0o700, 0o600}), (0o2775, {0o700, 0o600}), (0o2770, {0o2770, 0o660})],
+)
+def test_only_a_team_folder_shares_what_is_written_in_it(tmp_path, parent, expected):
+    tmp_path.chmod(parent)
+    run, umask = tmp_path / "run", os.umask(0)
+    try:
+        write_text("text", run / "a/b/report.txt")
+        with locked(run / ".locks/one", "one"), atomic(run / "model") as partial:
+            (partial / "encoder").mkdir(parents=True)
+            (partial / "encoder/weights").write_text("whole")
+            assert not partial.parent.stat().st_mode & stat.S_IRWXO
+        make_file(run / "logs/errors.log")
+    finally:
+        os.umask(umask)
+    assert modes(run) == expected
+    assert stat.S_IMODE(tmp_path.stat().st_mode) == parent
+
+
+@pytest.mark.parametrize(
+    ("was", "expected"),
+    [(0o755, {0o700, 0o600}), (0o2775, {0o2770, 0o660}), (0o750, {0o750, 0o644})],
+)
+def test_a_public_folder_is_closed_and_keeps_its_team(tmp_path, was, expected):
+    (run := tmp_path / "run").mkdir()
+    for path in (run / "record.json", outside := tmp_path / "image.png"):
+        path.touch()
+        path.chmod(0o644)
+    (run / "link").symlink_to(outside)
+    run.chmod(was)
+    claim_folder(run)
+    (run / "link").unlink()
+    assert modes(run) == expected
+    assert modes(outside) == {0o644}
+
+
+NOISE = np.random.default_rng(0).random(100_000)
+WRITERS = {
+    "text": lambda path: path.write_text("a" * 100_000),
+    "npy": lambda path: np.save(path, NOISE),
+    "parquet": lambda path: pd.DataFrame({"a": NOISE}).to_parquet(path),
+    "safetensors": lambda path: save_file({"a": NOISE}, path),
+}
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_each_library_gives_the_same_message_when_there_is_no_room(tmp_path, kind):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(BicalError, match="The disk is full") as caught, report_storage_errors():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
+        try:
+            with atomic(tmp_path / f"out.{kind}") as path:
+                WRITERS[kind](path)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert f"{tmp_path}/out.{kind}" in caught.value.details
+    assert names(tmp_path) == []
+
+
+def test_a_full_database_is_a_full_disk_and_another_fault_is_not(tmp_path):
+    database = sqlite3.connect(tmp_path / "a.sqlite")
+    database.execute("PRAGMA max_page_count = 1")
+    with pytest.raises(BicalError, match="The disk is full"), report_storage_errors():
+        database.execute("CREATE TABLE a (b)")
+    with pytest.raises(sqlite3.OperationalError), report_storage_errors():
+        database.execute("SELECT * FROM missing")
