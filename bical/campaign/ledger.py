@@ -15,10 +15,17 @@ import pandas as pd
 from bical.compute.files import atomic, write_text
 from bical.config.settings import Settings
 from bical.config.stored import read_stored_settings
+from bical.data import privacy
 from bical.errors import BicalError
+from bical.labelers.rules import RulesLabeler
 from bical.store import CampaignFolder
 from bical.store.damage import naming_damage
 from bical.store.tables import read_studies
+
+LEAD = "lead"
+"""The lead's name, also as the reader of a report that the lead has settled."""
+ROOM = "reading room"
+"""What a submission from the reading room has in place of a file's name."""
 
 
 @dataclass(frozen=True)
@@ -30,8 +37,8 @@ class Answer:
     reader: str = ""
 
     @property
-    def gist(self) -> tuple[str, str | None]:
-        """A key that is equal for two answers that differ only in white space."""
+    def key(self) -> tuple[str, str | None]:
+        """The study and the normalised text, which is equal if only white space differs."""
         words = " ".join(unicodedata.normalize("NFC", self.report).split())
         return self.id, None if self.unusable else words
 
@@ -50,6 +57,12 @@ class Signing:
     """Whether there was a draft, and chance decided if the reader got it."""
     seconds: float
     """The reader's time on the study so far, earlier signings included."""
+    stated: Sequence[str] = ()
+    """The findings that the model put in the form."""
+    suggested: Sequence[str] = ()
+    """The findings that the model offered beside the form."""
+    accepted: Sequence[str] = ()
+    """The suggestions that the reader accepted."""
 
 
 @dataclass(frozen=True)
@@ -107,6 +120,9 @@ class Ledger:
                 f"A file of {folder.path} is missing or damaged. Restore it from a backup.",
                 str(error),
             ) from error
+        if record.get("ids_unscreened"):
+            shown = privacy.public_ids(studies.assign(id=studies.index), studies["alias"])
+            studies["code"] = studies["code"].where(studies["code"] != studies.index, shown)
         return cls(folder, record, submissions, batches, studies, stamp)
 
     def refreshed(self) -> "Ledger":
@@ -130,14 +146,28 @@ class Ledger:
         return read_stored_settings(self.record["settings"])
 
     @cached_property
-    def standing(self) -> list[Submission]:
-        """The files that have not been undone."""
+    def active_submissions(self) -> list[Submission]:
+        """The submissions that gave answers and have not been undone."""
         undone = {entry.undoes for entry in self.submissions}
         return [s for s in self.submissions if not s.undoes and s.number not in undone]
 
+    @property
+    def standing(self) -> list[Submission]:
+        return self.active_submissions
+
     @cached_property
     def answers(self) -> dict[str, Answer]:
-        return {answer.id: answer for entry in self.standing for answer in entry.accepted}
+        """The answer that counts for each study.
+
+        A signed report that was set aside counts once the answer before it has been undone.
+        """
+        answers: dict[str, Answer] = {}
+        for entry in self.active_submissions:
+            answers |= {answer.id: answer for answer in entry.accepted}
+            for signed in entry.set_aside if entry.signing else ():
+                if answers.get(signed.id, signed).reader == signed.reader:
+                    answers[signed.id] = signed
+        return answers
 
     @cached_property
     def unusable(self) -> set[str]:
@@ -180,6 +210,18 @@ class Ledger:
         picks = min(batch, self.budget_left - tests, len(self.unasked("train")))
         return picks, min(tests, batch)
 
+    def find_identifier(self, study: str, text: str) -> str:
+        """Return the first part of a text about this study that may identify somebody, or ""."""
+        is_word = RulesLabeler().knows
+        known = privacy.known_identifiers(self.studies.loc[study], is_word)
+        return privacy.find_identifier(text, known, is_word)
+
+    def redact(self, study: str, text: str) -> str:
+        """Return a text about this study without whatever may identify somebody."""
+        is_word = RulesLabeler().knows
+        known = privacy.known_identifiers(self.studies.loc[study], is_word) if text else ()
+        return privacy.redact(text, known, is_word)
+
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
@@ -209,12 +251,11 @@ def add_submission(folder: CampaignFolder, entry: Submission, original: bytes = 
 
 
 def add_batch(folder: CampaignFolder, batch: Batch) -> None:
-    """The caller holds the work's lock."""
+    """Store a batch. The caller holds the work's lock."""
     write_text(_to_json(batch), folder.batch(batch.number))
 
 
 def _to_json(entry: Submission | Batch) -> str:
-    # A campaign that has never had a reading room keeps the entries of format version 1.
     fields = {key: value for key, value in asdict(entry).items() if value or key != "signing"}
     return json.dumps(fields, indent=1, ensure_ascii=False) + "\n"
 

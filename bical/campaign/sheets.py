@@ -74,7 +74,7 @@ def check_request(ledger: Ledger, out: Path, extras: Extras) -> None:
             "answers, or give another --out."
         )
     found = identify(ledger, rows, "")
-    new = {answer.gist for answer in found.answers} - seen_answers(ledger, undone_too=True)
+    new = {answer.key for answer in found.answers} - seen_answers(ledger, undone_too=True)
     if new or found.faults or found.held_back:
         raise BicalError(
             f"{out} holds answers that have not been submitted. Submit it, or give another --out."

@@ -83,7 +83,7 @@ def counts(ledger: Ledger) -> dict[str, int]:
         "budget": ledger.record["budget"],
         "budget_left": ledger.budget_left,
         "batches": len(ledger.batches),
-        "submissions": len(ledger.standing),
+        "submissions": len(ledger.active_submissions),
     }
 
 

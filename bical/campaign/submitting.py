@@ -161,24 +161,24 @@ def record_answers(
     """Add `answers` to the ledger. The caller must have held its lock since reading it."""
     by_study: dict[str, dict[object, Answer]] = {}
     for answer in answers:
-        by_study.setdefault(answer.id, {}).pop(answer.gist, None)
-        by_study[answer.id][answer.gist] = answer
+        by_study.setdefault(answer.id, {}).pop(answer.key, None)
+        by_study[answer.id][answer.key] = answer
     # A growing sheet or export repeats old answers, and a conflict is settled only once.
     seen = seen_answers(ledger)
     receipt, set_aside, conflicts = Receipt(passed_over=list(faults)), [], 0
     for study, distinct in by_study.items():
         held, (*others, last) = ledger.answers.get(study), distinct.values()
-        if (others and not replace) or (held and held.gist != last.gist and not replace):
-            rivals = [a for a in distinct.values() if not held or a.gist != held.gist]
-            fresh = [answer for answer in rivals if answer.gist not in seen]
+        if (others and not replace) or (held and held.key != last.key and not replace):
+            rivals = [a for a in distinct.values() if not held or a.key != held.key]
+            fresh = [answer for answer in rivals if answer.key not in seen]
             set_aside += fresh
             conflicts += bool(fresh)
             receipt.passed_over.append(_conflict(ledger, held, rivals, places or {}, not fresh))
             continue
-        set_aside += [answer for answer in others if answer.gist not in seen]
+        set_aside += [answer for answer in others if answer.key not in seen]
         if not held:
             receipt.new.append(last)
-        elif held.gist != last.gist:
+        elif held.key != last.key:
             receipt.corrected.append(last)
         else:
             receipt.unchanged += 1
@@ -187,7 +187,11 @@ def record_answers(
 
     accepted = receipt.new + receipt.corrected
     sha256 = hashlib.sha256(original).hexdigest() if original else ""
-    if accepted or set_aside or (original and all(s.sha256 != sha256 for s in ledger.standing)):
+    if (
+        accepted
+        or set_aside
+        or (original and all(s.sha256 != sha256 for s in ledger.active_submissions))
+    ):
         receipt.number = len(ledger.submissions) + 1
         entry = Submission(receipt.number, now(), reader, name, sha256, accepted, set_aside)
         add_submission(ledger.folder, entry, original)
@@ -195,15 +199,15 @@ def record_answers(
 
 
 def seen_answers(ledger: Ledger, undone_too: bool = False) -> set[object]:
-    entries = ledger.submissions if undone_too else ledger.standing
-    return {answer.gist for entry in entries for answer in (*entry.accepted, *entry.set_aside)}
+    entries = ledger.submissions if undone_too else ledger.active_submissions
+    return {answer.key for entry in entries for answer in (*entry.accepted, *entry.set_aside)}
 
 
 def undo(folder: CampaignFolder, number: int | None, reader: str) -> Submission:
     """Undo a submission, by default the latest, and return it. Its files are kept."""
     with folder.lock_ledger():
         ledger = Ledger.read(folder)
-        chosen = [entry for entry in ledger.standing if number in (None, entry.number)]
+        chosen = [entry for entry in ledger.active_submissions if number in (None, entry.number)]
         if not chosen:
             raise BicalError(
                 f"There is no submission {f'{number} ' if number else ''}to undo. "

@@ -5,24 +5,35 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bical.compute.files import locked
-from bical.compute.records import Entry, RecordedFolder, RecordFormat
+from bical.compute.records import Entry, Record, RecordedFolder, RecordFormat
 from bical.errors import BicalError
 from bical.store.folders import RoundFolder, RunFolder
 from bical.store.migrations import campaign_from_version_1
+
+
+def _from_version_2(record: Record) -> Record:
+    """Version 2 showed readers ids that could name a patient, so `Ledger.read` hides those.
+
+    Version 3 also records which suggestions a reader accepted.
+    """
+    return record | {"ids_unscreened": True}
 
 
 @dataclass(frozen=True)
 class CampaignFolder(RecordedFolder):
     """Its record has the start time, budget, filters, salt and settings."""
 
-    FORMAT = RecordFormat("campaign", "campaign.json", [campaign_from_version_1])
+    FORMAT = RecordFormat("campaign", "campaign.json", [campaign_from_version_1, _from_version_2])
 
     studies = Entry("studies.parquet")
-    """A run's columns, and code, alias, dicom, accession, study_uid and burned_in."""
+    """A run's columns, and `alias` (the study's pseudonym), `code` (the id that readers see),
+    `dicom`, `accession`, `study_uid` and `burned_in`."""
     left_out = Entry("left-out.csv")
     """image, reason."""
     to_check = Entry("to-check.csv")
     """image, reason: the images that are nearly flat, or whose view is disputed."""
+    held_back = Entry("held-back.csv")
+    """id, pseudonym, reason, found: what the last pseudonymised export left out."""
     report = Entry("report.html")
     room = Entry("room/room.sqlite")
     """The reading room's people and options, who was given which study, and unsigned typing."""
