@@ -11,14 +11,31 @@ class ManifestColumns(Section):
     """The manifest's own name for each column, where it is not the usual one."""
 
     image: str | None = None
+    """The image's path, or a list of paths."""
     report: str | None = None
+    """The report, or its findings if the impression has a column of its own."""
+    impression: str | None = None
+    """The report's impression, which is joined to the rest."""
     id: str | None = None
+    """A name that is unique to the row."""
     patient_id: str | None = None
+    """The patient, whose studies stay on one side of a split."""
     study_id: str | None = None
+    """The study, which the rows of its images share."""
     view: str | None = None
+    """The image's view, such as PA, AP or lateral."""
     split: str | None = None
+    """`train`, `validation` or `test`."""
     indication: str | None = None
+    """Why the study was ordered."""
     accession: str | None = None
+    """The accession number, by which readers find the study in their PACS."""
+    age: str | None = None
+    """The patient's age in years."""
+    machine: str | None = None
+    """The make and model of the X-ray machine."""
+    modality: str | None = None
+    """The kind of examination. Rows such as CT or MR are left out."""
 
 
 class DataSettings(Section):
@@ -34,16 +51,18 @@ class DataSettings(Section):
     """Where the images are, if their paths do not start at the table's own folder."""
     reports: AbsolutePath | None = None
     """Where the reports are, if not beside the images (MIMIC-CXR)."""
-    text: Literal["findings-else-impression", "findings", "impression", "both"] = (
-        "findings-else-impression"
-    )
-    """The sections of a report that the model learns to write."""
+    text: Literal["both", "findings-else-impression", "findings", "impression"] = "both"
+    """Which sections make a report, where the data has its findings and impression apart."""
     sections: Literal["bical", "mimic-cxr"] = "bical"
     """Whose rules cut MIMIC-CXR's reports into sections: bical's, or the data set's authors'."""
     unit: Literal["study", "image"] = "study"
-    """What one label buys: a study (its frontal image, else its first) or one image."""
+    """What one label buys: a whole study, or one image."""
     detect_views: bool = False
-    """Tell frontal from lateral by the image, with DINOv2-small, and correct wrong headers."""
+    """Let the pixels overrule any view that they clearly contradict, even with `as_given`."""
+    as_given: bool = False
+    """Run on the rows, views and headed sections just as listed, to match published results."""
+    keep_leaks: bool = False
+    """Score the data's own split even if a patient or an image is on both sides of it."""
     skip_unreadable: bool = False
     """Leave out and count images that cannot be read, rather than stop."""
     validation_share: float = Field(0.10, ge=0, lt=1)

@@ -9,20 +9,36 @@ from typing import NamedTuple
 import pandas as pd
 
 from bical.compute.cache import file_digests
+from bical.data.io.images import picture_key
+from bical.data.views import standard_view
 
 
 class StudyImage(NamedTuple):
     path: str
     view: str
-    """As the data gives it, such as PA or LATERAL. It is "" where it is unknown."""
+    """Such as PA, AP, FRONTAL or LATERAL. It is "" where it is unknown."""
     digest: str
-    """Identifies the file's content, so that cached features outlast a move."""
+    """Identifies the file's content, wherever the file is."""
+
+    @property
+    def cache_key(self) -> str:
+        """The key for whatever is computed from the image's pixels."""
+        return picture_key(self.path, self.digest)
 
 
 class Study(NamedTuple):
     images: tuple[StudyImage, ...]
     """The first is the main image: the frontal view, where the study has one."""
     indication: str = ""
+    age: float | None = None
+    """The patient's age in years."""
+    machine: str = ""
+    """The make and model of the X-ray machine."""
+
+    @property
+    def view(self) -> str:
+        """The main image's view, under its standard name."""
+        return standard_view(self.images[0].view)
 
 
 @dataclass(frozen=True)
@@ -43,15 +59,17 @@ class Studies:
         """Make a study of each row.
 
         `image`, `view` and `digest` describe the main image, and `other_images` is a list of dicts
-        with those three keys. That column and `indication` may be missing.
+        with those three keys. That column, `indication`, `age` and `machine` may be missing.
         """
         main = zip(*(table[name].tolist() for name in ("image", "view", "digest")), strict=True)
         others = table.get("other_images", [()] * len(table))
-        indications = table.get("indication", [""] * len(table))
+        details = table.reindex(columns=["indication", "age", "machine"]).astype(object)
+        rows = details.where(details.notna(), None).to_numpy().tolist()
         members = []
-        for first, rest, indication in zip(main, others, indications, strict=True):
+        for first, rest, (indication, age, machine) in zip(main, others, rows, strict=True):
             further = [StudyImage(image["image"], image["view"], image["digest"]) for image in rest]
-            members.append(Study((StudyImage(*first), *further), indication))
+            images = (StudyImage(*first), *further)
+            members.append(Study(images, indication or "", age, machine or ""))
         return cls(tuple(members))
 
     @cached_property
@@ -63,6 +81,11 @@ class Studies:
     def digests(self) -> tuple[str, ...]:
         """The digest of each study's main image."""
         return tuple(study.images[0].digest for study in self)
+
+    @cached_property
+    def cache_keys(self) -> tuple[str, ...]:
+        """The `cache_key` of each study's main image."""
+        return tuple(study.images[0].cache_key for study in self)
 
     def __len__(self) -> int:
         return len(self.members)

@@ -1,7 +1,9 @@
 """Frontal and lateral views, and the choice of a study's main image."""
 
+import re
 from collections import defaultdict
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -12,6 +14,31 @@ from bical.data.io.images import file_problem
 _DETECT = "data.detect_views=true tells frontal from lateral by the image."
 _FRONTAL = r"(?i)\b(pa|ap|frontal|postero-?anterior|antero-?posterior)(\b|_)"
 _LATERAL = r"(?i)\b(l|ll|rl|lat|lateral)\b"
+
+# The first that matches names the view. Decubitus views are taken from the front or the back.
+_SPELLINGS = {
+    "": r"\b(pa|ap|frontal)\b.*(\b(and|et|y|und)\b|[&+/,]).*\blat",
+    "OBLIQUE": r"oblique|\b[lr][ap]o\b",
+    "SLICE": r"^(ct|mri?|axial|coronal)$",
+    "PA": r"\b(pa|p a|postero? ?anterior|posterior anterior)\b",
+    "AP": r"\b(ap|a p|antero? ?posterior|anterior posterior)\b",
+    "FRONTAL": r"\b(frontal|front|face)\b|decub|\b[lr]ld\b",
+    "LL": r"^ll$",
+    "RL": r"^rl$",
+    "LATERAL": r"\b(l|ll|rl|[lr]?lat|latero? ?lateral|lateral|profile?|side|seitlich)\b",
+}
+
+
+@cache
+def standard_view(text: str) -> str:
+    """Return PA, AP, FRONTAL, LATERAL, LL, RL, OBLIQUE, SLICE (of a CT scan), or "" if unknown."""
+    words = re.sub(r"[\s._-]+", " ", text.lower()).strip()
+    return next((name for name, pattern in _SPELLINGS.items() if re.search(pattern, words)), "")
+
+
+def projection(view: str) -> str:
+    """Return PA, AP, or "" for any other view."""
+    return name if (name := standard_view(view)) in ("PA", "AP") else ""
 
 
 def is_frontal(views: pd.Series) -> pd.Series:

@@ -15,7 +15,7 @@ from bical.data import load_image
 from bical.data.studies import Studies
 from bical.errors import BicalError
 
-# Part of every cache key. Raise it when `load_image` or `read` gives other pixels.
+# Part of every cache key. Raise it when `read` gives other pixels for a JPEG or PNG file.
 PIXELS_VERSION = 2
 
 
@@ -73,9 +73,9 @@ class Pixels:
 
     def prepare(self, images: Studies) -> int:
         return self._cache.fill(
-            images.digests, lambda rows: self.preprocessing.read(images[rows]), "Resizing images"
+            images.cache_keys, lambda rows: self.preprocessing.read(images[rows]), "Resizing images"
         )
 
     def features(self, images: Studies) -> np.ndarray:
         self.prepare(images)
-        return self._cache.get(images.digests)
+        return self._cache.get(images.cache_keys)

@@ -1,7 +1,15 @@
 import pandas as pd
 import pytest
 
-from bical.data.sections import choose_text, find_indication, find_mimic_sections, find_sections
+from bical.data.sections import (
+    Sections,
+    choose_text,
+    find_indication,
+    find_mimic_sections,
+    find_sections,
+    read_sections,
+)
+from bical.data.settings import DataSettings
 
 LONG = "The lungs are clear and the heart is normal in size."
 CASES = {
@@ -93,7 +101,7 @@ def test_choose_text(text, expected):
     sections = pd.DataFrame(
         {"findings": [" F\n f. ", "___.", "NA", ""], "impression": ["I.", "I.", "", " "]}
     )
-    assert choose_text(sections, text).tolist() == expected
+    assert choose_text(sections, DataSettings(text=text)).tolist() == expected
 
 
 @pytest.mark.parametrize(
@@ -131,3 +139,28 @@ def test_the_indication_holds_nothing_that_the_radiologist_saw(report, indicatio
 )
 def test_the_rules_of_mimics_authors(body, findings, impression):
     assert find_mimic_sections(f"     FINAL REPORT\n {body}\n") == (findings, impression)
+
+
+@pytest.mark.parametrize(
+    ("report", "findings", "impression"),
+    [
+        ("Clear.\n\nNo mass.", "Clear.\n\nNo mass.", ""),
+        (f"  FINAL REPORT\n CHEST ON ___\n \n {LONG}", LONG, ""),
+        ("HISTORY: Cough.\n \n Left mass.\n \n IMPRESSION: Cancer.", "Left mass.", "Cancer."),
+        ("Left mass.\nImpression: Cancer.\nCOMMENT: Told.\n\nDr. ___", "Left mass.", "Cancer."),
+        ("HISTORY: Pneumonia.", "", ""),
+    ],
+)
+def test_text_under_no_heading_counts_as_findings(report, findings, impression):
+    assert read_sections(report) == (findings, impression)
+
+
+@pytest.mark.parametrize("findings", ["", "Clear.\nComparison: none.\n\nADDENDUM"])
+@pytest.mark.parametrize("impression", ["", "1. Normal.\nRecommendation: CT."])
+def test_what_a_reader_wrote_reads_back_whole(findings, impression):
+    assert read_sections(Sections(findings, impression).with_headings()) == (findings, impression)
+
+
+def test_the_findings_end_with_a_full_stop_before_the_impression():
+    sections = pd.DataFrame({"findings": ["No effusion"], "impression": ["Pneumonia"]})
+    assert choose_text(sections, DataSettings()).item() == "No effusion. Pneumonia"

@@ -90,7 +90,7 @@ def _read_open_i(folder: Path, source: Path, settings: DataSettings) -> Dataset:
         "iu-xray-openi",
         listed=listed,
         present=listed.dropna(subset="image"),
-        reports=choose_text(table.set_index("study_id"), settings.text),
+        reports=choose_text(table.set_index("study_id"), settings),
         indications=table.set_index("study_id")["indication"],
         notes=notes,
     )
@@ -167,7 +167,7 @@ def _read_kaggle(folder: Path, settings: DataSettings) -> Dataset:
         "iu-xray-kaggle",
         listed=listed,
         present=on_disk(listed),
-        reports=choose_text(table.set_index("uid"), settings.text),
+        reports=choose_text(table.set_index("uid"), settings),
         indications=table.set_index("uid")["indication"],
     )
 

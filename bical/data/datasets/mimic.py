@@ -93,7 +93,7 @@ def _read_official(root: Path, index: Path, source: Path, settings: DataSettings
         "mimic-cxr",
         listed=listed,
         present=present,
-        reports=choose_text(sections, settings.text),
+        reports=choose_text(sections, settings),
         indications=sections["indication"],
         labels=_read_labels(root, settings),
         notes=_notes(root, present, "split", "metadata"),

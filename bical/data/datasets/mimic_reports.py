@@ -4,6 +4,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -49,12 +50,13 @@ def read_sections(source: Path, images: pd.DataFrame, settings: DataSettings) ->
         )
         table["study"] = read_ids(table, "study", source, "s")
         last_paragraph = table.pop("last_paragraph")
-        if settings.sections == "mimic-cxr":
+        if settings.sections == "mimic-cxr" or not settings.as_given:
             neither = (table["findings"] + table["impression"]).str.strip() == ""
             table["impression"] = table["impression"].mask(neither, last_paragraph)
         table = drop_repeated_rows(table, "study", source).set_index("study")
         return table.loc[[study in patients for study in table.index.tolist()]]
-    cut = find_mimic_sections if settings.sections == "mimic-cxr" else find_sections
+    ours = partial(find_sections, keep_unheaded=not settings.as_given)
+    cut = find_mimic_sections if settings.sections == "mimic-cxr" else ours
     found = {}
     for study, content in track(files, "Reading reports", len(patients)):
         report = _decode(study, content, settings.encoding)

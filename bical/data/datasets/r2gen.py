@@ -29,10 +29,10 @@ def read_annotation(file: Path, settings: DataSettings) -> pd.DataFrame:
 
     An entry that lists no image has one row, whose path is "".
     """
-    if settings.text in ("impression", "both"):
+    if settings.text == "impression":
         raise BicalError(
-            f"{file.name} holds only each report's findings, so data.text cannot be "
-            f"{settings.text}. Set it to findings, or use the data set's original files."
+            f"{file.name} holds only each report's findings, so data.text cannot be impression. "
+            "Leave it out, or use the data set's original files."
         )
     rows = []
     for name, entries in _load(file).items():

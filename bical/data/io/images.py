@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,9 +15,12 @@ from typing import BinaryIO
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from bical.compute.cache import digest
 from bical.data.io.pixels import TOO_MANY_PIXELS, DeepImage, UnreadableError, check_size, to_bytes
 from bical.errors import BicalError
 
+# Raise this when a DICOM file is decoded to another picture. See `picture_key`.
+DICOM_VERSION = 1
 MAX_BYTES = 2**29
 SUFFIXES = frozenset(
     {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".jp2", ".dcm", ".dicom"}
@@ -57,6 +60,17 @@ def decode_deep(path: Path) -> DeepImage:
             return DeepImage.of(np.asarray(_to_grey(upright)))
         levels = DeepImage.of(np.asarray(upright)).levels
         return DeepImage.of(levels.max() - levels if negative else levels)
+
+
+@lru_cache(maxsize=2**20)
+def picture_key(path: str, file_digest: str) -> str:
+    """Identify the picture that a file is decoded to. For DICOM, that depends on our rules too."""
+    try:
+        with Path(path).open("rb") as file:
+            dicom = is_dicom(file)
+    except OSError:  # Its features may be cached all the same.
+        dicom = Path(path).suffix.lower() not in SUFFIXES - {".dcm", ".dicom"}
+    return digest(file_digest, DICOM_VERSION) if dicom else file_digest
 
 
 @contextmanager
