@@ -1,5 +1,7 @@
 # torch brings its own CUDA libraries, and bical uses none of the DeepSpeed kernels that need nvcc.
-FROM nvidia/cuda:13.0.1-base-ubuntu24.04
+# Any Debian or Ubuntu image whose python3 is 3.11 or later can be the base.
+ARG BASE=nvidia/cuda:13.0.1-base-ubuntu24.04
+FROM ${BASE}
 
 # DeepSpeed on a CPU, and torch's Triton kernels, compile a little C++ when they first run.
 # Ubuntu keeps only the newest build of a package, so a pinned one would soon stop installing.
@@ -15,7 +17,8 @@ COPY deployments deployments
 COPY flows flows
 COPY tasks tasks
 RUN python3 -m venv /opt/bical/venv \
-    && /opt/bical/venv/bin/pip install --no-cache-dir --constraint constraints.txt ".[deepspeed]"
+    && /opt/bical/venv/bin/pip install --no-cache-dir --constraint constraints.txt \
+        ".[deepspeed,vision-language]"
 
 # Everything that is written goes under /workspace, so any user id can run the image.
 ENV PATH=/opt/bical/venv/bin:$PATH \

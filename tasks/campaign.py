@@ -7,8 +7,7 @@ from bical.campaign.ledger import Ledger
 from bical.campaign.status import MEANINGS, status
 from bical.report import plots
 from bical.store import CampaignFolder, RunFolder
-from tasks.artifacts import publish_facts, publish_plot
-from tasks.report_link import publish_link
+from tasks.artifacts import publish_facts, publish_link, publish_plot, remove_earlier
 from tasks.step import step
 
 
@@ -41,8 +40,10 @@ def report_progress(work: RunFolder, folder: CampaignFolder) -> None:
     found = status(ledger)
     path = page.write_report(ledger, found)
     facts = {MEANINGS[key]: count for key, count in found.counts.items()}
+    remove_earlier("campaign", "campaign-curve", "report")
     publish_facts("campaign", facts, "Where the campaign stands")
-    publish_link(path, [f"{found.advice.heading} {found.advice.reason}", found.trend.sentence])
     if len(found.curve):
         plot = plots.png(page.curve_figure(found.curve))
         publish_plot("campaign-curve", plot, "Scores on the test sample", on_card=True)
+    advice = f"{found.advice.heading} {found.advice.reason}"
+    publish_link(work, path, [advice, found.trend.sentence])

@@ -9,8 +9,7 @@ from bical.experiment.rounds import run_labeler
 from bical.report.publish import publish_report
 from bical.store import RunFolder
 from bical.store.tables import rebuild_tables
-from tasks.artifacts import publish_facts, publish_plot, publish_table
-from tasks.report_link import publish_link
+from tasks.artifacts import publish_facts, publish_link, publish_plot, publish_table, remove_earlier
 from tasks.step import step
 
 
@@ -18,7 +17,8 @@ from tasks.step import step
 def gather_results(run: RunFolder, settings: Settings) -> None:
     rebuild_tables(run)
     plot = _draw_curves(run, settings)
-    publish_plot(f"learning-curves-{run.path.name}", plot, "Learning curves so far")
+    remove_earlier("learning-curves")
+    publish_plot("learning-curves", plot, "Learning curves so far", on_card=True)
 
 
 @step("score again")
@@ -35,9 +35,10 @@ def write_report(
     run: RunFolder, settings: Settings, others: tuple[RunFolder, ...] = (), out: Path | None = None
 ) -> report.Report:
     written = publish_report(run, settings, others, out)
+    remove_earlier("results", "learning-curves", "report")
     publish_table("results", written.summary, "Each strategy's scores at its last round")
-    publish_link(written.path, [written.overall, *written.verdicts])
     publish_plot("learning-curves", _draw_curves(run, settings), "Learning curves", on_card=True)
+    publish_link(run, written.path, [written.overall, *written.verdicts])
     return written
 
 

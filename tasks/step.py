@@ -4,7 +4,7 @@ import errno
 import sqlite3
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from functools import wraps
 from pathlib import Path
@@ -14,11 +14,12 @@ from prefect import Task, task
 from prefect.cache_policies import NO_CACHE
 from prefect.runtime import deployment
 
-from bical.errors import BicalError, ReportedError, StepError
+from bical.compute.files import make_file
+from bical.errors import BicalError, ReportedError, StepError, storage_error
 from bical.experiment.rounds import Round
 from bical.experiment.runs import runs_folder
 from bical.store import RunFolder
-from bical.store.damage import naming_damage
+from bical.store.damage import report_corrupt_files
 from tasks.form_wording import name_fields
 
 P = ParamSpec("P")
@@ -26,7 +27,6 @@ R = TypeVar("R")
 
 RETRY_SECONDS = [5.0, 30.0, 120.0]
 _TRANSIENT = (errno.EIO, errno.ESTALE, errno.EAGAIN, errno.EBUSY, errno.ENOLCK)
-_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class TransientError(StepError):
@@ -66,9 +66,9 @@ def step(
 
 @contextmanager
 def redact_errors(doing: str, run: RunFolder | None) -> Iterator[None]:
-    """Write a failure in full to errors.log, and let on only what is safe for Prefect to store."""
+    """Write a failure in full to errors.log, and raise only what is safe for Prefect to store."""
     try:
-        with naming_damage(run.path) if run else nullcontext():
+        with report_corrupt_files(run.path) if run else nullcontext():
             yield
     except Exception as error:
         if getattr(error, "logged", False):
@@ -85,13 +85,8 @@ def redact_errors(doing: str, run: RunFolder | None) -> Iterator[None]:
 
 
 def _safe(error: Exception, doing: str, log: Path) -> ReportedError:
-    if _disk_is_full(error):
-        return BicalError(
-            f"The disk is full, so '{doing}' could not save its work. Free some space under the "
-            "run folder and BICAL_CACHE, and the same command will resume."
-        )
-    if isinstance(error, BicalError):
-        return BicalError(str(error), error.details)
+    if isinstance(plain := storage_error(error) or error, BicalError):
+        return BicalError(str(plain), plain.details)
     transient = (
         isinstance(error, ConnectionError | TimeoutError)
         or (isinstance(error, OSError) and error.errno in _TRANSIENT)
@@ -102,24 +97,15 @@ def _safe(error: Exception, doing: str, log: Path) -> ReportedError:
     return kind(f"'{doing}' failed with {name}. The details are in {log}.", f"{name}: {error}")
 
 
-def _disk_is_full(error: Exception) -> bool:
-    # safetensors, Arrow and SQLite each report it in a class of their own.
-    phrases = ("No space left on device", "Disk quota exceeded", "disk is full", "File too large")
-    return getattr(error, "errno", None) in _FULL or any(text in str(error) for text in phrases)
-
-
 def _append(log: Path, doing: str, error: Exception) -> None:
     lines = [
         f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC, {doing}\n",
         *traceback.format_exception(error),
         f"{getattr(error, 'details', '')}\n",
     ]
-    try:
-        log.parent.mkdir(parents=True, exist_ok=True)
-        with log.open("a", encoding="utf-8") as file:
-            file.write("".join(lines))
-    except OSError:
-        pass  # the disk may be the failure, and the failure itself must get through
+    # The disk may be the failure, and the failure itself must get through.
+    with suppress(OSError), make_file(log).open("a", encoding="utf-8") as file:
+        file.write("".join(lines))
 
 
 def _is_transient(_task: Any, _run: Any, state: Any) -> bool:

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bical.errors import BicalError, ReportedError
+from bical.errors import BicalError, ReportedError, report_storage_errors
 from flows.cli import campaign, classifier, data, draft, label, machine, report, run, score, serve
 from flows.runtime.console import log_to_console
 
@@ -27,7 +27,8 @@ app.add_typer(machine.models_app, name="models")
 def main() -> None:
     log_to_console()
     try:
-        app()
+        with report_storage_errors():
+            app()
     except ReportedError as error:
         print(f"Error: {error}\n{error.details}".rstrip(), file=sys.stderr)
         sys.exit(2 if isinstance(error, BicalError) else 1)

@@ -22,7 +22,7 @@ from bical.labelers.settings import BUILT_IN
 from bical.tracking.client import check_tracking
 from flows.cli.output import size
 from flows.runtime import hardware, pools
-from flows.runtime.server import check_connection
+from flows.runtime.server import configured_server
 
 Finding = tuple[str, str, str]
 """ok, note or problem; the subject; and the detail."""
@@ -131,6 +131,6 @@ def _disk(subject: str, path: Path) -> Finding:
 def _prefect() -> str:
     if not get_current_settings().api.url:
         return "no server is set, so `bical run` starts an embedded one"
-    url = check_connection()
-    online = ", ".join(f"{kind} {len(pools.online_workers(kind))}" for kind in pools.KINDS)
+    with configured_server() as url:
+        online = ", ".join(f"{kind} {len(pools.online_workers(kind))}" for kind in pools.KINDS)
     return f"{url}; workers online: {online}"

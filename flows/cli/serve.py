@@ -1,6 +1,5 @@
 """`bical serve`, `bical register` and `bical worker`."""
 
-import ipaddress
 import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -31,17 +30,19 @@ def serve(
     cpu_workers: CpuWorkers = None,
     gpus_per_worker: GpusPerWorker = 1,
 ) -> None:
-    """Start Prefect's server and UI, the deployments and workers, until Ctrl-C."""
-    from flows.runtime.server import connected, server, server_password
+    """Start Prefect's server and UI behind a password, and its workers, until Ctrl-C."""
+    from flows.runtime import server
 
-    if not _is_loopback(host) and not server_password().partition(":")[2]:
+    given = server.given_password()
+    if not server.is_loopback(host) and not given.partition(":")[2]:
         raise BicalError(
             f"Anyone who can reach {host} could run code here. Set "
             "PREFECT_SERVER_API_AUTH_STRING=user:password first."
         )
+    password = given or server.stored_password()
     with _until_stopped() as stack:
-        address, ready = stack.enter_context(server(host, port, "flows.web.app:create_app"))
-        stack.enter_context(connected(address))
+        starting = server.start_server(password, host, port, "flows.web.app:create_app")
+        address, ready = stack.enter_context(starting)
         from flows.runtime import workers
         from flows.runtime.register import register
 
@@ -51,6 +52,9 @@ def serve(
         started = workers.Workers(stack, planned)
         started.wait_until_online()
         print(f"Workers: {started}. Ctrl-C stops everything.")
+        if not given:
+            print(f"Password: {password}")
+            print(f"Paste all of it into the login page. It is kept in {server.password_file()}.")
         print(f"Open {address}", flush=True)
         started.keep_running(process)
 
@@ -58,12 +62,12 @@ def serve(
 @app.command()
 def register() -> None:
     """Create the pools and deployments on the server at PREFECT_API_URL."""
-    from flows.runtime.server import check_connection
+    from flows.runtime.server import configured_server
 
-    url = check_connection()
-    from flows.runtime import register as registration
+    with configured_server() as url:
+        from flows.runtime import register as registration
 
-    print(f"Registered at {url}:", *registration.register(), sep="\n  ")
+        print(f"Registered at {url}:", *registration.register(), sep="\n  ")
 
 
 @app.command()
@@ -75,14 +79,13 @@ def worker(
     ] = False,
 ) -> None:
     """Join this machine's GPUs, or its CPUs, to the server at PREFECT_API_URL, until Ctrl-C."""
-    from flows.runtime.server import check_connection
+    from flows.runtime.server import configured_server
 
-    url = check_connection()
-    from flows.runtime import workers
+    with configured_server() as url, _until_stopped() as stack:
+        from flows.runtime import workers
 
-    planned = workers.plan_workers(cpu_workers, gpus_per_worker, control)
-    workers.check_pools(planned)
-    with _until_stopped() as stack:
+        planned = workers.plan_workers(cpu_workers, gpus_per_worker, control)
+        workers.check_pools(planned)
         started = workers.Workers(stack, planned)
         started.wait_until_online()
         print(f"Working for {url}: {started}.", flush=True)
@@ -96,10 +99,3 @@ def _until_stopped() -> Iterator[ExitStack]:
         signal.signal(number, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         yield stack
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
