@@ -1,6 +1,5 @@
 """Take images into a campaign, when it starts and when more arrive."""
 
-import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
@@ -16,8 +15,11 @@ from bical.campaign.submitting import Receipt, record_answers
 from bical.compute.cache import digest
 from bical.compute.files import write_parquet
 from bical.config.settings import Settings
+from bical.data import privacy
 from bical.data.dataset import Dataset
+from bical.data import privacy
 from bical.data.datasets.image_files import folder_files
+from bical.data import privacy
 from bical.data.datasets.layouts import IMAGE_FOLDER, read_dataset
 from bical.data.io.headers import with_headers
 from bical.data.io.tables import read_table, write_table
@@ -173,16 +175,8 @@ def to_stored(rows: pd.DataFrame, salt: str) -> pd.DataFrame:
 
     `alias` is a random-looking name. `code` is the id, or the alias if the id may name a patient.
     """
-
-    def names_patient(study: str, identifiers: tuple[str, ...]) -> bool:
-        name, known = study.casefold(), [text.casefold() for text in identifiers]
-        words = {name, *re.split(r"[\W_]+", name)}
-        return any(text in name if len(text) > 3 else text in words for text in known)
-
-    alias = pd.Series([f"s{digest(salt, study)[:12]}" for study in rows["id"]], rows.index, str)
-    naming = pd.Series(list(map(names_patient, rows["id"], rows["identifiers"])), rows.index, bool)
-    hidden = rows["dicom"] & (_id_is_path(rows) | naming)
-    return rows.assign(alias=alias, code=rows["id"].mask(hidden, alias))[_STORED_COLUMNS]
+    alias = pd.Series([privacy.pseudonym(salt, study) for study in rows["id"]], rows.index, str)
+    return rows.assign(alias=alias, code=privacy.public_ids(rows, alias))[_STORED_COLUMNS]
 
 
 def record_intake(
