@@ -82,7 +82,11 @@ def recipe(models, preset, dropout=0.1, decoding=None, **training):
 def open_generator(plan, runtime, seed=0, folder=None, findings=None):
     """`findings` turns guidance on. It has a row for each report that `fit` will be given."""
     plan = replace(plan, guidance=replace(plan.guidance, enabled=findings is not None))
-    generator = EncoderDecoder(plan, Context(runtime, seed, lambda _: findings))
+
+    def label(texts, strict=False):
+        return findings.assign(**{"No Finding": 0}) if strict else findings
+
+    generator = EncoderDecoder(plan, Context(runtime, seed, label))
     if folder:
         generator.load(folder)
     return generator

@@ -208,6 +208,14 @@ def model_size(name: str) -> tuple[int | None, int | None]:
     return sum(size for size, _ in sizes), sum(size for size, new in sizes if new)
 
 
+def encoder_width(name: str) -> int:
+    """Return the width of an image encoder's features, or a usual 768 if the hub does not say."""
+    files = find_model(name) or describe_model(name)
+    config = files.config if files else {}
+    config = config.get("vision_config", config)
+    return int(config.get("hidden_size") or config.get("hidden_sizes", [768])[-1])
+
+
 def _hub_files(name: str) -> list[Any] | None:
     """List what would be downloaded: nothing if there are no weights, and None with no answer."""
     from huggingface_hub import snapshot_download

@@ -46,8 +46,8 @@ class Runtime:
     )
     encoder_precision: Literal["auto", "fp32", "bf16"] = option(
         "fp32",
-        "Of frozen image encoders. auto: bf16 where the processor has it, which is about twice as "
-        "fast, unless the run began in fp32.",
+        "The precision of frozen image encoders. auto is bf16 where the processor has it, which "
+        "is about twice as fast, but then other processors can pick other studies.",
     )
     threads: int | None = option(None, "CPU threads for torch. Empty: its default.", ge=1)
     inference_batch: int = option(64, "Images or texts that are encoded at once.", ge=1)
@@ -83,10 +83,13 @@ class Runtime:
             raise BicalError("runtime.ranks above 1 needs runtime.deepspeed=true.")
 
     def torch_device(self) -> torch.device:
-        """Return the device. Also set torch's thread count, and keep freed memory for reuse."""
+        """Return the device, and set this process up to run models on it."""
         import torch
 
         keep_freed_memory()
+        # cuDNN's attention is torch's first choice from the H100 on. It can give NaN gradients
+        # (pytorch/pytorch#196678), and silently corrupt generated text (pytorch/pytorch#193893).
+        torch.backends.cuda.enable_cudnn_sdp(False)
         if self.threads:
             torch.set_num_threads(self.threads)
         best = "cuda" if torch.cuda.is_available() else "cpu"
@@ -124,6 +127,18 @@ class Runtime:
             abilities: Any = getattr(torch.cpu, "get_capabilities", dict)()  # older torch lacks it
             native = abilities.get("avx512_bf16")
         return torch.bfloat16 if native else torch.float32
+
+    def machine_dependence(self) -> str:
+        """Say why another machine may pick other studies with these settings, or return ""."""
+        if self.torch_device().type == "cuda":
+            cause = "a GPU rounds differently from other GPUs and from a CPU"
+        elif self.encoder_precision == "auto":
+            cause = "runtime.encoder_precision=auto is bf16 on some processors, and fp32 on others"
+        elif "bf16" in (self.precision, self.encoder_precision):
+            cause = "processors round bf16 differently"
+        else:
+            return ""
+        return f"Another machine may pick other studies, as {cause}."
 
     def reports_at_once(self, bytes_each: int) -> int:
         """Size a generation batch. A CPU's is fixed, as it affects a result's last digits."""

@@ -7,8 +7,11 @@ from typing import Any, get_type_hints
 
 from pydantic import ValidationError, create_model
 
+from bical.compute.runtime import Runtime
 from bical.config.settings import GENERATOR_SECTIONS, Settings
+from bical.errors import BicalError
 from bical.generator import Context, Generator, Traits
+from bical.generator.checked import CheckedGenerator
 from bical.generator.registry import generator_class
 from bical.schema.layers import explain
 from bical.schema.section import Section
@@ -29,12 +32,36 @@ class GeneratorPlan:
     def traits(self) -> Traits:
         return self.cls.traits(self.settings)
 
-    def open(self, context: Context, folder: Path | None = None) -> Generator:
+    @property
+    def has_dropout(self) -> bool:
+        """Whether no section of its settings has a `dropout` of 0, which makes all passes alike."""
+        values = (getattr(self.settings, field.name) for field in fields(self.settings))
+        return all(getattr(section, "dropout", 1) for section in values)
+
+    def require(self, method: str, asker: str) -> None:
+        """Refuse the generator if it lacks an optional method that `asker` needs."""
+        if not hasattr(self.cls, method):
+            cure = " The preset `composed` has one." if method == "finding_probabilities" else ""
+            raise BicalError(
+                f"{asker} needs a generator with `{method}`, and '{self.kind}' has none.{cure}"
+            )
+
+    def check(self, runtime: Runtime) -> None:
+        """Let the generator refuse its settings. No weights are downloaded."""
+        if check := getattr(self.cls, "check_settings", None):
+            check(self.settings, runtime)
+
+    def disk_bytes(self, runtime: Runtime) -> tuple[int, int]:
+        """Return the rough size of a saved model, and of what is cached for one study."""
+        sizes = getattr(self.cls, "disk_bytes", None)
+        return sizes(self.settings, runtime) if sizes else (0, 0)
+
+    def open(self, context: Context, folder: Path | None = None) -> Any:
         """Build the generator, and load the model that was saved in `folder`, if one is given."""
         generator = self.cls(self.settings, context)
         if folder:
             generator.load(folder)
-        return generator
+        return CheckedGenerator(generator)
 
 
 def plan_generator(settings: Settings) -> GeneratorPlan:
@@ -44,12 +71,8 @@ def plan_generator(settings: Settings) -> GeneratorPlan:
     types, parameters = get_type_hints(cls.Settings), settings.generator_parameters
     sections = {name: section_of[type_] for name, type_ in types.items() if type_ in section_of}
     values = {name: getattr(settings, section) for name, section in sections.items()}
-    others = [field for field in fields(cls.Settings) if field.name not in sections]
-    if others and others[0].metadata.get("unchecked"):
-        own = cls.Settings(**values, **{others[0].name: parameters})
-    else:
-        names = [field.name for field in others]
-        own = checked_parameters(cls.Settings, parameters | values, "generator_parameters", names)
+    names = [field.name for field in fields(cls.Settings) if field.name not in sections]
+    own = checked_parameters(cls.Settings, parameters | values, "generator_parameters", names)
     return GeneratorPlan(kind, cls, own, tuple(sections.values()))
 
 

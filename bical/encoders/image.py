@@ -1,9 +1,12 @@
-"""Frozen image features, computed once for each image."""
+"""A frozen image encoder. Each image's features are computed once, and then cached."""
 
-from collections.abc import Callable
-from functools import cached_property, partial
+import os
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -11,87 +14,190 @@ import torch
 from bical.compute.array_cache import ArrayCache
 from bical.compute.cache import digest, file_digests
 from bical.compute.models import resolve_model
-from bical.compute.runtime import Runtime
-from bical.data.studies import Studies
+from bical.compute.runtime import ENCODING_THREADS, Runtime, in_batches
+from bical.data.studies import Studies, Study, StudyImage
 from bical.encoders import chess
-from bical.encoders.backbone import as_tokens, image_tokens, load_backbone, pool_patches
-from bical.encoders.forward import run_forward
-from bical.encoders.patches import Encoding, PatchEncoder, every_layer
+from bical.encoders.backbone import load_backbone
 from bical.encoders.pixels import PIXELS_VERSION, Preprocessing
+from bical.encoders.read_outs import drop_layers_after, layers_at, read_out
+from bical.encoders.settings import Encoding
+from bical.errors import BicalError
+
+INNER_LAYERS_VERSION = 1
+"""Part of the cache's key. Raise it when the same image gets other features from inner layers."""
+
+_CPU_BATCH = 4  # Small batches stay in a core's cache.
+
+
+class VisionModel(NamedTuple):
+    """A model that has been found, but not loaded."""
+
+    load: Callable[[], Any]
+    fingerprint: str
+    preprocessing: Preprocessing
+
+
+class _UnreadableImagesError(Exception):
+    def __init__(self, digests: set[str]) -> None:
+        self.digests = digests
 
 
 class ImageEncoder:
-    """It loads its model only when the cache lacks an image."""
+    """It finds its model when it is first used, and loads it only if the cache lacks an image."""
 
     def __init__(
         self,
-        load: Callable[[], Any],
-        fingerprint: str,
-        preprocessing: Preprocessing,
+        encoding: Encoding,
         runtime: Runtime,
-        grid: int = 0,
+        *,
+        model: VisionModel | None = None,
+        also: Encoding | None = None,
+        needs_cache: bool = True,
     ) -> None:
-        self.fingerprint, self.preprocessing = fingerprint, preprocessing
-        self._load, self._runtime, self._grid = load, runtime, grid
-        self._patches: PatchEncoder | None = None
-        # bf16 features are cached apart from fp32 ones.
-        precision = [] if runtime.encoder_dtype() == torch.float32 else ["bf16"]
-        key = digest(fingerprint, preprocessing, PIXELS_VERSION, grid, *precision)
-        self._cache = ArrayCache(f"image-features-{key}")
+        """`model` takes the place of the pretrained model that `encoding` names.
+
+        If `also` reads inner layers of the same model, each pass caches those features too.
+        Without `needs_cache`, features that the cache cannot store are kept in memory.
+        """
+        self.encoding, self._runtime = encoding, runtime
+        self._given, self._also, self._needs_cache = model, also, needs_cache
 
     @classmethod
     def pretrained(
         cls, name: str, runtime: Runtime, grid: int = 0, also: Encoding | None = None
-    ) -> "ImageEncoder":
-        """If `also` names this model at its own size, each pass caches those features too."""
-        model = resolve_model(name)
-        preprocessing = Preprocessing.of_model(model.path)
-        encoder = cls(
-            lambda: load_backbone(model.path), model.fingerprint, preprocessing, runtime, grid
-        )
-        if also and also.encoder == name and also.pixels in (None, preprocessing.size):
-            encoder._patches = PatchEncoder(also, runtime)
-        return encoder
+    ) -> Self:
+        """Read the last layer of the model with this hub name or folder."""
+        return cls(Encoding(name, grid=grid), runtime, also=also)
 
     @classmethod
-    def chess(cls, checkpoint: Path, runtime: Runtime) -> "ImageEncoder":
+    def chess(cls, checkpoint: Path, runtime: Runtime) -> Self:
         fingerprint = file_digests([checkpoint])[0]
-        return cls(lambda: chess.load_chess(checkpoint), fingerprint, chess.PREPROCESSING, runtime)
-
-    def prepare(self, images: Studies) -> int:
-        """Compute the features that the cache lacks, and return how many images that was."""
-
-        def read(rows: list[int]) -> tuple[Studies, np.ndarray]:
-            return images[rows], self.preprocessing.read(images[rows])
-
-        return self._cache.fill(images.digests, self._compute, "Embedding images", read)
-
-    def features(self, images: Studies) -> np.ndarray:
-        """Return (N, 1 + grid², D): a summary of each image, then its pooled patches."""
-        self.prepare(images)
-        return self._cache.get(images.digests)
-
-    def embed(self, images: Studies) -> np.ndarray:
-        """Return (N, D): the class token, or the mean of the patches where the model has none."""
-        self.prepare(images)
-        chunks = (images.digests[start : start + 1024] for start in range(0, len(images), 1024))
-        return np.concatenate([self._cache.get(chunk)[:, 0].copy() for chunk in chunks])
+        model = VisionModel(lambda: chess.load_chess(checkpoint), fingerprint, chess.PREPROCESSING)
+        return cls(Encoding(str(checkpoint)), runtime, model=model)
 
     @cached_property
-    def _model(self) -> Any:
-        return self._load().to(self._runtime.torch_device(), self._runtime.encoder_dtype())
+    def model(self) -> VisionModel:
+        if self._given:
+            return self._given
+        files = resolve_model(self.encoding.encoder)
+        own = Preprocessing.of_model(files.path)
+        preprocessing = replace(own, size=self.encoding.pixels or own.size)
+        return VisionModel(lambda: load_backbone(files.path), files.fingerprint, preprocessing)
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        return self.model.preprocessing
+
+    def prepare(self, studies: Studies, optional: Collection[str] = ()) -> int:
+        """Encode the main images that the cache lacks, and return how many that was."""
+
+        def read(rows: list[int]) -> tuple[Studies, np.ndarray]:
+            return studies[rows], self._read(studies[rows], optional)
+
+        return self._cache.fill(studies.cache_keys, self._compute, "Encoding images", read)
+
+    def features(self, studies: Studies) -> np.ndarray:
+        """Return the features of each study's main image. `read_out` gives their shape."""
+        self.prepare(studies)
+        return self._cache.get(studies.cache_keys)
+
+    def embed(self, studies: Studies) -> np.ndarray:
+        """Return (N, width): the last layer's summary of each study's main image."""
+        self.prepare(studies)
+        keys = studies.cache_keys
+        chunks = (keys[start : start + 1024] for start in range(0, len(keys), 1024))
+        return np.concatenate([self._cache.get(chunk)[:, 0].copy() for chunk in chunks])
+
+    def encode(
+        self, images: Iterable[StudyImage], optional: Collection[str] = ()
+    ) -> dict[str, np.ndarray]:
+        """Return the features of any images, by digest.
+
+        An image that cannot be read is an error, unless its digest is `optional`: it is left out.
+        """
+        wanted = {image.digest: Study((image,)) for image in images}
+        while True:
+            studies = Studies(tuple(wanted.values()))
+            try:
+                self.prepare(studies, optional)
+                return dict(zip(wanted, self._cache.get(studies.cache_keys), strict=True))
+            except _UnreadableImagesError as error:
+                wanted = {key: study for key, study in wanted.items() if key not in error.digests}
+
+    def _read(self, studies: Studies, optional: Collection[str]) -> np.ndarray:
+        def is_unreadable(study: Study) -> bool:
+            try:
+                self.preprocessing.read(Studies((study,)))
+            except (BicalError, OSError):
+                return True
+            return False
+
+        try:
+            return self.preprocessing.read(studies)
+        except (BicalError, OSError):
+            pairs = zip(studies.digests, studies, strict=True)
+            if unreadable := {key for key, one in pairs if key in optional and is_unreadable(one)}:
+                raise _UnreadableImagesError(unreadable) from None
+            raise
 
     def _compute(self, shard: tuple[Studies, np.ndarray]) -> np.ndarray:
-        images, pixels = shard
-        features, *patches = run_forward(partial(self._forward, self._model), pixels, self._runtime)
-        if self._patches:
-            self._patches.keep(images.digests, *patches)
-        return features
+        (studies, pixels), backbone, other = shard, self._backbone, self._sharing_the_pass
+        encodings = [self.encoding, other.encoding] if other else [self.encoding]
 
-    def _forward(self, model: Any, pixels: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        inputs = self.preprocessing.normalise(pixels).to(model.dtype)
-        if not self._patches:
-            return (pool_patches(image_tokens(model, inputs).float(), self._grid),)
-        output = every_layer(model, inputs)
-        features = pool_patches(as_tokens(output.last_hidden_state).float(), self._grid)
-        return features, self._patches.pool(model, output.hidden_states)
+        def encode(rows: slice) -> list[np.ndarray]:
+            batch = torch.from_numpy(pixels[rows]).to(backbone.device)
+            with torch.no_grad():
+                inputs = self.preprocessing.normalise(batch).to(backbone.dtype)
+                return [part.cpu().numpy() for part in read_out(backbone, inputs, encodings)]
+
+        batches = _run_batches(encode, len(pixels), self._runtime)
+        features = [np.concatenate(parts) for parts in zip(*batches, strict=True)]
+        if other:
+            other._cache.fill(studies.cache_keys, features[1].__getitem__, "Encoding images")
+        return features[0]
+
+    @cached_property
+    def _sharing_the_pass(self) -> "ImageEncoder | None":
+        if not (self._also and self._also.depths and self._also.encoder == self.encoding.encoder):
+            return None
+        other = ImageEncoder(self._also, self._runtime)
+        return other if other.preprocessing == self.preprocessing else None
+
+    @cached_property
+    def _backbone(self) -> Any:
+        backbone = self.model.load()
+        if self.encoding.depths:
+            drop_layers_after(backbone, max(layers_at(backbone, self.encoding.depths)))
+        return backbone.to(self._runtime.torch_device(), self._runtime.encoder_dtype())
+
+    @cached_property
+    def _cache(self) -> ArrayCache:
+        inputs = (self.model.fingerprint, self.preprocessing, PIXELS_VERSION)
+        depths, grid = self.encoding.depths, self.encoding.grid
+        dtype = self._runtime.encoder_dtype()
+        if depths:
+            name = f"patch-features-{digest(*inputs, (depths, grid, dtype, INNER_LAYERS_VERSION))}"
+        else:
+            precision = [] if dtype == torch.float32 else ["bf16"]
+            name = f"image-features-{digest(*inputs, grid, *precision)}"
+        return ArrayCache(name, required=self._needs_cache)
+
+
+def _run_batches(
+    encode: Callable[[slice], list[np.ndarray]], count: int, runtime: Runtime
+) -> list[list[np.ndarray]]:
+    """Call `encode` on slices of `range(count)`.
+
+    On a CPU each core takes batches of its own. That is faster than sharing every matrix product,
+    and the result does not depend on the number of cores.
+    """
+    if runtime.torch_device().type == "cuda":
+        return list(in_batches(count, runtime.inference_batch, encode))
+    usual = torch.get_num_threads()
+    cores = runtime.threads or int(os.environ.get(ENCODING_THREADS, usual))
+    slices = [slice(start, start + _CPU_BATCH) for start in range(0, count, _CPU_BATCH)]
+    try:
+        with ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            return list(pool.map(encode, slices))
+    finally:
+        torch.set_num_threads(usual)

@@ -13,7 +13,6 @@ from bical.config.strategies import named_strategy
 from bical.data.studies import Studies
 from bical.encoders.image import ImageEncoder
 from bical.encoders.neighbours import cached_neighbours, nearest_and_furthest, unit
-from bical.encoders.patches import ReadsPatches
 from bical.encoders.table import read_embeddings
 from bical.encoders.text import TextEncoder
 from bical.experiment.encoders import CHESS, OWN_ENCODER, encoder_file, encoder_key
@@ -117,8 +116,7 @@ def _image_encoder(name: str, checkpoint: Path | None, settings: Settings) -> Im
     if checkpoint:
         return ImageEncoder.chess(checkpoint, settings.runtime)
     # Where the generator reads frozen features of the same model, one pass serves both.
-    plan = plan_generator(settings)
-    frozen = plan.traits.frozen_encoder
-    grid = frozen[1] if frozen and frozen[0] == name else 0
-    patches = plan.cls.patch_encoding(plan.settings) if isinstance(plan.cls, ReadsPatches) else None
-    return ImageEncoder.pretrained(name, settings.runtime, grid, patches)
+    features = plan_generator(settings).traits.frozen_features
+    if features and features.encoder == name and not features.depths:
+        return ImageEncoder(features, settings.runtime)
+    return ImageEncoder.pretrained(name, settings.runtime, also=features)

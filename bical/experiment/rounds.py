@@ -1,7 +1,7 @@
 """A round's inputs: its pool, its models and its strategy's query. `loop.py` runs the round."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +19,6 @@ from bical.experiment.encoders import OWN_ENCODER, encoder_key
 from bical.experiment.scoring import added_metrics, is_scored
 from bical.experiment.splits import studies_of
 from bical.generator import Context, Generator
-from bical.generator.interface import DeviceProbabilities
 from bical.labelers import Labeler, label_reports, load_labeler
 from bical.store import FULL_TUNE, RoundFolder, RunFolder, Trial
 from bical.store.tables import read_arrays
@@ -43,8 +42,8 @@ def open_generator(
 ) -> Generator:
     """The run's generator: the model that was saved in `folder`, or else an untrained one."""
 
-    def label(texts: Sequence[str]) -> pd.DataFrame:
-        return label_reports(run_labeler(settings), texts)
+    def label(texts: Sequence[str], strict: bool = False) -> pd.DataFrame:
+        return label_reports(run_labeler(settings), texts, strict)
 
     return plan_generator(settings).open(Context(settings.runtime, seed, label, pool), folder)
 
@@ -200,14 +199,9 @@ class Round:
             inputs["finding_probabilities"] = table.set_index("id")
         if needs.log_probabilities:
             model: Any = self.selecting_model()
-
-            def by_id(compute: Callable) -> Callable[[Sequence[str], str], Iterator[Any]]:
-                return lambda ids, labelled: iter(compute(self.studies(ids), reports[labelled]))
-
-            inputs["log_probabilities"] = by_id(model.log_probabilities)
-            on_gpu = self.settings.runtime.torch_device().type != "cpu"
-            if on_gpu and isinstance(model, DeviceProbabilities):
-                inputs["log_probabilities_on_device"] = by_id(model.log_probabilities_on_device)
+            inputs["log_probabilities"] = lambda ids, labelled: iter(
+                model.log_probabilities(self.studies(ids), reports[labelled])
+            )
         labelled = self.already_labelled["id"].to_numpy()
         rng = derive_rng(self.seed("select"))
         return Query(self.candidates, labelled, self._size(), rng, **inputs)

@@ -1,4 +1,4 @@
-"""What the loop asks of every generator, and what only some generators can do."""
+"""What a generator must do, and what it may do. docs/extending.md shows how to add one."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +10,7 @@ import pandas as pd
 
 from bical.compute.runtime import Runtime
 from bical.data.studies import Studies
+from bical.encoders.settings import Encoding
 from bical.errors import BicalError
 from bical.generator.model_checks import ModelUse
 
@@ -17,7 +18,7 @@ PROBABILITY = "probability: "
 """Begins the name of each column of `generate` that holds the probability of a finding."""
 
 
-def _no_labeler(texts: Sequence[str]) -> pd.DataFrame:
+def _no_labeler(texts: Sequence[str], strict: bool = False) -> pd.DataFrame:
     raise BicalError("This generator learns from findings, and it was given no labeler.")
 
 
@@ -28,8 +29,10 @@ class Context:
     runtime: Runtime
     seed: int = 0
     """The source of all its random numbers, so that a resumed run repeats."""
-    label: Callable[[Sequence[str]], pd.DataFrame] = _no_labeler
-    """The run's labeler: a row a text and a column a finding, with 1, 0, -1 or NaN."""
+    label: Callable[..., pd.DataFrame] = _no_labeler
+    """`label(texts)` gives a row a text and a column a finding, with 1, 0, -1 or NaN. With
+    `strict=True`, No Finding is 1 only for a report that may be called normal, 0 for any other, and
+    NaN for a text that the labeler cannot read."""
     pool: Callable[[], Studies] | None = None
     """Gives a random sample of the pool, labelled or not, and without its reports. The labelled
     studies are no such sample, as a strategy picked them."""
@@ -37,35 +40,35 @@ class Context:
 
 @dataclass(frozen=True)
 class Traits:
-    """What a run must know about a generator before it builds one."""
+    """What a generator reads, which a run must know before it builds one."""
 
     models: tuple[str, ...] = ()
     """Its pretrained models, which the run downloads first and fingerprints."""
     files: Mapping[str, Path] = field(default_factory=dict)
     """The user's files that it learns from, by setting. A run knows each by its content."""
     uses_labeler: bool = False
-    """It calls `Context.label`, so a run cannot change its labeler half way."""
+    """It calls `Context.label`, so the labeler is part of the run's identity."""
     uses_whole_study: bool = False
     """It reads a study's further images or its indication, and not only the main image."""
     writes_untrained: bool = False
     """It can generate before any `fit`, so a strategy can use it to pick the first batch."""
-    has_dropout: bool = True
-    """If it has `generate_with_dropout`, its passes differ from one another."""
-    frozen_encoder: tuple[str, int] | None = None
-    """The name and grid of an `ImageEncoder` that it reads. A strategy's embeddings share it."""
-    model_bytes: int = 0
-    """For `--dry-run`: the rough size of a saved model, apart from `trained_models`."""
-    trained_models: tuple[str, ...] = ()
-    """For `--dry-run`: those of `models` of which each saved model holds a copy."""
-    cache_bytes: int = 0
-    """For `--dry-run`: roughly what it caches for each study."""
     model_uses: tuple[ModelUse, ...] = ()
     """The job of each of `models`, so that one that cannot do it is refused before its weights
-    are downloaded, and by `--dry-run`."""
+    are downloaded."""
+    frozen_features: Encoding | None = None
+    """The image features that it reads. The pass that embeds images for a strategy caches them."""
+    has_dropout: bool = True
+    model_bytes: int = 0
+    trained_models: tuple[str, ...] = ()
+    cache_bytes: int = 0
 
 
 class Generator(Protocol):
-    """Writes a report for a study. docs/extending.md shows how to add one."""
+    """Writes a report for a study.
+
+    It may also have the optional methods that docs/extending.md lists, such as `embed` or `export`.
+    Code that needs one asks `hasattr`, or `GeneratorPlan.require` before any long work.
+    """
 
     version: ClassVar[int]
     """Raise it when the same inputs give other reports, so that old runs refuse to mix."""
@@ -87,7 +90,7 @@ class Generator(Protocol):
         """Return a row a study: `generated`, and `log_probability`, the mean over its tokens.
 
         A generator that predicts findings adds `findings`, their names joined by "; ", and may add
-        a column `PROBABILITY + name` for each. A column `notes` is shown beside the draft.
+        a column `PROBABILITY + name` for each.
         """
 
     def save(self, folder: Path) -> None:
@@ -124,12 +127,6 @@ class TokenProbabilities(Protocol):
 
 
 @runtime_checkable
-class DeviceProbabilities(Protocol):
-    def log_probabilities_on_device(self, studies: Studies, report: str) -> Iterator[Any]:
-        """As `log_probabilities`, but as torch tensors that have not been copied off the GPU."""
-
-
-@runtime_checkable
 class Embeds(Protocol):
     def embed(self, studies: Studies) -> np.ndarray:
         """Return (studies, width): each study as the generator's own encoder sees it."""
@@ -162,13 +159,3 @@ class Familiarity(Protocol):
 class Adapts(Protocol):
     def adapt(self, texts: Sequence[str], example: Studies) -> pd.DataFrame:
         """As `fit`, on text alone. `example` only shows what a study's input looks like."""
-
-
-@runtime_checkable
-class Exports(Protocol):
-    def export(self, folder: Path, examples: Studies) -> None:
-        """Write a model that needs no other file into an empty folder. Check it on `examples`."""
-
-    @classmethod
-    def open_export(cls, folder: Path, runtime: Runtime) -> Any:
-        """Return an object with `generate`, from what `export` wrote."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
 from inspect import signature
@@ -16,7 +17,11 @@ from bical.compute.models import (
     quiet_transformers,
 )
 from bical.compute.runtime import seeded
+from bical.encoders.settings import Encoding
 from bical.errors import BicalError
+
+_VERSION = 2
+"""Raise it when a check gets stricter, so that models which have passed are checked again."""
 
 # transformers leaves these optional, and some models or their processors need one.
 _LIBRARIES = ("timm", "torchvision", "sentencepiece", "tiktoken", "num2words")
@@ -65,7 +70,7 @@ def check_model(use: ModelUse) -> None:
 
 def _check_once(use: ModelUse, files: ModelFiles) -> None:
     content = file_digests([*files.files, *files.chat_files])
-    key = digest(use.role.name, use.conditions, content, version("transformers"))
+    key = digest(use.role.name, use.conditions, content, version("transformers"), _VERSION)
     if not (passed := Memo("model-checks")).get([key]):
         _check(use.role, files, True)
         passed.put({key: "passed"})
@@ -110,20 +115,25 @@ def _encoder(files: ModelFiles, with_weights: bool) -> Any:
         return AutoModel.from_config(config, trust_remote_code=False)
 
 
-def _check_image_encoder(files: ModelFiles, with_weights: bool) -> None:
+def _check_image_encoder(encoding: Encoding, files: ModelFiles, with_weights: bool) -> None:
     import torch
 
-    from bical.encoders.backbone import image_tokens
     from bical.encoders.pixels import Preprocessing
+    from bical.encoders.read_outs import read_out
 
     model = _encoder(files, with_weights)
     backbone = getattr(model, "vision_model", model)
     if "pixel_values" not in signature(backbone.forward).parameters:
         raise BicalError("It is not an image model.")
-    pixels = Preprocessing.of_model(files.path)
+    preprocessing = Preprocessing.of_model(files.path)
     if with_weights:
-        with torch.no_grad():
-            image_tokens(backbone, pixels.normalise(torch.zeros(1, pixels.size, pixels.size)))
+        size = encoding.pixels or preprocessing.size
+        try:
+            with torch.no_grad():
+                read_out(backbone, preprocessing.normalise(torch.zeros(1, size, size)), [encoding])
+        except (ValueError, TypeError, RuntimeError, AttributeError) as error:
+            problem = f"It gives no patch features for an image of {size} pixels."
+            raise BicalError(problem, str(error)) from error
 
 
 def _check_text_encoder(files: ModelFiles, with_weights: bool) -> None:
@@ -140,7 +150,12 @@ def _check_text_encoder(files: ModelFiles, with_weights: bool) -> None:
             model(input_ids=tokens, attention_mask=torch.ones_like(tokens)).last_hidden_state.mean()
 
 
-IMAGE_ENCODER = Role(
-    "an image encoder", "facebook/dinov2-small or microsoft/resnet-18", _check_image_encoder
-)
+def image_encoder_use(setting: str, encoding: Encoding) -> ModelUse:
+    """Describe the image encoder that `setting` names, and the features that it must give."""
+    instead = "facebook/dinov2-small or microsoft/resnet-18"
+    role = Role("an image encoder", instead, partial(_check_image_encoder, encoding))
+    return ModelUse(setting, encoding.encoder, role, repr((encoding.depths, encoding.pixels)))
+
+
+IMAGE_ENCODER = image_encoder_use("", Encoding("")).role
 TEXT_ENCODER = Role("a text encoder", "sentence-transformers/all-MiniLM-L6-v2", _check_text_encoder)

@@ -1,7 +1,7 @@
 """Finding a generator's class by the name in `generator.kind`."""
 
 from bical.compute.plugins import load_class, registry
-from bical.generator.compat import from_released_interface
+from bical.errors import BicalError
 from bical.generator.interface import Generator
 
 _BUILT_IN = {
@@ -13,4 +13,10 @@ _BUILT_IN = {
 
 def generator_class(kind: str) -> type[Generator]:
     found = load_class(registry("bical.generators", _BUILT_IN), kind, "generator")
-    return found if hasattr(found, "Settings") else from_released_interface(found)
+    required = ("version", "Settings", "traits", "fit", "generate", "save", "load")
+    if missing := [name for name in required if not hasattr(found, name)]:
+        raise BicalError(
+            f"The generator '{kind}' lacks {', '.join(missing)}. docs/extending.md shows a whole "
+            "generator, and CHANGELOG.md how to upgrade one that takes (recipe, runtime, seed)."
+        )
+    return found

@@ -39,12 +39,12 @@ class CAL:
         images, labelled = query.image_embeddings, np.sort(query.labelled)
         nearest = nearest_among(images[query.candidates], images[labelled], self.k)
         total = np.zeros(len(query.candidates))
-        distributions = query.log_probabilities_on_device or query.log_probabilities
         # Going neighbour by neighbour computes each one's own distributions only once.
         for neighbour in track(np.unique(nearest), "Comparing with labelled studies"):
             rows = np.flatnonzero((nearest == neighbour).any(axis=1))
             study = labelled[neighbour]
-            total[rows] += _divergences(distributions([study, *query.candidates[rows]], study))
+            ids = [study, *query.candidates[rows]]
+            total[rows] += _divergences(query.log_probabilities(ids, study))
         return query.pick_highest(total / nearest.shape[1])
 
 

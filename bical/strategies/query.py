@@ -108,9 +108,10 @@ class Query:
     text_embeddings: Vectors = _UNDECLARED
     dropout_passes: pd.DataFrame = _UNDECLARED
     """As `generations`, with a row for each candidate and `pass`."""
-    log_probabilities: Callable[[Sequence[str], str], Iterator[np.ndarray]] = _UNDECLARED
+    log_probabilities: Callable[[Sequence[str], str], Iterator[Any]] = _UNDECLARED
     """(ids, a labelled id): for each image in turn, the (tokens, vocabulary) log-probabilities
-    of the next token at each place in the labelled study's report."""
+    of the next token at each place in the labelled study's report. Each is a NumPy array, or on a
+    GPU a torch tensor that is still there, as copying it would take longer than computing it."""
     scores: dict[str, np.ndarray] = field(default_factory=dict)
     """Every candidate's scores, by name, if the strategy leaves them here to be plotted."""
     labelled_reports: pd.Series = _UNDECLARED
@@ -119,9 +120,6 @@ class Query:
     """Their findings by the run's labeler, indexed by id: 1, 0, -1 (uncertain) or NaN."""
     finding_probabilities: pd.DataFrame = _UNDECLARED
     """The last round's model's probability of each finding, for the whole pool, indexed by id."""
-    log_probabilities_on_device: Callable[[Sequence[str], str], Iterator[Any]] | None = None
-    """As `log_probabilities`, but as torch tensors that stay on the GPU. It is None on a CPU, and
-    where the generator cannot give them."""
 
     def pick_highest(self, scores: np.ndarray) -> pd.DataFrame:
         """Pick the batch from a score for each candidate. Ties are broken by the seed."""

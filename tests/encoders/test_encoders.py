@@ -14,8 +14,8 @@ from bical.compute.models import resolve_model
 from bical.compute.runtime import Runtime
 from bical.data.studies import Studies
 from bical.encoders.image import ImageEncoder
-from bical.encoders.patches import Encoding, PatchEncoder
 from bical.encoders.pixels import Preprocessing
+from bical.encoders.settings import Encoding
 from bical.encoders.table import read_embeddings
 from bical.encoders.text import TextEncoder
 from bical.errors import BicalError
@@ -60,14 +60,15 @@ def test_features_do_not_depend_on_the_number_of_cores(models, tmp_path, monkeyp
 def test_one_pass_also_gives_the_patch_features(models, tmp_path):
     images, name = write_images(tmp_path, 6), str(models / "dinov2")
     encoding, main = Encoding(name, (0.5,), None, 2), [study.images[0] for study in images]
-    alone = PatchEncoder(encoding, CPU, cached=False).encode(main)
+    alone = ImageEncoder(encoding, CPU).encode(main)
+    shutil.rmtree(cache_folder() / "arrays")
     embedded = ImageEncoder.pretrained(name, CPU, also=encoding).embed(images)
     shutil.rmtree(next(cache_folder().glob("arrays/image-features-*")))
     np.testing.assert_array_equal(embedded, ImageEncoder.pretrained(name, CPU).embed(images))
 
     for path in images.paths:
         Path(path).unlink()
-    np.testing.assert_equal(PatchEncoder(encoding, CPU).encode(main), alone)
+    np.testing.assert_equal(ImageEncoder(encoding, CPU).encode(main), alone)
 
 
 def test_a_folder_saved_by_a_processor_is_read_and_its_settings_are_fingerprinted(models, tmp_path):

@@ -9,5 +9,3 @@ training:
   warmup_steps: 5
 decoding:
   max_new_tokens: 128
-runtime:
-  encoder_precision: auto

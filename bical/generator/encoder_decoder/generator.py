@@ -10,24 +10,29 @@ import numpy as np
 import pandas as pd
 import torch
 
-from bical.compute.models import ModelFiles, resolve_model
+from bical.compute.cache import Memo
+from bical.compute.models import ModelFiles, encoder_width, model_size, resolve_model
 from bical.compute.runtime import Runtime, seeded
 from bical.compute.seeds import derive_rng, derive_seed
 from bical.data.findings import NO_FINDING
 from bical.data.studies import Studies
 from bical.encoders.backbone import load_backbone
-from bical.encoders.image import ImageEncoder
+from bical.encoders.image import ImageEncoder, VisionModel
+from bical.encoders.settings import Encoding
 from bical.errors import BicalError
 from bical.generator.distributed.fitting import fine_tune
-from bical.generator.encoder_decoder import build, compat, export, guidance, saving
+from bical.generator.encoder_decoder import build, export, guidance, migrations, saving
 from bical.generator.encoder_decoder.gpt2 import teacher_force
 from bical.generator.encoder_decoder.inference import Inference
 from bical.generator.encoder_decoder.settings import Decoding, Recipe
 from bical.generator.interface import Context, Traits
-from bical.generator.model_checks import IMAGE_ENCODER, ModelUse
+from bical.generator.model_checks import image_encoder_use
 from bical.generator.train import train
 
 _STANDARDISE_ON = 4096
+_EXPORTED_ENCODERS = Memo("exported-encoders")
+"""From an export's fingerprint to that of the frozen encoder in it, whose cached features it can
+use. This is not in the export, as a folder from elsewhere must not choose where features go."""
 
 
 class EncoderDecoder(Inference):
@@ -46,8 +51,8 @@ class EncoderDecoder(Inference):
     def traits(recipe: Recipe) -> Traits:
         shape, frozen = recipe.architecture, recipe.architecture.freeze_encoder
         models = tuple(filter(None, [shape.encoder, shape.decoder]))
-        new_decoder = 16 * shape.layers * shape.width**2 + (shape.vocabulary + 1800) * shape.width
-        uses = [ModelUse("generator.encoder", shape.encoder, IMAGE_ENCODER)]
+        features = Encoding(shape.encoder, grid=shape.grid)
+        uses = [image_encoder_use("generator.encoder", features)]
         if shape.decoder:
             longest = max(recipe.training.max_tokens, recipe.decoding.max_new_tokens)
             uses.append(build.decoder_use(shape.decoder, longest))
@@ -55,13 +60,20 @@ class EncoderDecoder(Inference):
             models,
             uses_labeler=recipe.guidance.enabled,
             writes_untrained=bool(shape.decoder),  # A new decoder has no tokenizer until `fit`.
-            has_dropout=shape.dropout > 0,
-            frozen_encoder=(shape.encoder, shape.grid) if frozen else None,
-            model_bytes=0 if shape.decoder else 4 * new_decoder,
-            trained_models=models[1:] if frozen else models,
-            cache_bytes=(1 + shape.grid**2) * 384 * 4 if frozen else 224 * 224,
             model_uses=tuple(uses),
+            frozen_features=features if frozen else None,
         )
+
+    @staticmethod
+    def disk_bytes(recipe: Recipe, runtime: Runtime) -> tuple[int, int]:
+        shape = recipe.architecture
+        if shape.decoder:  # Cross-attention adds about a seventh to a pretrained decoder.
+            model = (model_size(shape.decoder)[0] or 0) * 8 // 7
+        else:
+            model = 4 * shape.width * (16 * shape.layers * shape.width + shape.vocabulary + 1800)
+        if shape.freeze_encoder:
+            return model, 4 * (1 + shape.grid**2) * encoder_width(shape.encoder)
+        return model + (model_size(shape.encoder)[0] or 0), 224 * 224
 
     def fit(self, studies: Studies, reports: Sequence[str]) -> pd.DataFrame:
         self._build(studies, reports)
@@ -72,7 +84,8 @@ class EncoderDecoder(Inference):
             findings = self._label(reports).drop(columns=NO_FINDING, errors="ignore") == 1
             self._add_guide(list(findings.columns), studies[:1])
             history = fine_tune(self, self.recipe, studies, list(reports), findings.to_numpy())
-            self._fit_predictor(studies, findings.to_numpy())
+            if len(read := np.flatnonzero(self._label(reports, strict=True)[NO_FINDING].notna())):
+                self._fit_predictor(studies[read], findings.to_numpy()[read])
         else:
             self.network.guide = self.network.config.guide = None
             history = fine_tune(self, self.recipe, studies, list(reports), None)
@@ -89,7 +102,7 @@ class EncoderDecoder(Inference):
         if not pixels:
             record["frozen"] = {
                 "encoder": self._encoder_name,
-                "fingerprint": self.inputs.fingerprint,
+                "fingerprint": self.inputs.model.fingerprint,
             }
         saving.write(saving.Saved(self.network, self.tokenizer, pixels), folder)
         saving.ROUND_RECORD.write(folder, record)
@@ -98,13 +111,13 @@ class EncoderDecoder(Inference):
         """The folder's architecture replaces the recipe's."""
         record = saving.ROUND_RECORD.read(folder)
         self._take(
-            compat.read_parts(folder, record) if "in_parts" in record else saving.read(folder)
+            migrations.read_parts(folder, record) if "in_parts" in record else saving.read(folder)
         )
         self.steps = record["steps"]
         if frozen := record.get("frozen"):
             self._encoder_name, grid = frozen["encoder"], self.network.config.grid
             self.inputs = ImageEncoder.pretrained(frozen["encoder"], self.runtime, grid)
-            if self.inputs.fingerprint != frozen["fingerprint"]:
+            if self.inputs.model.fingerprint != frozen["fingerprint"]:
                 raise BicalError(
                     f"The model in {folder} was trained on another revision of "
                     f"{frozen['encoder']}. Restore that revision; run.json names it."
@@ -122,6 +135,10 @@ class EncoderDecoder(Inference):
         report = exact.generate(examples[:1])["generated"][0]
         expected = np.stack(list(exact.log_probabilities(examples, report)))
         export.check(folder, examples, self.tokenize([report])[0], expected)
+        if network.config.grid:
+            _EXPORTED_ENCODERS.put(
+                {ModelFiles("", folder).fingerprint: self.inputs.model.fingerprint}
+            )
 
     @classmethod
     def open_export(cls, folder: Path, runtime: Runtime) -> Self:
@@ -131,10 +148,11 @@ class EncoderDecoder(Inference):
         generator = cls(Recipe(decoding=Decoding(*values)), Context(runtime))
         generator._take(saved)
         if grid := network.config.grid:
-            fingerprint = ModelFiles(folder.name, folder).fingerprint
-            generator.inputs = ImageEncoder(
-                lambda: network.backbone, fingerprint, saved.preprocessing, runtime, grid
-            )
+            own = ModelFiles("", folder).fingerprint
+            fingerprint = _EXPORTED_ENCODERS.get([own]).get(own, own)
+            model = VisionModel(lambda: network.backbone, fingerprint, saved.preprocessing)
+            encoding = Encoding(str(folder), grid=grid)
+            generator.inputs = ImageEncoder(encoding, runtime, model=model, needs_cache=False)
         return generator
 
     def _standardise(self, features: torch.Tensor) -> None:
@@ -193,7 +211,7 @@ class EncoderDecoder(Inference):
         """This comes after training, which may have changed the encoder."""
         guide, order = self.network.guide, derive_rng(self.seed, "predictor")
         rows = np.sort(order.permutation(len(studies))[: guidance.MOST_STUDIES])
-        present = torch.tensor(findings[rows], device=self.network.device)
+        present = torch.tensor(findings[rows])
         features = self._guide_inputs(studies[rows], guide.grid)
         guidance.fit_predictor(guide, features, present, self.recipe.guidance.excess)
 

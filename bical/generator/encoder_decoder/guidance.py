@@ -3,14 +3,15 @@
 In training it is told each report's own findings, so it learns to follow them. Afterwards it is
 told the predicted ones, so a rare finding gets written although the commonest report is likelier.
 
-The predictor is a ridge regression. With few positives, a closed form does better than training,
-and it gives each study a leave-one-out score. The penalty and the thresholds are set on those.
+The predictor is a ridge regression. Its penalty and thresholds are set on leave-one-out scores.
 """
 
 from typing import Any
 
 import numpy as np
 import torch
+
+from bical.generator.ridge import ridge
 
 MOST_STUDIES = 5000
 """Fitting takes time with the cube of the number of studies, so a larger set is sampled."""
@@ -32,23 +33,15 @@ def fit_predictor(guide: Any, features: torch.Tensor, present: torch.Tensor, exc
     guide.mean.copy_(flat.mean(0))
     spread = flat.std(0, correction=0)
     guide.scale.copy_(torch.where(spread > 1e-4, spread, 1.0))
-    points, targets = guide.unit(features).double(), present.double()
-    targets = targets - targets.mean(0)
-    strength, basis = torch.linalg.eigh(points @ points.T)
-    along, variance = basis.T @ targets, targets.var(0, correction=0).clamp(min=1e-9)
-
-    def left_out(penalty: float) -> torch.Tensor:
-        shrink = strength / (strength + penalty)
-        # Centring is an intercept, which has a leverage of its own.
-        leverage = (basis.square() @ shrink + 1 / len(points))[:, None].clamp(max=1 - 1e-9)
-        return targets - (targets - basis @ (shrink[:, None] * along)) / (1 - leverage)
-
-    penalty = min(_PENALTIES, key=lambda p: ((left_out(p) - targets).square() / variance).mean())
-    # In units of each finding's spread, so that their margins can be ranked together.
-    scores = left_out(penalty)
-    units = scores.std(0, correction=0).clamp(min=1e-9)
-    guide.weight.copy_(points.T @ (basis @ (along / (strength + penalty)[:, None])) / units)
-    guide.threshold.copy_(_thresholds(scores / units, present, excess))
+    points, present = guide.unit(features).double().cpu(), present.cpu()
+    targets = (present.double() - present.double().mean(0)).numpy()
+    fits = [ridge(points, targets, penalty, centred=True) for penalty in _PENALTIES]
+    variance = targets.var(0).clip(min=1e-9)
+    duals, held_out = min(fits, key=lambda fit: (np.square(fit[1] - targets) / variance).mean())
+    # Scores are in units of each finding's spread, so that their margins can be ranked together.
+    units = held_out.std(0).clip(min=1e-9)
+    guide.weight.copy_(points.T @ torch.from_numpy(duals / units))
+    guide.threshold.copy_(_thresholds(torch.from_numpy(held_out / units), present, excess))
     # The decoder garbles a longer list of findings than the reports have taught it.
     usual = present.sum(1).float().quantile(_USUAL_SHARE, interpolation="higher")
     guide.most_together.copy_(usual.clamp(min=1))
@@ -58,7 +51,7 @@ def _thresholds(scores: torch.Tensor, present: torch.Tensor, excess: float) -> t
     """Find each finding's cut with the best F1. Without `excess`, a weak one would name all."""
     ranked, order = scores.sort(dim=0, descending=True, stable=True)
     hits, wanted = present.gather(0, order).cumsum(0), present.sum(0)
-    named = torch.arange(1, len(scores) + 1, device=scores.device)[:, None]
+    named = torch.arange(1, len(scores) + 1)[:, None]
     allowed = (named >= wanted) & (named <= wanted * excess)
     best = (hits / (named + wanted)).where(allowed, -1).argmax(0, keepdim=True)
     below = torch.cat([ranked[1:], ranked[-1:] - 1])

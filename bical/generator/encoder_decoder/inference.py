@@ -87,17 +87,14 @@ class Inference:
         finally:
             self.network.eval()
 
-    def log_probabilities(self, studies: Studies, report: str) -> Iterator[np.ndarray]:
-        return (one.cpu().numpy() for one in self.log_probabilities_on_device(studies, report))
-
-    def log_probabilities_on_device(self, studies: Studies, report: str) -> Iterator[torch.Tensor]:
+    def log_probabilities(self, studies: Studies, report: str) -> Iterator[Any]:
         def force(batch: Studies) -> torch.Tensor:
             tokens = self.tokenize([report]) * len(batch)
             logits, _ = teacher_force(self.network, self._encode(batch)[0], tokens)
             return logits.log_softmax(-1).unflatten(0, (len(batch), -1))
 
         for distributions in self._infer(studies, _DISTRIBUTION_BATCH, force):
-            yield from distributions
+            yield from distributions.numpy() if distributions.is_cpu else distributions
 
     def embed(self, studies: Studies) -> np.ndarray:
         """Return the first of the tokens that the decoder attends to, before any guidance."""

@@ -12,7 +12,7 @@ from bical.errors import DamagedError
 
 ROUND_RECORD = RecordFormat("generator", "generator.json", [lambda old: old | {"in_parts": True}])
 """It holds `steps`, and `frozen`: the `encoder` and `fingerprint` of a model that is not copied.
-Version 1 kept the network in parts, which compat.py reads."""
+Version 1 kept the network in parts, which migrations.py reads."""
 
 
 class Saved(NamedTuple):

@@ -1,6 +1,8 @@
 """Turning studies and reports into the tokens of a model's chat template."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ import torch
 from PIL import Image
 
 from bical.compute.models import quiet_transformers
-from bical.data.studies import Study
+from bical.data.studies import Study, StudyImage
 from bical.data.views import is_frontal, is_lateral
 from bical.errors import BicalError
 from bical.generator.vision_language.settings import VisionLanguageOptions
@@ -29,7 +31,8 @@ class Chat:
         from transformers import AutoConfig, AutoProcessor
 
         quiet_transformers()
-        config, self._options = AutoConfig.from_pretrained(folder, trust_remote_code=False), options
+        self._folder, self._options = folder, options
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
         self.processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
         if not getattr(self.processor, "image_processor", None):
             raise BicalError("It has no image processor.")
@@ -82,6 +85,31 @@ class Chat:
             return_tensors="pt",
         )
         return dict(inputs)
+
+    def blank_prompt(self, images: int = 1) -> dict[str, Any]:
+        """Return the model's inputs for one study with this many black images."""
+        study = Study((StudyImage("", "", ""),) * images)
+        return self.prompts([study], [[Image.new("RGB", (self.pixels,) * 2)] * images])
+
+    def check_detail(self) -> None:
+        """Refuse a `split_images` or `pixels` that the model's processor would undo."""
+        options = self._options
+        if not (options.split_images or options.pixels):
+            return
+        inputs = self.blank_prompt()
+        if options.split_images:
+            whole = Chat(self._folder, replace(options, split_images=False)).blank_prompt()
+            if inputs["input_ids"].shape == whole["input_ids"].shape:
+                raise BicalError(
+                    "The model's processor does not cut these images into tiles, so "
+                    "vision_language.split_images has no effect. Leave it out."
+                )
+        values = sum(torch.as_tensor(part).numel() for part in inputs["pixel_values"])
+        if (options.pixels or 0) > 1.1 * (side := math.isqrt(values // 3)):
+            raise BicalError(
+                f"The model's processor shrinks each image to about {side} pixels, so a larger "
+                "vision_language.pixels has no effect. Leave it out."
+            )
 
     def tokenize(self, reports: Sequence[str], limit: int) -> list[list[int]]:
         """A report that is cut has no end token, so that the model does not learn to stop there."""

@@ -18,11 +18,15 @@ from bical.errors import BicalError
 from bical.generator.distributed.fitting import fine_tune
 from bical.generator.interface import Context, Traits
 from bical.generator.train import train
-from bical.generator.vision_language import decode, saving
+from bical.generator.vision_language import checks, decode, saving
 from bical.generator.vision_language.chat import Chat
-from bical.generator.vision_language.checks import model_use
 from bical.generator.vision_language.inputs import Inputs
-from bical.generator.vision_language.network import add_adapter, load_base, require_peft
+from bical.generator.vision_language.network import (
+    add_adapter,
+    load_base,
+    require_peft,
+    without_overflow,
+)
 from bical.generator.vision_language.settings import VisionLanguageSettings
 
 T = TypeVar("T")
@@ -50,20 +54,15 @@ class VisionLanguage:
     @staticmethod
     def traits(settings: VisionLanguageSettings) -> Traits:
         options = settings.options
-        # The sizes are for the default model.
         return Traits(
             models=(options.model,),
-            model_uses=(model_use(options),),
+            model_uses=(checks.model_use(options),),
             uses_whole_study=options.images > 1 or options.indication,
             writes_untrained=True,
-            has_dropout=options.dropout > 0,
-            model_bytes=options.rank * 1_221_120,
-            cache_bytes=min(options.images, 2) * 64 * 576 * 4,
         )
 
-    @staticmethod
-    def check_libraries() -> None:
-        require_peft()
+    check_settings = staticmethod(checks.check_settings)
+    disk_bytes = staticmethod(checks.disk_bytes)
 
     def fit(self, studies: Studies, reports: Sequence[str]) -> pd.DataFrame:
         shown = self._prepare(studies)
@@ -114,10 +113,7 @@ class VisionLanguage:
             self.network.eval()
         return table.assign(**{"pass": table.index % passes})
 
-    def log_probabilities(self, studies: Studies, report: str) -> Iterator[np.ndarray]:
-        return (one.cpu().numpy() for one in self.log_probabilities_on_device(studies, report))
-
-    def log_probabilities_on_device(self, studies: Studies, report: str) -> Iterator[torch.Tensor]:
+    def log_probabilities(self, studies: Studies, report: str) -> Iterator[Any]:
         studies = self._prepare(studies)
         tokens = self.chat.tokenize([report], self.settings.training.max_tokens)
 
@@ -127,7 +123,7 @@ class VisionLanguage:
             return logits.log_softmax(-1).unflatten(0, (len(batch), -1))
 
         for distributions in self._infer(studies, _DISTRIBUTION_BATCH, force):
-            yield from distributions
+            yield from distributions.numpy() if distributions.is_cpu else distributions
 
     def embed(self, studies: Studies) -> np.ndarray:
         """Return the model's last layer, averaged over a prompt with the main image alone."""
@@ -170,7 +166,7 @@ class VisionLanguage:
         exported = self.open_export(folder, self.runtime)
         exported.settings = replace(exported.settings, training=self.settings.training)
         theirs = next(exported.log_probabilities(examples[:1], "No acute disease."))
-        if not np.allclose(np.exp(ours), np.exp(theirs), atol=0.02):
+        if not torch.allclose(*(torch.as_tensor(one).exp() for one in (ours, theirs)), atol=0.02):
             raise BicalError("The exported model gives other probabilities than the trained one.")
 
     @classmethod
@@ -179,7 +175,7 @@ class VisionLanguage:
         settings = VisionLanguageSettings(saved.options, decoding=saved.decoding)
         generator = cls(settings, Context(runtime))
         files = resolve_model(str(folder.absolute() / _EXPORTED_BASE))
-        generator._build(files, saved.fingerprint, cached=False)
+        generator._build(files, _fingerprint(files), needs_cache=False)
         saving.read_weights(generator.network, folder)
         generator.steps = saved.steps
         return generator
@@ -188,11 +184,13 @@ class VisionLanguage:
         if not self.network:
             files = resolve_model(self.settings.options.model)
             self._build(files, _fingerprint(files))
+            self.chat.check_detail()
 
-    def _build(self, files: ModelFiles, fingerprint: str, cached: bool = True) -> None:
+    def _build(self, files: ModelFiles, fingerprint: str, needs_cache: bool = True) -> None:
         require_peft()
         options, self._fingerprint = self.settings.options, fingerprint
         self.chat = Chat(files.path, options)
+        self.runtime = without_overflow(self.runtime, files)
         self._model = load_base(files.path, self.runtime.dtype())
         with seeded(derive_seed(self.seed, "weights")):
             self.network = add_adapter(self._model, options)
@@ -203,8 +201,8 @@ class VisionLanguage:
                 f"{options.model} does not fit in the GPU's free memory. Run one worker on each "
                 "GPU, or choose a smaller model."
             ) from error
-        key = fingerprint if cached else None
-        self._inputs = Inputs(self._model, self.chat, options, self.runtime, key)
+        plan = (options, self.runtime, fingerprint, needs_cache)
+        self._inputs = Inputs(self._model, self.chat, *plan)
 
     def _prepare(self, studies: Studies) -> Studies:
         self._ensure_built()

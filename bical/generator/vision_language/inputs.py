@@ -15,6 +15,7 @@ from bical.compute.runtime import Runtime, in_batches
 from bical.data.studies import Studies, Study, StudyImage
 from bical.encoders.pixels import PIXELS_VERSION, Preprocessing
 from bical.errors import BicalError
+from bical.generator.checked import require_finite
 from bical.generator.vision_language.chat import Chat
 from bical.generator.vision_language.settings import VisionLanguageOptions
 
@@ -30,7 +31,7 @@ _GPU_IMAGES = 8
 
 
 class Inputs:
-    """`fingerprint` identifies the model's files. With None, nothing is cached."""
+    """`fingerprint` identifies the model's files, and `needs_cache` is as in `ImageEncoder`."""
 
     def __init__(
         self,
@@ -38,15 +39,16 @@ class Inputs:
         chat: Chat,
         options: VisionLanguageOptions,
         runtime: Runtime,
-        fingerprint: str | None,
+        fingerprint: str,
+        needs_cache: bool,
     ) -> None:
         self._model, self._chat, self._options, self._runtime = model, chat, options, runtime
         self._resizing = Preprocessing(chat.pixels, (), ())
         self._cache = None
-        if fingerprint and model.config.model_type in CACHED_MODEL_TYPES:
+        if model.config.model_type in CACHED_MODEL_TYPES:
             layout = (chat.pixels, options.split_images, runtime.dtype(), FEATURES_VERSION)
             key = digest(fingerprint, PIXELS_VERSION, layout)
-            self._cache = ArrayCache(f"vision-language-features-{key}")
+            self._cache = ArrayCache(f"vision-language-features-{key}", needs_cache)
 
     def prepare(self, studies: Studies) -> Studies:
         """Return the studies as the model is shown them, and cache the features of their images."""
@@ -56,7 +58,7 @@ class Inputs:
         if self._cache:
             images = [image for study in shown for image in study.images]
             self._cache.fill(
-                [image.digest for image in images],
+                [image.cache_key for image in images],
                 lambda rows: self._encode([images[row] for row in rows]),
                 "Encoding images",
             )
@@ -70,8 +72,8 @@ class Inputs:
         blank = Image.new("RGB", (self._chat.pixels,) * 2)
         inputs = self._chat.prompts(list(studies), [[blank] * len(s.images) for s in studies])
         inputs = {name: value for name, value in inputs.items() if not name.startswith("pixel_")}
-        digests = [image.digest for study in studies for image in study.images]
-        return inputs | {_FEATURES: torch.from_numpy(self._cache.get(digests))}
+        keys = [image.cache_key for study in studies for image in study.images]
+        return inputs | {_FEATURES: torch.from_numpy(self._cache.get(keys))}
 
     def to_device(self, inputs: dict[str, Any]) -> dict[str, Any]:
         """Return the model's keyword arguments."""
@@ -95,19 +97,19 @@ class Inputs:
     def _shown(self, study: Study, readable: set[str]) -> Study:
         """A further image that cannot be read counts as absent."""
         main, *further = study.images
-        images = (main, *(image for image in further if image.digest in readable))
+        images = (main, *(image for image in further if image.cache_key in readable))
         indication = study.indication if self._options.indication else ""
         return Study(images[: self._options.images], indication)
 
     def _readable(self, images: list[StudyImage]) -> set[str]:
-        """Return the digests of those that can be read. Each is decoded only once to find out."""
+        """Return the cache keys of those that can be read. Each is decoded once to find out."""
         memo = Memo("readable-images")
-        known = memo.get(image.digest for image in images)
+        known = memo.get(image.cache_key for image in images)
         for image in images:
-            if image.digest not in known:
+            if image.cache_key not in known:
                 with suppress(BicalError, OSError):
                     self._pictures([image])
-                    known[image.digest] = "readable"
+                    known[image.cache_key] = "readable"
         memo.put(known)
         return set(known)
 
@@ -126,6 +128,7 @@ class Inputs:
             inputs = self.to_device(self._chat.prompts(studies, pictures))
             taken = {name: inputs[name] for name in signature(encoder).parameters if name in inputs}
             features = torch.cat(list(encoder(**taken, return_dict=True).pooler_output))
+            require_finite(float(features.abs().max()))
             features = features.reshape(len(pictures), -1, features.shape[-1])
             return features.to(self._model.dtype).cpu().contiguous().view(torch.uint8)
 

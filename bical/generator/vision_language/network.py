@@ -1,16 +1,21 @@
 """Loading the pretrained model, and adding a LoRA adapter to its language model."""
 
 import gc
+import logging
 import re
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from bical.compute.models import quiet_transformers
+from bical.compute.models import ModelFiles, quiet_transformers
+from bical.compute.runtime import Runtime
 from bical.errors import BicalError
 from bical.generator.vision_language.settings import VisionLanguageOptions
+
+log = logging.getLogger(__name__)
 
 _LARGE_BYTES = 2**28
 
@@ -21,6 +26,19 @@ def require_peft() -> None:
             'The generator vision-language needs peft. Run `pip install ".[vision-language]"` in '
             "bical's checkout."
         )
+
+
+def without_overflow(runtime: Runtime, files: ModelFiles) -> Runtime:
+    """Keep Gemma 3 out of fp16, where its activations overflow and it writes nothing."""
+    if runtime.dtype() != torch.float16 or not files.config["model_type"].startswith("gemma3"):
+        return runtime
+    if runtime.precision == "fp16":
+        raise BicalError(
+            f"{files.name} is a Gemma 3 model, which overflows in fp16 and then writes empty "
+            "reports. Set runtime.precision to bf16 or fp32."
+        )
+    log.warning("%s runs in fp32, as this GPU has no bf16 and Gemma 3 overflows fp16", files.name)
+    return replace(runtime, precision="fp32")
 
 
 def load_base(folder: Path, dtype: torch.dtype | str) -> Any:

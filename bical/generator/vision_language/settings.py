@@ -22,10 +22,16 @@ class VisionLanguageOptions:
     images: int = option(2, "Most images of a study that it is shown, the main one first.", ge=1)
     indication: bool = option(True, "Also give it a study's indication.")
     pixels: int | None = option(
-        None, "Images are resized whole to this square. Empty: the model's size.", ge=16, le=4096
+        None,
+        "Images are resized whole to this square. Empty: the model's size. A size that the "
+        "model's processor would shrink again is refused.",
+        ge=16,
+        le=4096,
     )
     split_images: bool = option(
-        False, "Let a processor that cuts an image into tiles do so. Each tile costs as an image."
+        False,
+        "Also show the model tiles of each image, each at the cost of an image. SmolVLM can "
+        "do this, and MedGemma and LLaVA 1.5 cannot.",
     )
     rank: int = option(16, "LoRA's rank.", ge=1)
     alpha: float = option(32.0, "LoRA's alpha. An update is scaled by alpha / rank.", gt=0)

@@ -73,8 +73,7 @@ def test_cal_reads_only_its_divergences_from_the_device():
     on_cpu = world.query(strategy, 30)
     on_device = replace(
         on_cpu,
-        log_probabilities=None,
-        log_probabilities_on_device=lambda *ids: map(torch.tensor, world.distributions(*ids)),
+        log_probabilities=lambda *ids: map(torch.tensor, world.distributions(*ids)),
     )
     with Reads() as usual:
         expected = strategy.select(on_cpu)
