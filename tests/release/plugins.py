@@ -1,4 +1,5 @@
-"""The strategy and the generator that the release's manual gave as examples, as written there."""
+"""The examples of the first release's manual: its strategy as written there, and its generator
+after the changelog's upgrade step."""
 
 import json
 from dataclasses import dataclass
@@ -8,6 +9,8 @@ import pandas as pd
 from bical.data import load_image
 from bical.encoders.image import ImageEncoder
 from bical.encoders.neighbours import nearest_among
+from bical.generator import Traits
+from bical.generator.encoder_decoder.settings import Recipe
 from bical.strategies import Needs
 
 
@@ -28,8 +31,15 @@ class Longest:
 class Retrieval:
     """Writes the report of the nearest labelled image."""
 
-    def __init__(self, recipe, runtime, seed):
-        self.encoder = ImageEncoder.pretrained(recipe.architecture.encoder, runtime)
+    version = 1
+    Settings = Recipe
+
+    @staticmethod
+    def traits(recipe):
+        return Traits(models=(recipe.architecture.encoder,), writes_untrained=True)
+
+    def __init__(self, recipe, context):
+        self.encoder = ImageEncoder.pretrained(recipe.architecture.encoder, context.runtime)
 
     def fit(self, images, reports):
         self.known = {"vectors": self.encoder.embed(images).tolist(), "reports": list(reports)}
@@ -50,10 +60,14 @@ class Retrieval:
 class Inspecting(Retrieval):
     """Also uses the other names that the manual promises to a generator."""
 
-    def __init__(self, recipe, runtime, seed):
-        super().__init__(recipe, runtime, seed)
+    @dataclass(frozen=True)
+    class Settings(Recipe):
+        colour: str = "white"
+
+    def __init__(self, recipe, context):
+        super().__init__(recipe, context)
         assert (recipe.training.epochs, recipe.decoding.max_new_tokens) == (25, 24)
-        assert recipe.parameters == {"colour": "grey"}
+        assert recipe.colour == "grey"
 
     def fit(self, images, reports):
         assert [load_image(path).size for path in images.paths] == [(48, 48)] * len(reports)
