@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bical.config.resolve import Overrides, resolve_settings
-from bical.errors import BicalError
+from bical.config.resolve import Overrides, read_request, resolve_settings
+from bical.errors import BicalError, report_storage_errors
 from bical.experiment.scoring import score_reports
 from bical.labelers import Labeler, labels_to_show, load_labeler, warn_if_unfamiliar
 from bical.metrics.added import read_metrics
@@ -17,23 +17,25 @@ from bical.store.damage import report_corrupt_files
 
 def run(
     data: str | Path,
-    preset: str = "small",
+    preset: str | None = None,
     settings: Overrides = (),
     out: str | Path | None = None,
 ) -> Path:
     """Run, resume or extend an experiment as `bical run` does, but without Prefect.
 
-    In a dict of `settings`, a strategy, the generator or the labeler can be a class. Returns the
-    run folder, which holds report.html and which `open_run` reads.
+    With no `preset`, a new run takes `composed`, and one that exists keeps its settings. In a dict
+    of `settings`, a strategy, the generator or the labeler can be a class. Returns the run folder,
+    which holds report.html and which `open_run` reads.
     """
     # These load torch and matplotlib, which `label` and `score` do without.
     from bical.experiment.loop import run_trial
-    from bical.experiment.runs import prepare_run, trials_of
+    from bical.experiment.runs import start_run, trials_of
     from bical.report.publish import publish_report
 
-    resolved = resolve_settings(preset, None, settings, synthetic=False)
-    resolved.runtime.check()
-    folder = prepare_run(Path(data), resolved, Path(out) if out else None)
+    request = read_request(preset, None, settings)
+    request.settings().runtime.check()
+    with report_storage_errors():
+        folder, resolved = start_run(Path(data), request, Path(out) if out else None)
     with report_corrupt_files(folder.path):
         for trial in trials_of(folder, resolved):
             run_trial(folder, trial, resolved)

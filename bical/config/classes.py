@@ -26,12 +26,12 @@ def plain_settings(values: Mapping[str, Any]) -> dict[str, Any]:
     return dict(_plain(layer))
 
 
-def name_strategies(values: Mapping[str, Any]) -> dict[str, Any]:
+def name_strategies(listed: Any) -> dict[str, Any]:
     """Give each strategy that is listed by its class a name, and define that name as a variant.
 
     `my_file:LongestReport` is named `longest-report`.
     """
-    if not isinstance(listed := values.get("strategies"), list):
+    if not isinstance(listed, list):
         return {}
     names, variants = [], dict[str, Any]()
     for strategy in listed:

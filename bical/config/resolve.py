@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from bical.config.classes import name_strategies, plain_settings
 from bical.config.settings import Settings
 from bical.errors import BicalError
-from bical.schema.layers import flatten, merge, read_override, read_settings_file, validate
+from bical.schema.layers import as_list, flatten, merge, read_override, read_settings_file, validate
+
+DEFAULT_PRESET = "composed"
 
 _PRESETS = Path(__file__).parent / "presets"
 
@@ -18,23 +21,36 @@ Overrides = Sequence[str] | Mapping[str, Any]
 """`key.path=value` texts, or a dict of settings, which may hold classes."""
 
 
+@dataclass(frozen=True)
+class Request:
+    """The settings that a user gave, kept apart from the defaults: a stored run has its own."""
+
+    preset: str | None
+    layers: tuple[Mapping[str, Any], ...]
+
+    def settings(self, *defaults: Mapping[str, Any]) -> Settings:
+        """Later layers win: the preset, then any `defaults`, then what the user gave."""
+        preset = _preset(self.preset or DEFAULT_PRESET)
+        return validate(Settings, [preset, *defaults, *self.layers])
+
+
 def preset_names() -> list[str]:
     return sorted(path.stem for path in _PRESETS.glob("*.yaml"))
 
 
-def resolve_settings(
-    preset: str = "small",
+def read_request(
+    preset: str | None = None,
     config: Path | None = None,
     overrides: Overrides = (),
     *,
-    synthetic: bool = True,
+    synthetic: bool = False,
     **extent: Any,
-) -> Settings:
-    """Later layers win: the preset, the file, the overrides, then `extent` where it is not None.
+) -> Request:
+    """Later layers win: the file, the overrides, then `extent` where it is not None.
 
     Unless the data is `synthetic`, no preset can turn on sample outputs: the user has to ask.
     """
-    layers = [_preset(preset), {} if synthetic else {"report": {"samples": 0}}]
+    layers: list[dict[str, Any]] = [{} if synthetic else {"report": {"samples": 0}}]
     layers.append(read_settings_file(config) if config else {})
     if isinstance(overrides, Mapping):
         layers.append(plain_settings(overrides))
@@ -43,8 +59,15 @@ def resolve_settings(
     layers.append({key: value for key, value in extent.items() if value is not None})
     listed = [layer["strategies"] for layer in layers if "strategies" in layer]
     if listed:
-        layers.append(name_strategies(merge({}, {"strategies": listed[-1]})))
-    return validate(Settings, layers)
+        layers.append(name_strategies(as_list(listed[-1])))
+    return Request(preset, tuple(layers))
+
+
+def resolve_settings(
+    preset: str | None = None, config: Path | None = None, overrides: Overrides = (), **extent: Any
+) -> Settings:
+    """Return the settings of something new, which takes today's defaults."""
+    return read_request(preset, config, overrides, **{"synthetic": True} | extent).settings()
 
 
 def override_texts(overrides: Overrides) -> list[str]:

@@ -1,4 +1,4 @@
-"""Every setting of an experiment. The defaults are the preset `small`, in fp32."""
+"""Every setting of an experiment. A preset chooses the generator, and changes a few others."""
 
 import re
 from dataclasses import dataclass
@@ -92,9 +92,9 @@ class Settings(Section):
     seeds: tuple[Annotated[int, Field(ge=0, lt=2**32)], ...] = Field((0, 1, 2), min_length=1)
     """Each strategy runs once with each seed."""
     rounds: int = Field(10, ge=1, le=999)
-    """Rounds of selecting, training and scoring."""
+    """Rounds of selecting, training and scoring. Unless set, fewer where the pool is small."""
     batch: int = Field(100, ge=1)
-    """Labels bought in each round."""
+    """Labels bought in each round. Unless set, fewer where the pool is small."""
     first_batch: Literal["random", "strategy"] = "random"
     """random: the same for all strategies of a seed. strategy: picked with the untrained model."""
     continue_training: bool = False

@@ -21,7 +21,7 @@ def stored_settings(settings: Settings) -> dict[str, Any]:
 
 
 def read_stored_settings(stored: Mapping[str, Any]) -> Settings:
-    return Settings.model_validate(stored)
+    return validate(Settings, [stored])
 
 
 def recorded_settings(run: RunFolder) -> Settings:

@@ -41,9 +41,7 @@ def estimate(settings: Settings, pool: int, scored: int) -> Estimate:
     trials = pd.DataFrame(rows).rename_axis("trial").reset_index()
     sizes = {name: model_size(name) for name in preflight.pretrained_models(settings)}
 
-    traits = plan_generator(settings).traits
-    copied = sum(model_size(name)[0] or 0 for name in traits.trained_models)
-    model = traits.model_bytes + copied * 8 // 7  # Cross-attention adds about a seventh.
+    model, cached = plan_generator(settings).disk_bytes(settings.runtime)
     # A trial keeps its last model, a seed its first, and the round in hand has one more.
     kept = trials["rounds"].sum() if settings.keep_models else len(trials) + len(settings.seeds) + 1
     vectors = len(preflight.image_encoders(settings)) * pool * _VECTOR_BYTES
@@ -51,7 +49,7 @@ def estimate(settings: Settings, pool: int, scored: int) -> Estimate:
         trials,
         {name: missing for name, (_, missing) in sizes.items() if missing != 0},
         int(kept * model + vectors + trials["reports generated"].sum() * _REPORT_BYTES),
-        vectors + (pool + scored) * traits.cache_bytes,
+        vectors + (pool + scored) * cached,
     )
 
 
@@ -82,9 +80,11 @@ def _work(named: NamedStrategy, settings: Settings, pool: int, scored: int) -> d
         "dropout passes": needs.dropout_passes,
         "predict findings": needs.finding_probabilities,
     }
+    updates = sum(epochs * -(-count // training.batch) for count in labelled)
+    trains_a_network = "training" in plan_generator(settings).sections
     return {
         "rounds": len(labelled),
-        "optimiser steps": sum(epochs * -(-count // training.batch) for count in labelled),
+        **({"optimiser steps": updates} if trains_a_network else {"labels": labelled[-1]}),
         "reports generated": generated,
         "each round": ", ".join(
             [*(s for s, used in steps.items() if used), "select, train, score"]

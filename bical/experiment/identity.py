@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from bical.compute.cache import digest
 from bical.compute.records import Record
 from bical.config.settings import GENERATOR_SECTIONS, Settings
-from bical.config.stored import read_stored_settings
+from bical.config.stored import read_stored_settings, stored_settings
 from bical.config.strategies import named_strategy
 from bical.errors import BicalError
 from bical.schema.layers import flatten
@@ -43,10 +43,7 @@ _USER_FILES = ("start.model", "start.corpus", "composed.template")
 
 def identity(record: Record) -> dict[Fact, Any]:
     """The facts that the record knows, with their values."""
-    settings, data = read_stored_settings(record["settings"]), record.get("data", {})
-    values = flatten(settings.model_dump(mode="json", include=_SETTINGS))
-    values = {name: value for name, value in values.items() if name not in _USER_FILES}
-    values["generator_parameters"] = settings.generator_parameters
+    values, data = _decisive(read_stored_settings(record["settings"])), record.get("data", {})
     models = {name: {"fingerprint": "none"} for name in _USER_FILES} | record["models"]
     optional = {
         Fact("data", "studies"): data.get("fingerprint"),
@@ -57,6 +54,17 @@ def identity(record: Record) -> dict[Fact, Any]:
     }
     facts = {Fact("setting", name): value for name, value in values.items()}
     return facts | {fact: value for fact, value in optional.items() if value is not None}
+
+
+def _decisive(settings: Settings) -> dict[str, Any]:
+    values = flatten(settings.model_dump(mode="json", include=_SETTINGS))
+    values = {name: value for name, value in values.items() if name not in _USER_FILES}
+    return values | {"generator_parameters": settings.generator_parameters}
+
+
+def same_settings(stored: Settings, new: Settings) -> bool:
+    """Whether the settings that decide results agree. This reads no data and no model."""
+    return _decisive(stored) == _decisive(read_stored_settings(stored_settings(new)))
 
 
 def differences(old: Record, new: Record) -> dict[Fact, tuple[Any, Any]]:

@@ -1,5 +1,6 @@
 """Everything that can be refused before any long work."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
@@ -12,26 +13,20 @@ from bical.data import view_detection
 from bical.data.datasets.phantoms import ID_PREFIX
 from bical.data.io.tables import read_table
 from bical.data.prepare import Prepared
+from bical.encoders.settings import Encoding
 from bical.encoders.table import read_embeddings
 from bical.errors import BicalError
 from bical.experiment.encoders import CHESS, OWN_ENCODER, encoder_file, file_fingerprint
 from bical.experiment.scoring import added_metrics
 from bical.generator.encoder_decoder.settings import Architecture
-from bical.generator.interface import (
-    Adapts,
-    ChecksLibraries,
-    ChecksModels,
-    DropoutPasses,
-    Embeds,
-    PredictsFindings,
-    TokenProbabilities,
-)
-from bical.generator.model_checks import IMAGE_ENCODER, TEXT_ENCODER, ModelUse, check_model
+from bical.generator.model_checks import TEXT_ENCODER, ModelUse, check_model, image_encoder_use
 from bical.labelers import load_labeler
 from bical.metrics.added_scores import check_metrics
 from bical.store import FULL_TUNE
 from bical.store.migrations import TRAINING_LABELER
 from bical.tracking.client import check_tracking
+
+Fingerprints = dict[str, dict[str, str | None]]
 
 
 def image_encoders(settings: Settings) -> list[str]:
@@ -68,14 +63,15 @@ def check_settings(settings: Settings) -> None:
     plan = plan_generator(settings)
     if settings.guidance.enabled and not (plan.traits.uses_labeler and "guidance" in plan.sections):
         raise BicalError(
-            f"The generator '{plan.kind}' has no guidance. Set guidance.enabled=false."
+            f"The generator '{plan.kind}' has no guidance. Use the preset guided, or set "
+            "guidance.enabled=false."
         )
     for strategy in strategies:
         _check_strategy(strategy, settings)
     for name in image_encoders(settings):
         encoder_file(name, settings)
     if settings.start.corpus:
-        _require(settings, Adapts, "start.corpus")
+        plan.require("adapt", "start.corpus")
         read_corpus(settings)
     if settings.start.model and not settings.start.model.is_dir():
         raise BicalError(f"start.model should be a round's model folder: {settings.start.model}.")
@@ -111,7 +107,7 @@ def model_uses(settings: Settings) -> list[ModelUse]:
         is_model = image not in (OWN_ENCODER, CHESS) and not encoder_file(image, settings)
         if needs.image_encoding and is_model:
             setting = f"{own}.image_encoder" if needs.image_encoder else "encoders.image"
-            uses.append(ModelUse(setting, image, IMAGE_ENCODER))
+            uses.append(image_encoder_use(setting, Encoding(image)))
         if needs.text_embeddings:
             setting = f"{own}.text_encoder" if needs.text_encoder else "encoders.text"
             uses.append(ModelUse(setting, text, TEXT_ENCODER))
@@ -120,9 +116,7 @@ def model_uses(settings: Settings) -> list[ModelUse]:
 
 def check_loadable(settings: Settings) -> None:
     """Refuse a model that cannot be loaded for its job. No weights are downloaded."""
-    plan = plan_generator(settings)
-    if issubclass(plan.cls, ChecksLibraries):
-        plan.cls.check_libraries()
+    plan_generator(settings).check(settings.runtime)
     for use in model_uses(settings):
         check_model(use)
 
@@ -136,22 +130,27 @@ def check_models(settings: Settings) -> None:
     for name in pretrained_models(settings):
         resolve_model(name)
     check_loadable(settings)
-    plan = plan_generator(settings)
-    if generator_models(settings) and issubclass(plan.cls, ChecksModels):
-        plan.cls.check_models(plan.settings)
     check_metrics(added_metrics(settings))
 
 
-def model_fingerprints(settings: Settings) -> dict[str, dict[str, str | None]]:
+def model_fingerprints(settings: Settings) -> Fingerprints:
     """The revision and fingerprint of every model and file whose content decides the results."""
     models = [resolve_model(name) for name in pretrained_models(settings)]
     files: dict[str, Path | None] = {n: encoder_file(n, settings) for n in image_encoders(settings)}
     files |= {"start.model": settings.start.model, "start.corpus": settings.start.corpus}
-    files |= plan_generator(settings).traits.files
     found = {m.name: {"revision": m.revision, "fingerprint": m.fingerprint} for m in models}
-    if plan_generator(settings).traits.uses_labeler:
-        found[TRAINING_LABELER] = _labeler_fingerprint(settings)
-    return found | {
+    return found | _file_fingerprints(files) | user_file_fingerprints(settings)
+
+
+def user_file_fingerprints(settings: Settings) -> Fingerprints:
+    """Those of the labeler and the template that the generator learns from. It needs no hub."""
+    traits = plan_generator(settings).traits
+    labeler = {TRAINING_LABELER: _labeler_fingerprint(settings)} if traits.uses_labeler else {}
+    return labeler | _file_fingerprints(traits.files)
+
+
+def _file_fingerprints(files: Mapping[str, Path | None]) -> Fingerprints:
+    return {
         name: {"revision": None, "fingerprint": file_fingerprint(path)}
         for name, path in files.items()
         if path
@@ -174,9 +173,14 @@ def notes(data: Prepared, settings: Settings) -> list[str]:
     usual = Settings(generator=Architecture(kind=plan.kind))
     for name in sorted(set(GENERATOR_SECTIONS) - set(plan.sections)):
         if getattr(settings, name) != getattr(usual, name):
-            found.append(f"The settings {name}.* have no effect on the generator {plan.kind}.")
+            found.append(
+                f"The settings {name}.* have no effect on the generator {plan.kind}. Another "
+                "--preset, such as small, chooses another generator."
+            )
     if data.studies["id"].str.startswith(ID_PREFIX).all():
         found.insert(0, "The images and reports are synthetic phantoms.")
+    if dependence := settings.runtime.machine_dependence():
+        found.append(dependence)
     if settings.scoring.repeated_splits:
         found.append("Each seed draws its own scored patients, so no study is kept untouched.")
     pool = int((data.studies["split"] == "train").sum())
@@ -205,19 +209,18 @@ def read_corpus(settings: Settings) -> list[str]:
 def _check_strategy(strategy: NamedStrategy, settings: Settings) -> None:
     needs, asker = strategy.needs, f"The strategy {strategy.name}"
     abilities = {
-        DropoutPasses: needs.dropout_passes > 0,
-        PredictsFindings: needs.finding_probabilities,
-        TokenProbabilities: needs.log_probabilities,
-        Embeds: needs.image_encoding and settings.image_encoder(needs) == OWN_ENCODER,
+        "generate_with_dropout": needs.dropout_passes > 0,
+        "finding_probabilities": needs.finding_probabilities,
+        "log_probabilities": needs.log_probabilities,
+        "embed": needs.image_encoding and settings.image_encoder(needs) == OWN_ENCODER,
     }
-    for ability, needed in abilities.items():
+    plan, start = plan_generator(settings), settings.start
+    for method, needed in abilities.items():
         if needed:
-            _require(settings, ability, asker)
+            plan.require(method, asker)
     if check_findings := getattr(strategy.strategy, "check_findings", None):
         check_findings(load_labeler(settings.labeler).findings)
-    plan, start = plan_generator(settings), settings.start
-    traits = plan.traits
-    if needs.dropout_passes and not (traits.has_dropout or start.model):
+    if needs.dropout_passes and not (plan.has_dropout or start.model):
         names = [f"{s}.dropout" for s in plan.sections if hasattr(getattr(settings, s), "dropout")]
         raise BicalError(f"{asker} needs {' or '.join(names) or 'dropout'} above 0.")
     if settings.first_batch == "strategy":
@@ -225,19 +228,8 @@ def _check_strategy(strategy: NamedStrategy, settings: Settings) -> None:
         if needs.labelled:
             raise BicalError(f"{asker} cannot pick before anything is labelled. {cure}")
         uses_model = needs.generating or any(abilities.values())
-        if uses_model and not (traits.writes_untrained or start.model or start.corpus):
+        if uses_model and not (plan.traits.writes_untrained or start.model or start.corpus):
             raise BicalError(
                 f"{asker} cannot pick the first batch: this generator writes nothing until it has "
                 f"been trained. {cure}"
             )
-
-
-def _require(settings: Settings, ability: type, asker: str) -> None:
-    """`ability` is a protocol with one method."""
-    plan = plan_generator(settings)
-    if not issubclass(plan.cls, ability):
-        (method,) = (name for name in vars(ability) if not name.startswith("_"))
-        cure = " The preset `composed` has one." if ability is PredictsFindings else ""
-        raise BicalError(
-            f"{asker} needs a generator with `{method}`, and '{plan.kind}' has none.{cure}"
-        )

@@ -1,15 +1,16 @@
-"""Starting a run folder, or taking one up again."""
+"""Start a run folder, or take one up again."""
 
 import logging
 import os
 import platform
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -18,6 +19,7 @@ from bical.compute.files import claim_folder, sweep
 from bical.compute.plugins import code_digest, is_class_path
 from bical.compute.records import Record
 from bical.config.generators import plan_generator
+from bical.config.resolve import Request
 from bical.config.settings import Settings
 from bical.config.stored import recorded_settings, stored_settings
 from bical.config.strategies import named_strategies
@@ -25,18 +27,25 @@ from bical.data.findings import FINDINGS
 from bical.data.prepare import Prepared, prepare
 from bical.errors import BicalError
 from bical.experiment import preflight
-from bical.experiment.identity import check_same_run, run_name
+from bical.experiment.identity import check_same_run, run_name, same_settings
 from bical.experiment.rounds import run_labeler
 from bical.experiment.splits import draw_splits
 from bical.experiment.views import view_features
 from bical.labelers import label_reports, warn_if_unfamiliar
 from bical.store import RunFolder, Trial
 from bical.store.folders import is_free
+from bical.store.migrations import EARLIER_PRESET, earlier_defaults
 from bical.store.tables import write_if_changed
 
 log = logging.getLogger(__name__)
 
 _LIBRARIES = ("torch", "transformers", "numpy", "pandas", "pillow", "prefect")
+_MADE_UP_NAME = re.compile(r".+-[0-9a-f]{10}([0-9a-f]{2})?")
+# These say what to do this time, and are no part of the experiment that a folder holds.
+_NOT_KEPT = ("strategies", "seeds", "rounds", "runtime", "tracking", "report")
+# A learning curve needs about five points.
+_FEWEST_ROUNDS = 5
+_SMALLER_BATCHES = (50, 20, 10, 5, 2)
 
 
 def runs_folder() -> Path:
@@ -54,13 +63,82 @@ def find_run(name: str) -> RunFolder:
     return RunFolder.open(max(found, key=lambda run: run.record_file.stat().st_mtime).path)
 
 
+class Plan(NamedTuple):
+    """What a request comes to, once its data has been read."""
+
+    settings: Settings
+    data: Prepared
+    folder: RunFolder | None
+    """None for a run that is to be named after its identity."""
+
+
+def plan_run(data: Path, request: Request, out: Path | None) -> Plan:
+    """Read the data, and settle what the request leaves open. Nothing is written.
+
+    A run that exists keeps the defaults that it was made with. A new one takes today's.
+    """
+    if out:
+        run = RunFolder(out.expanduser().absolute())
+        return _read_data(data, _settings_in(run, request), run)
+    return _earlier_run(data, request) or _read_data(data, request.settings(), None)
+
+
+def start_run(data: Path, request: Request, out: Path | None) -> tuple[RunFolder, Settings]:
+    """Make the run folder, or extend it. Returns it, and the settings to run its trials with."""
+    folder = RunFolder(out.expanduser().absolute()) if out else None
+    preflight.check_settings(_settings_in(folder, request) if folder else request.settings())
+    plan = plan_run(data, request, out)
+    return _write_run(plan), plan.settings
+
+
+def prepare_run(data: Path, settings: Settings, out: Path | None) -> RunFolder:
+    return start_run(data, Request(None, (settings.model_dump(mode="json"),)), out)[0]
+
+
+def _settings_in(run: RunFolder, request: Request) -> Settings:
+    """Return the settings of a request for this folder, which may hold a run already."""
+    if not run.record_file.exists():
+        return request.settings()
+    record = run.record()
+    stored = record["settings"]
+    if request.preset is None:
+        kept = {name: value for name, value in stored.items() if name not in _NOT_KEPT}
+        return request.settings(kept, _precision(stored))
+    earlier = earlier_defaults(request.preset) if record.get("earlier_defaults") else {}
+    return request.settings(earlier, {"batch": stored["batch"]}, _precision(stored))
+
+
+def _precision(stored: Record) -> Record:
+    precision = stored["runtime"].get("encoder_precision", "fp32")
+    return {"runtime": {"encoder_precision": precision}}
+
+
+def _earlier_run(data: Path, request: Request) -> Plan | None:
+    """Find the run that the same command made, under another name, with an earlier release."""
+    request = replace(request, preset=request.preset or EARLIER_PRESET)
+    for path in sorted(runs_folder().glob("*/run.json")):
+        with suppress(BicalError):  # It is another experiment, or not one that we can read.
+            record = (run := RunFolder(path.parent)).record()
+            if not (record.get("earlier_defaults") and _MADE_UP_NAME.fullmatch(run.path.name)):
+                continue
+            settings = request.settings(
+                earlier_defaults(request.preset), _precision(record["settings"])
+            )
+            if not same_settings(recorded_settings(run), settings):
+                continue
+            plan = _read_data(data, settings, run)
+            check_same_run(record, _describe_run(plan), str(run.path))
+            return plan
+    return None
+
+
 def prepare_data(data: Path, settings: Settings) -> Prepared:
-    """Read, split, subset and verify the studies, and check that there are enough of them."""
+    """Read, split, subset and verify the studies."""
 
     def label(texts: Sequence[str]) -> pd.DataFrame:
         return label_reports(run_labeler(settings), texts)
 
-    prepared = prepare(
+    return prepare(
         data,
         settings.data,
         settings.scoring.split,
@@ -68,15 +146,41 @@ def prepare_data(data: Path, settings: Settings) -> Prepared:
         view_features(settings),
         validation_in_pool=settings.scoring.repeated_splits,
     )
-    preflight.check_data(prepared, settings)
-    return prepared
 
 
-def prepare_run(data: Path, settings: Settings, out: Path | None) -> RunFolder:
-    """Make the run folder, or extend it with these strategies, seeds and rounds."""
-    preflight.check_settings(settings)
+def _read_data(data: Path, settings: Settings, run: RunFolder | None) -> Plan:
     prepared = prepare_data(data, settings)
-    run, record = locate_run(prepared, settings, out)
+    pool = int((prepared.studies["split"] == "train").sum())
+    fitted = fit_budget(settings, pool)
+    notes = []
+    if fitted != settings:
+        notes.append(
+            f"To fit the pool of {pool:,} studies, the budget is {fitted.rounds} round(s) of "
+            f"{fitted.batch:,} labels. Choose another with --rounds and --batch."
+        )
+    if run and run.record_file.exists() and run.record().get("earlier_defaults"):
+        notes.append(
+            "An earlier bical began this run, so it keeps that release's defaults, with the "
+            f"generator {settings.generator.kind}. A new folder (--out) gets today's."
+        )
+    preflight.check_data(prepared, fitted)
+    return Plan(fitted, replace(prepared, notes=(*prepared.notes, *notes)), run)
+
+
+def fit_budget(settings: Settings, pool: int) -> Settings:
+    """Lower `batch` and `rounds` until they fit the pool, unless a user or a preset chose them."""
+    chosen, rounds, batch = settings.model_fields_set, settings.rounds, settings.batch
+    if "batch" not in chosen:
+        least = rounds if "rounds" in chosen else _FEWEST_ROUNDS
+        batch = next((size for size in (batch, *_SMALLER_BATCHES) if least * size <= pool), 1)
+    if "rounds" not in chosen and (rounds - 1) * batch >= pool:
+        rounds = max(pool // batch, 1)
+    return settings.model_copy(update={"rounds": rounds, "batch": batch})
+
+
+def _write_run(plan: Plan) -> RunFolder:
+    settings, studies = plan.settings, plan.data.studies
+    run, record = locate_run(plan)
     try:
         claim_folder(run.path)
     except OSError as error:
@@ -84,18 +188,16 @@ def prepare_run(data: Path, settings: Settings, out: Path | None) -> RunFolder:
     with run.lock("record"):
         if run.record_file.exists():
             check_same_run(run.record(), record, str(run.path))
-            record["settings"] = stored_settings(_keeping_precision(run, settings))
             record["strategy_code"] |= _code_of_finished_rounds(run, record["strategy_code"])
             record = _extended(run.record(), record)
         settings.report.check_baseline(record["strategies"])
         run.write_record(record)
-        studies = prepared.studies
         hidden = ["report", *(name for name in FINDINGS if name in studies)]
         # The paths are written anew, since the data may have moved.
         write_if_changed(studies.drop(columns=hidden), run.studies)
         write_if_changed(studies[["id", *hidden]], run.reports)
-        if prepared.subset is not None:
-            write_if_changed(prepared.subset, run.subset)
+        if plan.data.subset is not None:
+            write_if_changed(plan.data.subset, run.subset)
         if settings.scoring.repeated_splits:
             draw_splits(run, studies, settings)
     sweep(run.path)
@@ -107,12 +209,21 @@ def prepare_run(data: Path, settings: Settings, out: Path | None) -> RunFolder:
     return run
 
 
-def locate_run(data: Prepared, settings: Settings, out: Path | None) -> tuple[RunFolder, Record]:
+def locate_run(plan: Plan) -> tuple[RunFolder, Record]:
     """Return the folder and the record that this experiment would have. Nothing is written."""
-    preflight.check_models(settings)
+    preflight.check_models(plan.settings)
+    record, models = _describe_run(plan), preflight.generator_models(plan.settings)
+    run = plan.folder or RunFolder(runs_folder() / run_name(record, models))
+    if not (is_free(run.path) or run.record_file.exists()):
+        raise BicalError(f"{run.path} holds other files. Choose a new or empty folder.")
+    return run, record
+
+
+def _describe_run(plan: Plan) -> Record:
+    settings, data = plan.settings, plan.data
     pool = int((data.studies["split"] == "train").sum())
     whole = plan_generator(settings).traits.uses_whole_study
-    record = {
+    return {
         **describe_setup(settings),
         "strategies": {named.name: named.identity() for named in named_strategies(settings)},
         "strategy_code": {
@@ -132,10 +243,6 @@ def locate_run(data: Prepared, settings: Settings, out: Path | None) -> tuple[Ru
             "notes": preflight.notes(data, settings),
         },
     }
-    run = RunFolder(out.expanduser().absolute()) if out else _default_run(record, settings)
-    if not (is_free(run.path) or run.record_file.exists()):
-        raise BicalError(f"{run.path} holds other files. Choose a new or empty folder.")
-    return run, record
 
 
 def describe_setup(settings: Settings) -> Record:
@@ -154,15 +261,6 @@ def data_notes(about: Record) -> list[str]:
     return [*left_out, *about["notes"]]
 
 
-def _default_run(record: Record, settings: Settings) -> RunFolder:
-    # bical 0.1 named folders in another way, with ten digits. The same command still resumes them.
-    for path in sorted(runs_folder().glob(f"{record['data']['layout']}-{'?' * 10}/run.json")):
-        with suppress(BicalError):
-            check_same_run(RunFolder(path.parent).record(), record, "")
-            return RunFolder(path.parent)
-    return RunFolder(runs_folder() / run_name(record, preflight.generator_models(settings)))
-
-
 def trials_of(run: RunFolder, settings: Settings) -> list[Trial]:
     """The trials that these settings ask for: each strategy in turn, with every seed."""
     known = {(trial.strategy, trial.seed): trial for trial in run.trials()}
@@ -177,11 +275,7 @@ def trials_of(run: RunFolder, settings: Settings) -> list[Trial]:
 
 
 def join_run(run: RunFolder, settings: Settings) -> Settings:
-    """Check that this machine has the run's models, and record its hardware and versions.
-
-    Returns the settings to run with, which keep the run's precision for its encoders.
-    """
-    settings = _keeping_precision(run, settings)
+    """Check that this machine has the run's models, and record its hardware and versions."""
     settings.runtime.check()
     here = run.record() | describe_setup(settings)
     check_same_run(run.record(), here, str(run.path))
@@ -193,15 +287,6 @@ def join_run(run: RunFolder, settings: Settings) -> Settings:
             record["circumstances"].append({"started": started, **now})
             run.write_record(record)
     return settings
-
-
-def _keeping_precision(run: RunFolder, settings: Settings) -> Settings:
-    """`runtime.encoder_precision=auto` gives way to what the run began with."""
-    if settings.runtime.encoder_precision != "auto":
-        return settings
-    precision = recorded_settings(run).runtime.encoder_precision
-    runtime = replace(settings.runtime, encoder_precision=precision)
-    return settings.model_copy(update={"runtime": runtime})
 
 
 def _code_of_finished_rounds(run: RunFolder, now: dict[str, str]) -> dict[str, str]:
@@ -223,14 +308,18 @@ def _code_of_finished_rounds(run: RunFolder, now: dict[str, str]) -> dict[str, s
 
 def _extended(old: Record, new: Record) -> Record:
     variants = old["settings"]["variants"] | new["settings"]["variants"]
-    return new | {
-        "settings": new["settings"] | {"variants": variants},
-        "strategies": old["strategies"] | new["strategies"],
-        "seeds": sorted({*old["seeds"], *new["seeds"]}),
-        "rounds": max(old["rounds"], new["rounds"]),
-        "models": old["models"] | new["models"],
-        "circumstances": old["circumstances"],
-    }
+    return (
+        old
+        | new
+        | {
+            "settings": new["settings"] | {"variants": variants},
+            "strategies": old["strategies"] | new["strategies"],
+            "seeds": sorted({*old["seeds"], *new["seeds"]}),
+            "rounds": max(old["rounds"], new["rounds"]),
+            "models": old["models"] | new["models"],
+            "circumstances": old["circumstances"],
+        }
+    )
 
 
 def _circumstances(settings: Settings) -> dict[str, Any]:
@@ -245,6 +334,7 @@ def _circumstances(settings: Settings) -> dict[str, Any]:
         "hardware": {
             "system": f"{platform.system()} {platform.machine()}",
             "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
+            "cpu_capability": torch.backends.cpu.get_cpu_capability(),
             "threads": torch.get_num_threads(),
             "precision": str(runtime.dtype()).removeprefix("torch."),
             "encoder_precision": str(runtime.encoder_dtype()).removeprefix("torch."),

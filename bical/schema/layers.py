@@ -8,18 +8,17 @@ from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin
 
 import yaml
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from bical.errors import BicalError
 from bical.schema.section import Section
 
-S = TypeVar("S", bound=Section)
+M = TypeVar("M", bound=BaseModel)
 
 MAX_BYTES = 100_000
 MAX_DEPTH = 12
 MAX_VALUES = 10_000
 
-_LISTS = ("strategies", "seeds", "scoring.protocols", "table.labels")
 # Settings that hold either a hub name or a path.
 _MODEL_KEYS = ("image", "text", "encoder", "decoder", "image_encoder", "text_encoder")
 
@@ -53,15 +52,42 @@ def explain(
 
 
 def validate(
-    kind: type[S], layers: Sequence[Mapping[str, Any]], lister: str = "bical settings"
-) -> S:
+    kind: type[M], layers: Sequence[Mapping[str, Any]], lister: str = "bical settings"
+) -> M:
     merged: dict[str, Any] = {}
     for layer in layers:
         merged = merge(merged, _nest(layer, kind))
     try:
-        return kind.model_validate(merged)
+        return validate_values(kind, merged)
     except ValidationError as error:
         raise explain(error, list(flatten(kind().model_dump())), lister=lister) from None
+
+
+def validate_values(kind: type[M], values: dict[str, Any]) -> M:
+    """Validate as pydantic does, but take `1` or `a,b` where a setting wants a list."""
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        listed = values
+        for fault in error.errors():
+            if fault["type"] in ("tuple_type", "list_type"):
+                listed = _with_list(listed, fault["loc"])
+        if listed == values:
+            raise
+    return kind.model_validate(listed)
+
+
+def as_list(value: Any) -> Any:
+    """Turn a number or a text with commas into a list, and leave anything else as it is."""
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return [value] if isinstance(value, int | float) and not isinstance(value, bool) else value
+
+
+def _with_list(value: Any, place: Sequence[str | int]) -> Any:
+    if isinstance(value, Mapping) and place and place[0] in value:
+        return {**value, place[0]: _with_list(value[place[0]], place[1:])}
+    return as_list(value)
 
 
 def _nest(values: Mapping[Any, Any], kind: Any, prefix: str = "") -> dict[str, Any]:
@@ -98,8 +124,6 @@ def merge(base: Any, layer: Mapping[str, Any], prefix: str = "") -> dict[str, An
     for key, value in layer.items():
         if isinstance(value, Mapping):
             value = merge(merged.get(key), value, f"{prefix}{key}.")
-        elif f"{prefix}{key}" in _LISTS and isinstance(value, str | int):
-            value = [part.strip() for part in str(value).split(",") if part.strip()]
         elif key in _MODEL_KEYS and not prefix.startswith("data.") and _is_path(value):
             value = str(Path(value).expanduser().absolute())
         merged[key] = value

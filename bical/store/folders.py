@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bical.compute.files import locked, remove, write_text
 from bical.compute.records import Entry, RecordedFolder, RecordFormat
-from bical.store.migrations import run_from_version_1
+from bical.store.migrations import run_from_version_1, run_from_version_2
 
 FULL_TUNE = "full-tune"
 
@@ -105,7 +105,7 @@ class RoundFolder:
 class RunFolder(RecordedFolder):
     """Its record has the settings, data, strategies, seeds, rounds, models and circumstances."""
 
-    FORMAT = RecordFormat("run", "run.json", [run_from_version_1])
+    FORMAT = RecordFormat("run", "run.json", [run_from_version_1, run_from_version_2])
 
     studies = Entry("studies.parquet")
     """The pool and the scored split, without their reports. `read_studies` reads it."""

@@ -7,9 +7,8 @@ import typer
 
 _PRESETS = "composed, small, guided, vision-language, paper or paper-ablation."
 
-Preset = Annotated[str, typer.Option(help=_PRESETS)]
-TrainingPreset = Annotated[str | None, typer.Option(help=_PRESETS, show_default="small")]
-"""For a command that trains, and so suggests `composed` when it is given no preset."""
+Preset = Annotated[str | None, typer.Option(help=_PRESETS, show_default="composed")]
+TrainingPreset = Preset
 Config = Annotated[Path | None, typer.Option(help="A YAML file of settings, laid over the preset.")]
 Overrides = Annotated[
     list[str] | None,

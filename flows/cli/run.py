@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from flows.cli.label import Labeler
-from flows.cli.options import Config, Overrides, Preset, TrainingPreset
-from flows.cli.output import print_report, size, suggest_composed
+from flows.cli.options import Config, Overrides, Preset
+from flows.cli.output import print_report, size
 
 if TYPE_CHECKING:
-    from bical.config.settings import Settings
+    from bical.config.resolve import Request
 
 app = typer.Typer()
 
@@ -25,17 +25,17 @@ Out = Annotated[
 @app.command()
 def demo(out: Out = None, overrides: Overrides = None) -> None:
     """Compare random selection with BiCAL on synthetic phantoms, in a few minutes."""
-    from bical.config.resolve import resolve_settings
+    from bical.config.resolve import read_request
     from bical.data.datasets.demo import demo_data
 
-    settings = resolve_settings("demo", None, overrides or [])
-    _run_and_print(demo_data(), settings, out)
+    request = read_request("demo", None, overrides or [], synthetic=True)
+    _run_and_print(demo_data(), request, out)
 
 
 @app.command()
 def run(
     data: Annotated[Path, typer.Argument(help="A manifest, or an IU X-Ray or MIMIC-CXR folder.")],
-    preset: TrainingPreset = None,
+    preset: Preset = None,
     config: Config = None,
     overrides: Overrides = None,
     strategies: Annotated[str | None, typer.Option(metavar="A,B", help="By name.")] = None,
@@ -53,23 +53,20 @@ def run(
     ] = False,
 ) -> None:
     """Run an experiment. The same command again resumes it, or extends it."""
-    from bical.config.resolve import resolve_settings
+    from bical.config.resolve import read_request
 
     extent = {"strategies": strategies, "seeds": seeds, "rounds": rounds, "batch": batch}
     chosen = {"name": labeler} if labeler else None
-    settings = resolve_settings(
-        preset or "small", config, overrides or [], synthetic=False, labeler=chosen, **extent
-    )
-    suggest_composed(preset, settings)
+    request = read_request(preset, config, overrides or [], labeler=chosen, **extent)
     if dry_run:
-        _print_estimate(data, settings, out)
+        _print_estimate(data, request, out)
     else:
-        _run_and_print(data, settings, out, workers, trial)
+        _run_and_print(data, request, out, workers, trial)
 
 
 @app.command("settings")
 def show_settings(
-    preset: Preset = "small", config: Config = None, overrides: Overrides = None
+    preset: Preset = None, config: Config = None, overrides: Overrides = None
 ) -> None:
     """Print every setting with its value and meaning, as a file for --config."""
     from bical.config.resolve import resolve_settings
@@ -79,29 +76,32 @@ def show_settings(
 
 
 def _run_and_print(
-    data: Path, settings: Settings, out: Path | None, workers: int = 1, only: int | None = None
+    data: Path, request: Request, out: Path | None, workers: int = 1, only: int | None = None
 ) -> None:
+    from bical.experiment.runs import plan_run
     from flows.launch import launch
 
+    settings, _, folder = plan_run(data, request, out)
+    out = folder.path if folder else None
     if report := launch(data, settings, out, workers, only):
         print_report(report)
     else:
         print(f"Trial {only} is finished. The job that finishes last writes the report.")
 
 
-def _print_estimate(data: Path, settings: Settings, out: Path | None) -> None:
+def _print_estimate(data: Path, request: Request, out: Path | None) -> None:
     from bical.errors import BicalError
     from bical.experiment.estimate import estimate, free_bytes
-    from bical.experiment.preflight import check_settings
-    from bical.experiment.runs import prepare_data, runs_folder
+    from bical.experiment.preflight import check_settings, notes
+    from bical.experiment.runs import plan_run, runs_folder
 
-    prepared = prepare_data(data, settings)
+    settings, prepared, _ = plan_run(data, request, out)
     pool = int((prepared.studies["split"] == "train").sum())
     scored = len(prepared.studies) - pool
     found = estimate(settings, pool, scored)
     print(
         f"{prepared.layout}: a pool of {pool:,}, and {scored:,} to score.",
-        *prepared.notes,
+        *notes(prepared, settings),
         sep="\n",
     )
     print(f"\n{found.trials.to_string(index=False)}\n")

@@ -1,9 +1,9 @@
 import re
+from operator import attrgetter
 
 import pytest
 
 from bical.config.resolve import preset_names, resolve_settings
-from bical.config.settings import Settings
 from bical.config.strategies import named_strategies
 from bical.errors import BicalError
 from bical.schema.describe import describe
@@ -24,6 +24,9 @@ def test_paper_has_the_papers_settings():
     assert (training.learning_rate, training.weight_decay) == (3e-5, 3e-7)
     assert (training.batch, training.epochs, training.warmup_steps) == (8, 2, 500)
     assert paper.decoding.max_new_tokens == 100 and paper.continue_training
+    assert paper.generator.kind == "encoder-decoder"
+    assert paper.data.text == "findings-else-impression"
+    assert paper.data.unit == "image" and paper.data.as_given
     ablation = named_strategies(resolve_settings("paper-ablation"))[1:]
     assert [named.parameters.c for named in ablation] == [0, 0.25, 0.5, 0.75, 1]
     assert {named.needs.image_encoder for named in ablation} == {"chess"}
@@ -38,7 +41,21 @@ def test_later_layers_win_and_leave_the_rest(tmp_path):
     training = settings.training
     assert (training.epochs, training.batch, training.learning_rate) == (7, 4, 1e-4)
     assert training.warmup_steps == 500
-    assert resolve_settings(overrides=["runtime.encoder_precision=fp32"]) == Settings()
+    assert {resolve_settings(preset).generator.kind for preset in (None, "demo")} == {"composed"}
+
+
+@pytest.mark.parametrize(
+    ("override", "value"),
+    [
+        ("composed.depths=1", (1,)),
+        ("composed.depths=0.5, 0.75", (0.5, 0.75)),
+        ("vision_language.layers=q_proj", ("q_proj",)),
+        ("scoring.protocols=coco", ("coco",)),
+        ("seeds=4", (4,)),
+    ],
+)
+def test_a_list_can_be_one_value_or_values_with_commas(override, value):
+    assert attrgetter(override.partition("=")[0])(resolve_settings(overrides=[override])) == value
 
 
 def test_paths_become_absolute_and_hub_names_do_not(tmp_path, monkeypatch):

@@ -20,12 +20,13 @@ def run(data, out, overrides, preset="small", page=False):
 
 def tiny_overrides(models):
     return [
+        "generator.kind=encoder-decoder",
         f"generator.encoder={models / 'dinov2'}",
         f"encoders.image={models / 'dinov2'}",
         f"encoders.text={models / 'megatron'}",
         *("generator.width=32", "generator.layers=1", "generator.grid=2"),
         *("training.epochs=25", "training.learning_rate=0.01", "training.warmup_steps=2"),
-        *("decoding.max_new_tokens=24", "runtime.device=cpu", "runtime.encoder_precision=fp32"),
+        *("decoding.max_new_tokens=24", "runtime.device=cpu"),
         *("seeds=0", "rounds=3", "batch=4"),
     ]
 

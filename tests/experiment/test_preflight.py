@@ -10,10 +10,9 @@ from typer.testing import CliRunner
 
 import bical
 from bical.compute import models as model_files
-from bical.config.resolve import resolve_settings
-from bical.data.prepare import prepare
+from bical.config.resolve import read_request, resolve_settings
 from bical.errors import BicalError
-from bical.experiment.runs import locate_run
+from bical.experiment.runs import fit_budget, locate_run, plan_run
 from flows.cli import app
 from tests.experiment.runs import flags
 
@@ -53,8 +52,8 @@ def test_a_run_is_named_by_its_identity_alone(manifest, tiny, models, tmp_path):
     encoder = shutil.copytree(models / "dinov2", tmp_path / "encoder")
 
     def name(*overrides, data=manifest):
-        settings = resolve_settings(overrides=[*tiny, f"generator.encoder={encoder}", *overrides])
-        return locate_run(prepare(data, settings.data, "test", None), settings, None)[0].path.name
+        request = read_request(overrides=[*tiny, f"generator.encoder={encoder}", *overrides])
+        return locate_run(plan_run(data, request, None))[0].path.name
 
     usual = name()
     assert usual == name("seeds=7", "rounds=2", "strategies=nsp", "scoring.protocols=coco")
@@ -84,10 +83,29 @@ def test_the_dry_run_counts_the_work_and_does_none(manifest, tiny, tmp_path):
     assert re.search(r"26 +full-tune +2 +1 ", printed) and "Not ready to run: CheSS" in printed
 
 
-def test_composed_is_suggested_only_where_no_preset_is_named(manifest, tiny):
-    command = ("run", manifest, *flags(tiny), "--dry-run")
-    assert "--preset composed" in invoke(*command).stderr
-    assert "composed" not in invoke(*command, "--preset", "small").stderr
+def test_with_no_options_a_run_is_composed_and_fits_its_pool(manifest):
+    done = invoke("run", manifest, "--dry-run")
+    assert "To fit the pool of 30 studies, the budget is 6 round(s) of 5 labels" in done.stdout
+    assert "optimiser" not in done.stdout and "--preset" not in done.output
+
+
+@pytest.mark.parametrize(
+    ("pool", "given", "budget"),
+    [
+        (2200, {}, (10, 100)),
+        (113, {}, (5, 20)),
+        (640, {}, (6, 100)),
+        (3, {}, (3, 1)),
+        (113, {"rounds": 10}, (10, 10)),
+        (113, {"batch": 12}, (10, 12)),
+        (113, {"batch": 30}, (3, 30)),
+        (113, {"rounds": 10, "batch": 100}, (10, 100)),
+        (113, {"preset": "paper"}, (10, 100)),
+    ],
+)
+def test_only_the_part_of_a_budget_that_nobody_chose_is_fitted(pool, given, budget):
+    fitted = fit_budget(resolve_settings(**given), pool)
+    assert (fitted.rounds, fitted.batch) == budget
 
 
 def test_the_doctor_says_what_stands_in_the_way(prefect, tiny):

@@ -1,10 +1,11 @@
 """These tests hold the two promises made to users of a release. Never loosen one to make it pass.
 
-`ce0f1c4.tar.xz` was made by `make_release.py`, with the code of that commit.
+Each archive was made by `make_release.py`, with the code of the commit that it is named after.
 """
 
 import json
 import tarfile
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -12,24 +13,42 @@ import pytest
 
 from tests.release.scenario import ORIGIN
 
-ARCHIVE = Path(__file__).with_name("ce0f1c4.tar.xz")
+RELEASES = ["ce0f1c4", "0208c82"]
 
 
-@pytest.fixture(scope="session")
-def released():
-    """The release's public names, and what its stored folders drafted and reported."""
-    with tarfile.open(ARCHIVE) as archive:
+@cache
+def described(release):
+    """A release's public names, and what its stored folders drafted and reported."""
+    with tarfile.open(Path(__file__).with_name(f"{release}.tar.xz")) as archive:
         return json.load(archive.extractfile("./release.json"))
+
+
+def unpack(release, folder, monkeypatch):
+    """A fresh copy of a release's folders, as if they had been made in `folder`."""
+
+    def moved(path):
+        return path.replace(str(ORIGIN), str(folder))
+
+    with tarfile.open(Path(__file__).with_name(f"{release}.tar.xz")) as archive:
+        archive.extractall(folder, filter="data")
+    for path in folder.rglob("studies.parquet"):
+        studies = pd.read_parquet(path)
+        studies.assign(image=studies["image"].map(moved)).to_parquet(path, index=False)
+    monkeypatch.setenv("BICAL_MODELS", str(folder / "models"))
+    monkeypatch.setenv("BICAL_RUNS", str(folder / "runs"))
+    return folder
+
+
+@pytest.fixture
+def released():
+    return described("ce0f1c4")
 
 
 @pytest.fixture
 def stored(tmp_path, monkeypatch):
-    """A fresh copy of the release's folders, as if they had been made in this place."""
-    with tarfile.open(ARCHIVE) as archive:
-        archive.extractall(tmp_path, filter="data")
-    for path in tmp_path.rglob("studies.parquet"):
-        studies = pd.read_parquet(path)
-        images = studies["image"].str.replace(str(ORIGIN), str(tmp_path))
-        studies.assign(image=images).to_parquet(path, index=False)
-    monkeypatch.setenv("BICAL_MODELS", str(tmp_path / "models"))
-    return tmp_path
+    return unpack("ce0f1c4", tmp_path, monkeypatch)
+
+
+@pytest.fixture
+def stored_0208c82(tmp_path, monkeypatch):
+    return unpack("0208c82", tmp_path, monkeypatch)

@@ -32,11 +32,16 @@ SETTINGS = {
     "guided": [*_SHARED, *_FROZEN],
     "paper": [*_SHARED, *_PRETRAINED],
 }
-CLASSIFIER = ["model.encoder=tiny/bert", "runtime.device=cpu", "training.learning_rate=0.003"]
+"""By preset, for ce0f1c4's folders."""
 
 
 def flags(settings):
     return [part for setting in settings for part in ("--set", setting)]
+
+
+_SMALL_MODEL = ["generator.width=16", "generator.layers=1", "decoding.max_new_tokens=24"]
+COMMANDS = {"default": flags(_SMALL_MODEL), "composed": ["--preset", "composed"]}
+"""The options that made 0208c82's folders. `default` names no preset."""
 
 
 def run(folder, preset, rounds):

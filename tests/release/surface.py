@@ -49,9 +49,9 @@ def commands(group=None, name="bical"):
     return {name: {"flags": flags, "required": required, "arguments": arguments}}
 
 
-def settings():
+def settings(presets):
     """The value of every setting under each preset and each classifier recipe."""
-    calls = [("settings", "--preset", preset) for preset in PRESETS]
+    calls = [("settings", "--preset", preset) for preset in presets]
     calls += [("classifier", "settings", "--recipe", recipe) for recipe in RECIPES]
     return {" ".join(call): _flat(yaml.safe_load(command(*call))) for call in calls}
 

@@ -1,5 +1,3 @@
-# Predict each study's findings, and write them in the sentences of the bought reports.
+# The default. Predict each study's findings, and write them in the sentences of the bought reports.
 generator:
   kind: composed
-runtime:
-  encoder_precision: auto

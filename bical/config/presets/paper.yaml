@@ -5,18 +5,21 @@ variants:
   bical-dinov2: {kind: bical}  # by encoders.image
   bical-chess: {kind: bical, image_encoder: chess}
   full-tune: {epochs: 5}
+rounds: 10
+batch: 100
 continue_training: true
 data:
+  text: findings-else-impression
+  as_given: true
   unit: image
   validation_share: 0
   test_share: 0.15
   subset: paper
-  # Set `sections: mimic-cxr` to cut MIMIC-CXR's reports as its authors' parser does. It changes the
-  # reports, so it is not set here: a run that began without it could not be resumed.
 encoders:
   image: facebook/dinov2-base
   text: UFNLP/gatortron-base
 generator:
+  kind: encoder-decoder
   encoder: google/vit-base-patch16-224
   freeze_encoder: false
   decoder: openai-community/gpt2

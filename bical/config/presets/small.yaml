@@ -1,3 +1,3 @@
-# For a laptop: a small decoder on frozen DINOv2-small features. The other settings are the defaults.
-runtime:
-  encoder_precision: auto
+# A neural baseline for a laptop: a small decoder on frozen DINOv2-small features.
+generator:
+  kind: encoder-decoder
