@@ -2,7 +2,8 @@
 
 Each pick is the image furthest from everything labelled or picked so far, so that no image is
 left far from a label. The score is that distance, between the embeddings of `image_encoder`. With
-nothing labelled, the first pick is random.
+nothing labelled, the first pick is random, and scores 2. The paper's refinement by integer
+programming is left out.
 """
 
 from dataclasses import dataclass

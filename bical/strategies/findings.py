@@ -10,6 +10,9 @@ expected to hold so far. So each pick makes its own findings worth less to the n
 
 A share of each batch is drawn uniformly, before any other pick. Those studies are a fair sample of
 the candidates, from which rates can be estimated, and they turn up what the model cannot see yet.
+
+DIRECT (Nuggehalli et al., arXiv:2312.09196) and GALAXY (Zhang et al. 2022) also seek balanced
+classes, but need labels that arrive during a round. Readers here return a whole batch at once.
 """
 
 from collections.abc import Iterable

@@ -3,6 +3,9 @@
 A study is worth a label when it is like the unlabelled images and unlike the labelled ones. The
 score is `weight` × its mean cosine similarity to the other candidates − (1 − `weight`) × that to
 the labelled studies. Each pick counts as labelled for the next.
+
+One pick moves those means very little, so a batch can hold near-duplicates. The authors' code
+(https://github.com/AIRI-Institute/al_ats) embeds documents, and first merges exact copies.
 """
 
 from dataclasses import dataclass

@@ -2,7 +2,8 @@
 
 An image's coverage is the kernel exp(−‖a − b‖² / `lengthscale`²) between it and its closest
 labelled image. Each pick is the one that adds most to the candidates' total coverage, and its
-score is that gain.
+score is that gain. The kernel is that of the authors' code
+(https://github.com/BorealisAI/uherding).
 
 A gain can only shrink as the batch grows, so an old one is an upper bound. Only candidates whose
 bound reaches the best gain are computed again (Minoux's lazy greedy algorithm), which gives the

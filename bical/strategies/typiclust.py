@@ -4,6 +4,10 @@ k-means makes a cluster for each label that there will be after this round, up t
 Clusters take turns, those with the fewest labels first and the largest of those first, and each
 gives its most typical candidate. The score is typicality: 1 / the mean distance to the `k` nearest
 of the cluster's other candidates.
+
+Two things differ from the authors' code (https://github.com/avihu111/TypiClust). Distances are
+Euclidean, not squared. Clusters of five or fewer go last instead of being dropped, so that a small
+pool's batch does not all come from its few large clusters.
 """
 
 import warnings
