@@ -131,7 +131,7 @@ def _explain(old: Record, new: Record) -> str:
         return f"was run with another version of its generator. Restore that, {cure}"
     if kind == "labeler" or name == TRAINING_LABELER:
         return (
-            f"was guided by another labeler ({old['models'][TRAINING_LABELER]['revision']}), or "
+            f"learnt its findings from another labeler ({old['models'][TRAINING_LABELER]['revision']}), or "
             f"that labeler's files have changed. Restore it, {cure} To score the run with "
             "another labeler, use `bical report --labeler`."
         )

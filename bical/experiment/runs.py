@@ -72,21 +72,24 @@ class Plan(NamedTuple):
     """None for a run that is to be named after its identity."""
 
 
-def plan_run(data: Path, request: Request, out: Path | None) -> Plan:
+def plan_run(data: Path, request: Request, out: Path | None, dry_run: bool = False) -> Plan:
     """Read the data, and settle what the request leaves open. Nothing is written.
 
-    A run that exists keeps the defaults that it was made with. A new one takes today's.
+    A run that exists keeps the defaults that it was made with. A new one takes today's. A `dry_run`
+    goes on where this machine lacks a file or a library that the settings name.
     """
-    if out:
-        run = RunFolder(out.expanduser().absolute())
-        return _read_data(data, _settings_in(run, request), run)
-    return _earlier_run(data, request) or _read_data(data, request.settings(), None)
+    run = RunFolder(out.expanduser().absolute()) if out else None
+    earlier = None if run else _earlier_run(data, request)
+    settings = earlier.settings if earlier else _settings_in(run, request)
+    if not dry_run:
+        preflight.check_settings(settings)
+    plan = earlier or _read_data(data, settings, run)
+    preflight.check_data(plan.data, plan.settings)
+    return plan
 
 
 def start_run(data: Path, request: Request, out: Path | None) -> tuple[RunFolder, Settings]:
     """Make the run folder, or extend it. Returns it, and the settings to run its trials with."""
-    folder = RunFolder(out.expanduser().absolute()) if out else None
-    preflight.check_settings(_settings_in(folder, request) if folder else request.settings())
     plan = plan_run(data, request, out)
     return _write_run(plan), plan.settings
 
@@ -95,14 +98,17 @@ def prepare_run(data: Path, settings: Settings, out: Path | None) -> RunFolder:
     return start_run(data, Request(None, (settings.model_dump(mode="json"),)), out)[0]
 
 
-def _settings_in(run: RunFolder, request: Request) -> Settings:
+def _settings_in(run: RunFolder | None, request: Request) -> Settings:
     """Return the settings of a request for this folder, which may hold a run already."""
-    if not run.record_file.exists():
+    if not (run and run.record_file.exists()):
         return request.settings()
     record = run.record()
     stored = record["settings"]
     if request.preset is None:
         kept = {name: value for name, value in stored.items() if name not in _NOT_KEPT}
+        # Another strategy's variant may name a class that only some notebook has.
+        wanted = request.settings().strategies
+        kept["variants"] = {name: v for name, v in stored["variants"].items() if name in wanted}
         return request.settings(kept, _precision(stored))
     earlier = earlier_defaults(request.preset) if record.get("earlier_defaults") else {}
     return request.settings(earlier, {"batch": stored["batch"]}, _precision(stored))
@@ -163,7 +169,6 @@ def _read_data(data: Path, settings: Settings, run: RunFolder | None) -> Plan:
             "An earlier bical began this run, so it keeps that release's defaults, with the "
             f"generator {settings.generator.kind}. A new folder (--out) gets today's."
         )
-    preflight.check_data(prepared, fitted)
     return Plan(fitted, replace(prepared, notes=(*prepared.notes, *notes)), run)
 
 

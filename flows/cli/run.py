@@ -95,7 +95,7 @@ def _print_estimate(data: Path, request: Request, out: Path | None) -> None:
     from bical.experiment.preflight import check_settings, notes
     from bical.experiment.runs import plan_run, runs_folder
 
-    settings, prepared, _ = plan_run(data, request, out)
+    settings, prepared, _ = plan_run(data, request, out, dry_run=True)
     pool = int((prepared.studies["split"] == "train").sum())
     scored = len(prepared.studies) - pool
     found = estimate(settings, pool, scored)

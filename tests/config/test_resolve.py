@@ -1,9 +1,12 @@
 import re
+from itertools import pairwise
 from operator import attrgetter
 
 import pytest
 
+from bical.classifier.settings import ClassifierSettings
 from bical.config.resolve import preset_names, resolve_settings
+from bical.config.settings import Settings
 from bical.config.strategies import named_strategies
 from bical.errors import BicalError
 from bical.schema.describe import describe
@@ -15,6 +18,17 @@ def test_every_preset_loads_and_prints_as_a_config_that_gives_it_back(preset, tm
     assert [named.name for named in named_strategies(settings)] == list(settings.strategies)
     (tmp_path / "all.yaml").write_text(describe(settings))
     assert resolve_settings("small", tmp_path / "all.yaml") == settings
+
+
+@pytest.mark.parametrize("settings", [Settings(), ClassifierSettings()], ids=["run", "classifier"])
+def test_every_setting_is_printed_with_its_meaning(settings):
+    lines = [line.strip() for line in ["", *describe(settings).splitlines()]]
+    bare = [
+        line
+        for above, line in pairwise(lines)
+        if ": " in line and not (line.startswith("#") or above.startswith("# "))
+    ]
+    assert not bare
 
 
 def test_paper_has_the_papers_settings():

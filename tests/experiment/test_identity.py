@@ -67,12 +67,12 @@ def test_a_released_run_with_a_vocabulary_keeps_to_one(stored):  # noqa: F811
     record["models"][TRAINING_LABELER]["fingerprint"] = "0123456789ab"
     (folder / "run.json").write_text(json.dumps(record))
     plain = [*SETTINGS["guided"], "strategies=random", "rounds=1"]
-    with pytest.raises(BicalError, match="guided by another labeler"):
+    with pytest.raises(BicalError, match="findings from another labeler"):
         run(stored / "data", folder, plain, "guided")
     words.write_text("ignored: [stent]")
     run(stored / "data", folder, [*plain, f"labeler.vocabulary={words}"], "guided")
     words.write_text("ignored: [clip]")
-    with pytest.raises(BicalError, match="guided by another labeler"):
+    with pytest.raises(BicalError, match="findings from another labeler"):
         run(stored / "data", folder, [*plain, f"labeler.vocabulary={words}"], "guided")
 
 

@@ -9,6 +9,7 @@ import pytest
 import bical
 from bical.config.resolve import read_request
 from bical.config.stored import read_stored_settings, recorded_settings
+from bical.errors import BicalError
 from bical.experiment.runs import plan_run
 from bical.store import CampaignFolder, RunFolder
 from bical.store.migrations import earlier_defaults
@@ -56,6 +57,14 @@ def test_a_run_that_is_named_needs_no_preset(stored_0208c82, name):
         plan = plan_run(table, read_request(preset), folder)
         assert (plan.settings.generator.kind, plan.settings.batch) == (KINDS[name], 12)
         assert plan.data.fingerprint == RunFolder(folder).record()["data"]["fingerprint"]
+
+
+def test_a_run_can_gain_a_strategy_that_todays_generator_cannot_serve(stored_0208c82):
+    table, overrides = stored_0208c82 / "data/manifest.csv", COMMANDS["default"][1::2]
+    plan = plan_run(table, read_request(None, None, overrides, batch=12, strategies="cal"), None)
+    assert plan.folder.path == stored_0208c82 / RELEASED["runs"]["default"]
+    with pytest.raises(BicalError, match="above the pool"):
+        plan_run(table, read_request(None, None, overrides, batch=12, rounds=9), None)
 
 
 def test_another_command_or_other_data_starts_a_run_with_todays_defaults(stored_0208c82):
