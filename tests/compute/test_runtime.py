@@ -33,3 +33,16 @@ def test_workers_on_one_gpu_each_keep_to_their_share(monkeypatch, workers, repor
     monkeypatch.setattr(torch.cuda, "memory_reserved", lambda _: 1200)
     monkeypatch.setattr(torch.cuda, "memory_allocated", lambda _: 1000)
     assert Runtime(device="cuda").reports_at_once(100) == reports
+
+
+def test_cudnn_attention_is_off_once_a_device_is_chosen():
+    torch.backends.cuda.enable_cudnn_sdp(True)
+    Runtime(device="cpu").torch_device()
+    assert not torch.backends.cuda.cudnn_sdp_enabled()
+
+
+def test_only_fp32_on_a_cpu_needs_no_note_about_other_machines():
+    assert Runtime("cpu").machine_dependence() == ""
+    assert "auto" in Runtime("cpu", encoder_precision="auto").machine_dependence()
+    assert "bf16" in Runtime("cpu", "bf16").machine_dependence()
+    assert "GPU" in Runtime("cuda").machine_dependence()

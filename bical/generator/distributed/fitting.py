@@ -1,56 +1,115 @@
 """Handing a generator to DeepSpeed's ranks, and taking back what they have trained."""
 
-from functools import partial
+import os
+import pickle
+import sys
+import time
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import pandas as pd
 import torch
 
+from bical.compute.cache import cache_folder, writing_to_cache
+from bical.compute.files import make_folder, scratch_path, write_text
 from bical.compute.runtime import Runtime
-from bical.generator.distributed.launch import job_folder, run_on_ranks
+from bical.errors import BicalError
 from bical.generator.interface import Context
 
 
-class Trainable(Protocol):
-    """A `Generator` whose weights are all in one torch module."""
-
-    network: Any
-    runtime: Runtime
-    seed: int
-
-    def train_in_process(self, *examples: Any) -> pd.DataFrame:
-        """Call `bical.generator.train.train`, alone or as one rank."""
-
-    def save(self, folder: Path) -> None: ...
-
-    def load(self, folder: Path) -> None: ...
-
-
 def fine_tune(generator: Any, settings: Any, *examples: Any) -> pd.DataFrame:
-    """Train a `Trainable`, in this process or on ranks that each build one from `settings`."""
-    if not generator.runtime.deepspeed:
+    """Call `generator.train_in_process(*examples)`, here or on each of DeepSpeed's ranks.
+
+    The generator must keep its `runtime` and `seed`, and hold all its weights in `network`. Each
+    rank builds a copy of it from `settings`.
+    """
+    runtime = generator.runtime
+    if not runtime.deepspeed:
         return generator.train_in_process(*examples)
-    with job_folder() as folder:
+    with ExitStack() as stack:
+        with writing_to_cache():
+            folder = make_folder(stack.enter_context(scratch_path(cache_folder().absolute())))
         generator.save(folder / "before")
         generator.network.cpu()
         torch.cuda.empty_cache()
-        work = partial(_train_as_rank, type(generator), settings, generator.seed, folder, examples)
-        run_on_ranks(work, generator.runtime, folder)
+        ranks = runtime.world_size()
+        shared = replace(runtime, threads=max(torch.get_num_threads() // ranks, 1))
+        job = (type(generator), settings, shared, generator.seed, examples)
+        (folder / "job.pickle").write_bytes(pickle.dumps(job))
+        _run_ranks(ranks, folder)
         generator.load(folder / "after")
         return pd.read_parquet(folder / "history.parquet")
 
 
-def _train_as_rank(
-    cls: type, settings: Any, seed: int, folder: Path, examples: tuple, runtime: Runtime
-) -> None:
-    generator: Trainable = cls(settings, Context(runtime, seed))
-    generator.load(folder / "before")
-    history = generator.train_in_process(*examples)
-    if torch.distributed.get_rank() == 0:
+def _run_ranks(ranks: int, folder: Path) -> None:
+    """Wait until all have finished. If one fails, the others are ended."""
+    from bical.compute.processes import describe_exit, start_function  # It needs psutil.
+
+    with ExitStack() as stack:
+        processes = []
+        for rank in range(ranks):
+            log = stack.enter_context((folder / f"{rank}.log").open("wb"))
+            call = (f"{__name__}:train_as_rank", rank, ranks, str(folder))
+            child = start_function(*call, grace=0, scratch=folder, stdout=log, stderr=log)
+            processes.append(stack.enter_context(child))
+        while None in (statuses := [one.poll() for one in processes]) and not any(statuses):
+            time.sleep(0.1)
+    for rank, status in enumerate(statuses):
+        if status:
+            known = folder / "error.txt"
+            cause = known.read_text("utf-8") if known.exists() else f"It {describe_exit(status)}."
+            output = (folder / f"{rank}.log").read_text("utf-8", errors="replace")
+            raise BicalError(f"DeepSpeed's rank {rank} failed: {cause}", output[-4000:])
+
+
+def train_as_rank(rank: int, ranks: int, job_folder: str) -> None:
+    """The whole work of one rank's process."""
+    folder = Path(job_folder)
+    cls, settings, runtime, seed, examples = pickle.loads((folder / "job.pickle").read_bytes())
+    try:
+        generator = cls(settings, Context(_join_ranks(rank, ranks, runtime, folder), seed))
+        generator.load(folder / "before")
+        history = generator.train_in_process(*examples)
+    except BicalError as error:
+        write_text(str(error), folder / "error.txt")
+        raise
+    if rank == 0:
         # ZeRO makes the trained weights views of one buffer, and such views cannot be saved.
         for parameter in generator.network.parameters():
             if parameter.requires_grad:
                 parameter.data = parameter.data.clone()
         generator.save(folder / "after")
         history.to_parquet(folder / "history.parquet")
+    torch.distributed.barrier()
+    torch.distributed.destroy_process_group()
+
+
+def _join_ranks(rank: int, ranks: int, runtime: Runtime, folder: Path) -> Runtime:
+    """Join the process group, and return the runtime with this rank's own device."""
+    device = runtime.torch_device()
+    index = (device.index or 0) + rank
+    if device.type == "cuda":
+        torch.cuda.set_device(index)
+        runtime = replace(runtime, device=f"cuda:{index}")
+    os.environ.update(
+        RANK=str(rank),
+        LOCAL_RANK=str(index),
+        WORLD_SIZE=str(ranks),
+        LOCAL_SIZE=str(ranks),
+        DS_ACCELERATOR=device.type,
+        # DeepSpeed insists on these two, but the ranks meet through a file.
+        MASTER_ADDR="127.0.0.1",
+        MASTER_PORT="0",
+        GLOO_SOCKET_IFNAME="lo" if sys.platform == "linux" else "lo0",
+        NCCL_SOCKET_IFNAME="lo",
+    )
+    # DeepSpeed's own rendezvous would listen on every interface.
+    torch.distributed.init_process_group(
+        "nccl" if device.type == "cuda" else "gloo",
+        init_method=(folder / "rendezvous").as_uri(),
+        rank=rank,
+        world_size=ranks,
+    )
+    return runtime

@@ -1,4 +1,3 @@
-import multiprocessing
 import subprocess
 import sys
 import time
@@ -9,9 +8,9 @@ import psutil
 import pytest
 import torch
 
+from bical.compute.processes import is_alive
 from bical.compute.runtime import Runtime
 from bical.errors import BicalError
-from flows.runtime.processes import alive
 from tests.processes import wait_until
 from tests.tiny import DEVICES, REPORTS, open_generator, recipe, write_images
 
@@ -74,10 +73,10 @@ def test_mixed_precision_keeps_small_updates_over_two_rounds(models, tmp_path, d
 
 
 def test_a_failing_rank_fails_with_its_message(models, tmp_path):
-    runtime = replace(CPU, deepspeed=True, ranks=2)
+    runtime, others = replace(CPU, deepspeed=True, ranks=2), set(psutil.Process().children())
     with pytest.raises(BicalError, match=r"rank \d failed: The training loss became nan"):
         fit(models, write_images(tmp_path, 9), runtime, learning_rate=1e30)
-    assert not multiprocessing.active_children()
+    assert set(psutil.Process().children()) <= others
 
 
 @pytest.mark.slow
@@ -104,5 +103,5 @@ def test_ranks_listen_on_loopback_and_die_with_their_parent(models, tmp_path, ca
             ranks = psutil.Process(parent.pid).children()
         finally:
             parent.kill()
-    wait_until(lambda: not any(map(alive, ranks)), 30)
+    wait_until(lambda: not any(map(is_alive, ranks)), 30)
     assert not list(cache.glob(".partial-*/*"))

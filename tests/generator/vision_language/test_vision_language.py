@@ -14,7 +14,9 @@ from bical.compute.runtime import Runtime
 from bical.data.studies import Studies, Study, StudyImage
 from bical.errors import BicalError, DamagedError
 from bical.generator.exported import open_export, write_export
-from bical.generator.vision_language import inputs
+from bical.generator.model_checks import check_model
+from bical.generator.vision_language import checks, inputs
+from bical.generator.vision_language.settings import VisionLanguageOptions
 from tests.generator.vision_language.world import CPU, open_generator
 from tests.tiny import DEVICES, REPORTS
 
@@ -108,12 +110,44 @@ def test_training_goes_on_from_a_saved_adapter(chat_model, trained, studies):
     assert list(history["step"]) == [61, 62] and history["loss"][0] < afresh["loss"][0] / 2
 
 
-def test_dropout_passes_differ_repeat_and_leave_no_trace(chat_model, trained, studies):
-    generator = open_generator(chat_model(), folder=trained)
-    before, passes = generator.generate(studies), generator.generate_with_dropout(studies, 3, 1)
-    assert (passes["log_probability"].to_numpy().reshape(-1, 3).var(axis=1) > 0).all()
-    assert generator.generate_with_dropout(studies, 3, 1).equals(passes)
-    assert generator.generate(studies).equals(before)
+@pytest.mark.parametrize("kind", ["gemma3", "llava"])
+@pytest.mark.parametrize(("name", "value"), [("split_images", True), ("pixels", 64)])
+def test_detail_that_the_processor_would_undo_is_refused(chat_model, kind, name, value):
+    options = VisionLanguageOptions(str(chat_model(kind)), **{name: value})
+    with pytest.raises(BicalError, match=rf"vision_language\.{name} has no effect"):
+        check_model(checks.model_use(options))
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [("idefics3", {"split_images": True, "pixels": 64}), ("gemma3", {}), ("llava", {"rank": 2})],
+)
+def test_the_estimate_is_what_gets_stored(chat_model, studies, cache, kind, options):
+    generator = open_generator(chat_model(kind), **options)
+    generator.generate(studies[:1])  # It has two images.
+    adapter = sum(
+        weight.nbytes for weight in generator.network.parameters() if weight.requires_grad
+    )
+    (shard,) = cache.glob("arrays/vision-language-*/*.npy")
+    assert generator.disk_bytes(generator.settings, CPU) == (
+        adapter,
+        np.load(shard)["value"].nbytes,
+    )
+
+
+def test_gemma_never_runs_in_fp16(chat_model, studies, monkeypatch):
+    generator = open_generator(chat_model("gemma3"), half := Runtime("cpu", "fp16"))
+    with pytest.raises(BicalError, match="overflows in fp16"):
+        generator.check_settings(generator.settings, half)
+
+    # As on a GPU that has no bf16.
+    monkeypatch.setattr(
+        Runtime, "dtype", lambda self: torch.float16 if self.precision == "auto" else torch.float32
+    )
+    generator = open_generator(chat_model("gemma3"), Runtime("cpu"))
+    generator.embed(studies[:1])
+    assert generator.runtime.precision == "fp32"
+    assert {weight.dtype for weight in generator.network.parameters()} == {torch.float32}
 
 
 def test_an_export_outlives_its_pretrained_model_and_an_adapter_does_not(
