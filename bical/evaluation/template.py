@@ -7,13 +7,14 @@ better than the template when its drafts need clearly fewer corrections on the t
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 
 from bical.data.findings import NO_FINDING
 from bical.generator.interface import PROBABILITY
-from bical.labelers import Labeler, label_reports
+from bical.labelers import Labeler, can_read, label_reports
 
 DRAFT_COLUMNS = ("stated", "denied", "suggested")
 """The columns in which a generator records what its drafts say: names joined by "; "."""
@@ -84,9 +85,13 @@ def compare_with_template(
 
     The drafts are those of `DRAFT_COLUMNS`. Without those columns the generated text is the draft,
     and the labeler reads it. A finding is real when its label is positive, under every protocol.
+    Studies whose true report the labeler cannot read are left out.
     """
-    if not len(references):
+    readable = can_read(labeler, references)
+    if not readable.any():
         return TemplateComparison()
+    references, patients = list(compress(references, readable)), list(compress(patients, readable))
+    outputs = outputs[readable]
     findings = [finding for finding in labeler.findings if finding != NO_FINDING]
     real = label_reports(labeler, references)[findings].eq(1).to_numpy()
     recorded = set(DRAFT_COLUMNS) <= set(outputs.columns)
@@ -96,7 +101,7 @@ def compare_with_template(
         stated, denied = _read_text(label_reports(labeler, outputs["generated"]), findings)
         suggested = np.zeros_like(real)
     saved_by_study = (stated & real).sum(axis=1) - (stated & ~real).sum(axis=1)
-    saved_by_patient = pd.Series(saved_by_study).groupby(list(patients)).sum()
+    saved_by_patient = pd.Series(saved_by_study).groupby(np.array(patients)).sum()
     right_by_chance = stated.sum(axis=0) @ real.sum(axis=0) / len(real)
     return TemplateComparison(
         studies=len(real),

@@ -1,10 +1,10 @@
-"""Scoring generated reports: a table of them, one round of a run, or a whole run again."""
+"""Scoring the rounds of a run, and keeping the scores in their folders."""
 
 import hashlib
-import logging
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -13,93 +13,32 @@ from bical.compute.files import write_parquet
 from bical.compute.progress import track
 from bical.config.settings import Settings
 from bical.errors import BicalError
+from bical.evaluation.scores import (
+    Tally,
+    added_scores,
+    normal_template,
+    read_probabilities,
+    score_reports,  # noqa: F401
+    tally_reports,
+)
 from bical.evaluation.template import TemplateComparison, compare_with_template
-from bical.generator.interface import PROBABILITY
-from bical.labelers import Labeler, label_reports
+from bical.labelers import Labeler
 from bical.metrics.added import ADDED_METRICS, CIDER, metrics_behind, read_metrics
-from bical.metrics.added_scores import added_scores, check_metrics, is_current, write_added
-from bical.metrics.clinical import CONVENTIONS, abnormal_studies
-from bical.metrics.edits import most_typical, word_edits
-from bical.metrics.protocols import PROTOCOLS, convention_of, rouge_notes
+from bical.metrics.clinical import CONVENTIONS
+from bical.metrics.protocols import PROTOCOLS, convention_of
 from bical.metrics.radeval import RadEval
-from bical.metrics.tally import Tally
-from bical.metrics.text import TALLY_COLUMNS, References, each_reference, text_tally
 from bical.store import RoundFolder, RunFolder
 from bical.store.tables import rebuild_tables
 
-log = logging.getLogger(__name__)
-
 # Raise it when a metric is added or its definition changes, so that rounds are scored again.
 _METRICS_VERSION = 2
-_TEMPLATE_CANDIDATES = 20
+_ADDED_FORMAT = 1
 _SIDES = ("reference", "generated")
 
 
 def added_metrics(settings: Settings) -> tuple[str, ...]:
     """The metrics that a run adds: those in its settings, and the one that its endpoint needs."""
     return read_metrics([*settings.scoring.metrics, *metrics_behind([settings.report.endpoint])])
-
-
-def score_reports(
-    references: Sequence[References],
-    generated: Sequence[str],
-    labeler: Labeler,
-    protocol: str = "words",
-    convention: str | None = None,
-    probabilities: pd.DataFrame | None = None,
-    metrics: Sequence[str] = (),
-) -> dict[str, float]:
-    """Every metric of a user's generated reports against their references, by name.
-
-    `probabilities` has a row a study, with columns named as a generator names them. `metrics`
-    are those to add.
-    """
-    check_metrics(metrics, load_models=False)
-    every = [text for own in references for text in each_reference(own)]
-    for note in rouge_notes([*every, *generated], protocol):
-        log.warning("%s", note)
-    if len(every) > len(references):
-        which = "Clinical scores and BERTScore" if "bertscore" in metrics else "Clinical scores"
-        log.warning("%s use only the first of a study's several references.", which)
-    if CIDER in metrics and len(references) == 1:
-        log.warning("CIDEr weights words by how few references have them, so one study scores 0.")
-    with RadEval() as radeval:
-        added = [added_scores(name, references, generated, protocol, radeval) for name in metrics]
-    outputs = pd.DataFrame({"generated": generated})
-    if probabilities is not None:
-        outputs = outputs.join(probabilities.reset_index(drop=True))
-    tally = tally_reports(references, outputs, normal_template(every, labeler), labeler, protocol)
-    return _scores(tally.with_added(added), outputs, convention_of(protocol, convention))
-
-
-def tally_reports(
-    references: Sequence[References],
-    outputs: pd.DataFrame,
-    template: str,
-    labeler: Labeler,
-    protocol: str,
-) -> Tally:
-    """Compare a generator's `outputs`, and for word edits also `template`, with the references."""
-    generated = outputs["generated"].tolist()
-    counts = text_tally(references, generated, PROTOCOLS[protocol])
-    text = pd.DataFrame(counts, columns=TALLY_COLUMNS).assign(
-        word_edits=word_edits(references, generated),
-        template_word_edits=word_edits(references, [template] * len(references)),
-    )
-    first = [each_reference(own)[0] for own in references]
-    labels = label_reports(labeler, [*first, *generated])[list(labeler.findings)]
-    wanted, written = labels.iloc[: len(first)], labels.iloc[len(first) :].reset_index(drop=True)
-    return Tally(protocol, text, wanted, written, _probabilities(outputs))
-
-
-def normal_template(reports: Sequence[str], labeler: Labeler) -> str:
-    """The normal report that needs the fewest word edits to become the others.
-
-    If none of the most typical reports is normal, it is the most typical one.
-    """
-    written = [report for report in reports if report.strip()] or [""]
-    candidates = most_typical(written)[:_TEMPLATE_CANDIDATES]
-    return candidates[int(abnormal_studies(label_reports(labeler, candidates)).argmin())]
 
 
 def read_tally(folder: RoundFolder, labeler: Labeler, protocol: str) -> Tally:
@@ -112,7 +51,9 @@ def read_tally(folder: RoundFolder, labeler: Labeler, protocol: str) -> Tally:
         findings.loc[findings["side"] == side, list(labeler.findings)].reset_index(drop=True)
         for side in _SIDES
     )
-    return Tally(protocol, text, wanted, written, _probabilities(outputs))
+    # Earlier releases scored every study, and wrote no such column.
+    readable = text.reindex(columns=["readable"], fill_value=True)["readable"].to_numpy()
+    return Tally(protocol, text, wanted, written, read_probabilities(outputs), readable)
 
 
 def is_scored(
@@ -160,14 +101,15 @@ def score_round(
         for protocol in PROTOCOLS
         if (path := folder.scores(labeler.name, protocol)).exists() and not _has_stamp(path, stamp)
     ]
-    scores = {}
+    scores, distinct = {}, {"distinct_outputs": float(outputs["generated"].nunique())}
     for protocol in dict.fromkeys([*protocols, *outdated]):
         with nullcontext(radeval) if radeval else RadEval() as scorer:
             added = [_added(folder, pairs, generations, m, protocol, scorer) for m in metrics]
         tally = tally_reports(pairs["reference"].tolist(), outputs, template, labeler, protocol)
         tally = tally.with_added(added)
-        write_parquet(outputs[["id"]].join(tally.text), folder.text_tally(protocol))
-        scores[protocol] = {name: _scores(tally, outputs, name) for name in CONVENTIONS}
+        by_study = outputs[["id"]].join(tally.text).assign(readable=tally.readable)
+        write_parquet(by_study, folder.text_tally(protocol))
+        scores[protocol] = {name: tally.scores(name) | distinct for name in CONVENTIONS}
         rows = score_rows(run, folder, labeler.name, labeler.version, protocol, scores[protocol])
         _write_stamped(rows, stamp, folder.scores(labeler.name, protocol))
     sides = [
@@ -224,6 +166,11 @@ def read_patients(run: RunFolder, ids: Iterable[str]) -> list[str]:
     return list(patients.where(patients != "", patients.index))
 
 
+def radeval_version(folder: RoundFolder, metric: str) -> str | None:
+    """Return the version of RadEval that computed one of a round's added metrics, if any did."""
+    return _attributes(folder.added_scores(metric)).get("radeval")
+
+
 def score_rows(
     run: RunFolder,
     folder: RoundFolder,
@@ -247,15 +194,6 @@ def score_rows(
     return rows.assign(**shared)[[*shared, *rows.columns]]
 
 
-def _probabilities(outputs: pd.DataFrame) -> pd.DataFrame:
-    columns = [name for name in outputs.columns if name.startswith(PROBABILITY)]
-    return outputs[columns].astype(float).rename(columns=lambda n: n.removeprefix(PROBABILITY))
-
-
-def _scores(tally: Tally, outputs: pd.DataFrame, convention: str) -> dict[str, float]:
-    return tally.scores(convention) | {"distinct_outputs": float(outputs["generated"].nunique())}
-
-
 def _added(
     folder: RoundFolder,
     pairs: pd.DataFrame,
@@ -266,11 +204,13 @@ def _added(
 ) -> pd.DataFrame:
     """An added metric's values for each study, which are computed only if the round lacks them."""
     path = _added_file(folder, metric, protocol)
-    if not is_current(path, generations):
+    if not _is_current(path, generations):
         references, generated = pairs["reference"].tolist(), pairs["generated"].tolist()
         scores = added_scores(metric, references, generated, protocol, radeval)
         version = None if metric == CIDER else radeval.version
-        write_added(pairs[["id"]].join(scores), generations, version, path)
+        table = pairs[["id"]].join(scores)
+        table.attrs = {"format": _ADDED_FORMAT, "generations": generations, "radeval": version}
+        write_parquet(table, path)
     return pd.read_parquet(path).drop(columns="id")
 
 
@@ -278,8 +218,14 @@ def _added_earlier(folder: RoundFolder, generations: str) -> list[str]:
     return [
         metric
         for metric in ADDED_METRICS
-        if any(is_current(_added_file(folder, metric, name), generations) for name in PROTOCOLS)
+        if any(_is_current(_added_file(folder, metric, name), generations) for name in PROTOCOLS)
     ]
+
+
+def _is_current(path: Path, generations: str) -> bool:
+    """Whether this file of an added metric was computed from these generations."""
+    about = _attributes(path)
+    return (about.get("format"), about.get("generations")) == (_ADDED_FORMAT, generations)
 
 
 def _added_file(folder: RoundFolder, metric: str, protocol: str) -> Path:
@@ -300,4 +246,8 @@ def _write_stamped(table: pd.DataFrame, stamp: str, target: Path) -> None:
 
 
 def _has_stamp(path: Path, stamp: str) -> bool:
-    return path.exists() and pd.read_parquet(path, columns=[]).attrs.get("stamp") == stamp
+    return _attributes(path).get("stamp") == stamp
+
+
+def _attributes(path: Path) -> dict[str, Any]:
+    return dict(pd.read_parquet(path, columns=[]).attrs) if path.exists() else {}

@@ -14,10 +14,10 @@ def auc_metrics(
     """Each finding's AUC and their mean, for each row of `weights`, whose first row is ones.
 
     A finding has an AUC if it has a column of probabilities, and if some references have it and
-    some do not. A missing probability counts as 0, so a finding that was not assessed scores 0.5.
+    some do not.
     """
     each = {
-        finding_metric(finding, "auc"): _auc(truth, probabilities[finding].fillna(0), weights)
+        finding_metric(finding, "auc"): _auc(truth, probabilities[finding], weights)
         for finding, truth in zip(references, present(references, convention).T, strict=True)
         if finding in probabilities and 0 < truth.sum() < len(truth)
     }

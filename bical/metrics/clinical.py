@@ -64,7 +64,7 @@ def clinical_metrics(
         np.moveaxis(total, -1, 0), [len(findings), 2 * len(findings), 3 * len(findings), -1]
     )
     each = measures(counts, empty)
-    per_report = iter(own / studies)
+    per_report = iter(own / np.maximum(studies, 1))
     metrics: dict[str, np.ndarray] = {}
     for prefix, group in _groups(findings).items():
         micro = measures([count[group].sum(axis=0) for count in counts], empty)

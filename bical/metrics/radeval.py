@@ -13,7 +13,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
@@ -23,9 +23,10 @@ import numpy as np
 import pandas as pd
 
 from bical.compute.cache import Memo, digest
+from bical.compute.processes import start_program
 from bical.compute.progress import track
 from bical.errors import BicalError
-from bical.metrics.added import ADDED_METRICS
+from bical.metrics.added import ADDED_METRICS, CIDER
 
 log = logging.getLogger(__name__)
 
@@ -132,18 +133,23 @@ class RadEval(ExitStack):
     @cached_property
     def _process(self) -> subprocess.Popen[str]:
         # Without -P, the script would import this module in place of the package radeval.
-        process = subprocess.Popen(
+        started = start_program(
             [_python(), "-P", _WORKER],
+            env={"HF_HUB_DISABLE_TELEMETRY": "1"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._printed,
             text=True,
-            env=os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1"},
         )
-        self.enter_context(suppress(BrokenPipeError))
-        self.enter_context(process)
-        self.callback(process.kill)
-        return process
+        return self.enter_context(started)
+
+
+def check_metrics(metrics: Iterable[str], load_models: bool = True) -> None:
+    """Refuse a metric that cannot be computed here. Only `load_models` downloads anything."""
+    with RadEval() as radeval:
+        for metric in metrics:
+            if metric != CIDER and radeval.version and load_models:
+                radeval.check(metric)
 
 
 def _python() -> str:

@@ -6,6 +6,7 @@ It may run in an environment that has RadEval and not bical, so it imports nothi
 import builtins
 import json
 import os
+import re
 import sys
 import traceback
 from importlib.metadata import PackageNotFoundError, version
@@ -31,6 +32,8 @@ def main() -> None:
         metric, references = request["metric"], request["references"]
         try:
             if metric not in scorers:
+                if metric == "green":
+                    pin_remote_code()
                 from radeval import RadEval
 
                 scorers[metric] = RadEval(metrics=[metric], per_sample=True, show_progress=False)
@@ -42,6 +45,28 @@ def main() -> None:
             missing = error.name if isinstance(error, ModuleNotFoundError) else None
             answer = {"loaded": metric in scorers, "missing": missing}
         print(json.dumps(answer), file=answers)
+
+
+def pin_remote_code() -> None:
+    """Let a model's repository run code only at the commit that BICAL_GREEN_REVISION names.
+
+    RadEval loads GREEN with trust_remote_code=True and no revision, which would run whatever the
+    repository holds that day, in a process that is given patients' reports.
+    """
+    # Every loader of transformers fetches a repository's code through this function.
+    from transformers import dynamic_module_utils
+
+    usual, commit = dynamic_module_utils.get_cached_module_file, os.getenv("BICAL_GREEN_REVISION")
+
+    def pinned(repository: str, *arguments: Any, **keywords: Any) -> Any:
+        if not re.fullmatch("[0-9a-f]{40}", commit or ""):
+            raise PermissionError(
+                f"{repository} wants to run code of its own. Read the code of one of its commits, "
+                "and set BICAL_GREEN_REVISION to that commit's 40 hex digits."
+            )
+        return usual(repository, *arguments, **keywords | {"revision": commit})
+
+    dynamic_module_utils.get_cached_module_file = pinned  # type: ignore[assignment]
 
 
 def accept_old_name() -> None:
@@ -61,3 +86,5 @@ def accept_old_name() -> None:
 
 if __name__ == "__main__":
     main()
+elif __name__ == "__mp_main__":  # With several GPUs, GREEN starts a process for each.
+    pin_remote_code()

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy import special
 
+from bical.evaluation.intervals import ALPHA
 from bical.labelers import Labeler
-from bical.metrics.comparisons import ALPHA
 from bical.metrics.protocols import PROTOCOLS
 from bical.report import plots
 from bical.report.results import RANDOM, Results

@@ -8,28 +8,42 @@ from typing import Any
 
 import pandas as pd
 
+from bical.evaluation.intervals import RESAMPLES
+from bical.experiment.scoring import radeval_version
 from bical.metrics.added import ADDED_METRICS
-from bical.metrics.added_scores import radeval_version
 from bical.metrics.clinical import CONVENTIONS
-from bical.metrics.comparisons import RESAMPLES
 from bical.metrics.protocols import PROTOCOLS
 from bical.report.page import Block, Facts, Table
 from bical.report.results import Arm, Results, Round, run_label
 from bical.report.wording import count, heading, listed, metric_title, number
 from bical.schema.layers import flatten
+from bical.store import RunFolder
 from bical.store.migrations import TRAINING_LABELER
 
 
+def account_for_studies(run: RunFolder) -> str:
+    """Say what became of every study in the data."""
+    record = run.record()
+    data = record["data"]
+    uses = {"in the pool": data["pool"], "scored": data["scored"]}
+    left_out = {why: n for why, n in data["left_out"].items() if n}
+    parts = [f"{n:,} {use}" for use, n in uses.items()]
+    parts += [f"{n:,} left out ({why})" for why, n in left_out.items()]
+    # The releases did not count the studies of a split that is neither learnt from nor scored.
+    from_release = record["settings"]["data"].get("as_given", True)
+    if from_release and not any(why.startswith("in the ") for why in left_out):
+        return f"Studies: {listed(parts)}. Any in an unused split are not counted."
+    total = sum(uses.values()) + sum(left_out.values())
+    return f"{count(total, 'study', 'studies')} came in: {listed(parts)}."
+
+
 def data_blocks(results: Results) -> list[Block]:
-    run = results.runs[0]
-    data = run.record()["data"]
-    patients = results.studies["patient_id"]
-    people = patients[patients != ""].nunique() + int((patients == "").sum())
+    run, patients = results.runs[0], results.patients
+    data, people = run.record()["data"], count(patients.nunique(), "patient")
     facts = [
         ("Layout", data["layout"]),
-        ("Pool", count(data["pool"], "study", "studies")),
-        ("Scored", f"{count(len(patients), 'study', 'studies')} of {count(people, 'patient')}"),
-        ("Left out", "\n".join(f"{why}: {n:,}" for why, n in data["left_out"].items() if n)),
+        ("Studies", account_for_studies(run)),
+        ("Scored", f"{count(len(patients), 'study', 'studies')} of {people}"),
         ("Notes", "\n".join(data["notes"])),
         ("Fingerprint", data["fingerprint"]),
     ]
@@ -78,8 +92,7 @@ def method_blocks(results: Results) -> list[Block]:
         (
             "Pairing",
             f"Each trial is paired with {settings.baseline}'s trial of the same seed, on the "
-            "largest block of "
-            "seeds and rounds that both have finished. One seed gives no verdict.",
+            "largest block of seeds and rounds that both have finished. One seed gives no verdict.",
         ),
         (
             "Interval",
@@ -125,7 +138,7 @@ def method_blocks(results: Results) -> list[Block]:
             details.append((part.capitalize(), "\n".join(distinct)))
         details += [
             (name, _inline(value) if isinstance(value, Mapping) else _value(value))
-            for name, value in record["settings"].items()
+            for name, value in _without_data_paths(record["settings"]).items()
             if name not in ("strategies", "variants", "seeds", "report", "labeler")
         ]
         blocks.append(
@@ -150,8 +163,8 @@ def labeler_cautions(results: Results) -> list[str]:
 
 def _added_metric(results: Results, name: str) -> tuple[str, str]:
     metric = ADDED_METRICS[name]
-    files = {round_.folder.added_scores(name) for arm in results.arms for round_ in arm.rounds}
-    versions = sorted(filter(None, set(map(radeval_version, files))))
+    found = {radeval_version(round_.folder, name) for arm in results.arms for round_ in arm.rounds}
+    versions = sorted(filter(None, found))
     source = f" Computed by RadEval {listed(versions)}." if versions else ""
     return metric.title, metric.description + source
 
@@ -192,6 +205,12 @@ def _subset_table(shares: pd.DataFrame) -> Table:
     shown = shown.rename(columns=heading)
     note = "Percentages of the training split, and the largest move in percentage points."
     return Table("subset", "Label shares before and after the subset", shown, shares, note)
+
+
+def _without_data_paths(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Hide the folders of the data altogether, since even a last name may be a patient's."""
+    paths = {name: "(given)" for name in ("image_folder", "reports") if settings["data"].get(name)}
+    return {**settings, "data": settings["data"] | paths}
 
 
 def _inline(values: Mapping[str, Any]) -> str:

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -17,10 +17,9 @@ from bical.experiment.scoring import added_metrics, is_scored, read_pairs, resco
 from bical.labelers import load_labeler
 from bical.metrics.added import ADDED_SCORES, read_metrics
 from bical.report import page, paper
-from bical.report.results import Results, Round, check_mergeable, gather
+from bical.report.results import Results, Round, check_mergeable, gather, reading
 from bical.report.verdicts import comparison_row, judge
 from bical.store import RunFolder
-from bical.store.damage import naming_damage
 
 _PICTURES = (".pdf", ".png", ".svg")
 
@@ -46,7 +45,7 @@ def open_run(
     )
     reader, protocols = load_labeler(chosen.labeler), chosen.scoring.protocols[:1]
     added = read_metrics([*added, *added_metrics(chosen)])
-    with _naming_damage(runs):
+    with reading(runs):
         check_mergeable(runs)
         for run in runs:
             try:
@@ -110,7 +109,7 @@ class Run:
         baseline over the whole curve, which decides the verdict, and last_* at the last round.
         """
         results, metric = self._results, self._metric(metric)
-        with _naming_damage(results.runs):
+        with reading(results.runs):
             if baseline is not None:
                 report = results.settings.model_copy(update={"baseline": baseline})
                 report.check_baseline(n for run in results.runs for n in run.record()["strategies"])
@@ -176,7 +175,7 @@ class Run:
 
     def _by_round(self, read: Callable[[Round], pd.DataFrame]) -> pd.DataFrame:
         parts = []
-        with _naming_damage(self._results.runs):
+        with reading(self._results.runs):
             for arm in self._results.arms:
                 for seed, rounds in sorted(arm.trials.items()):
                     for round_ in rounds:
@@ -185,14 +184,6 @@ class Run:
                         own = read(round_).drop(columns=list(place), errors="ignore")
                         parts.append(pd.DataFrame(place, index=own.index).join(own))
         return pd.concat(parts, ignore_index=True)
-
-
-@contextmanager
-def _naming_damage(runs: Iterable[RunFolder]) -> Iterator[None]:
-    with ExitStack() as stack:
-        for run in runs:
-            stack.enter_context(naming_damage(run.path))
-        yield
 
 
 @contextmanager

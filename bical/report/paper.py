@@ -16,8 +16,8 @@ from bical.report import plots
 from bical.report.curves import X_LABEL, arm_styles, draw_curve
 from bical.report.page import Block, PaperPlot, Table
 from bical.report.results import Results
-from bical.report.tables import last_scores
-from bical.report.wording import count, with_spread
+from bical.report.tables import last_round
+from bical.report.wording import count, score_format
 
 COLUMN_WIDTH = 3.25
 """In inches: one of a page's two columns."""
@@ -61,33 +61,17 @@ def main_table(results: Results, metrics: Sequence[str] = ()) -> Table:
         added = [name for name in results.added if name in ADDED_METRICS]
         usual = dict.fromkeys([*_USUAL, *added, *results.imported, results.settings.endpoint])
         metrics = sorted(filter(results.has, usual), key=lambda name: _GROUPS.index(_group(name)))
-    scores = [last_scores(arm, results.protocol).reindex(columns=metrics) for arm in results.arms]
-    means, spreads = (pd.DataFrame([seeds.agg(f) for seeds in scores]) for f in ("mean", "std"))
-    data = pd.DataFrame(
-        {
-            "strategy": [arm.name for arm in results.arms],
-            "n_labelled": [arm.last_rounds[0].n_labelled for arm in results.arms],
-            "seeds": list(map(len, scores)),
-        }
-    )
-    shown, bold, shared = data[["strategy"]].set_axis(["Strategy"], axis=1), {}, []
+    headings = {m: results.heading(m, _SHORT_NAMES.get(m, "")) for m in metrics}
+    shown, data = last_round({arm.name: arm for arm in results.arms}, headings, results.protocol)
+    shared = []
     for column, unit in (("n_labelled", "label"), ("seeds", "seed")):
-        if data[column].nunique() > 1:
-            shown[f"{unit.capitalize()}s"] = data[column].map("{:,}".format)
-        else:
+        if data[column].nunique() == 1:
             shared.append(count(data[column][0], unit))
-    groups = [("", len(shown.columns))]
+            del shown[f"{unit.capitalize()}s"]
+    metrics = [metric for metric in metrics if metric in data]
+    groups = [("", len(shown.columns) - len(metrics))]
     groups += [(name, len(list(members))) for name, members in groupby(metrics, _group)]
-    for metric in metrics:
-        mean, spread = means[metric].tolist(), spreads[metric].tolist()
-        heading = results.heading(metric, _SHORT_NAMES.get(metric, ""))
-        digits = 1 if metric.endswith(("word_edits", "distinct_outputs")) else 3
-        shown[heading] = [
-            with_spread(*pair, f".{digits}f") for pair in zip(mean, spread, strict=True)
-        ]
-        bold[heading] = _best(results, metric, [round(value, digits) for value in mean])
-        data[metric], data[f"{metric}_sd"] = mean, spread
-    marks = pd.DataFrame(bold)
+    marks = pd.DataFrame({headings[m]: _best(results, m, data[m]) for m in metrics})
     sentences = [
         f"Each has {' and '.join(shared)}." if shared else "",
         "Mean ± standard deviation over seeds." if data["seeds"].max() > 1 else "",
@@ -154,8 +138,9 @@ def _group(metric: str) -> str:
     return "Text" if metric in TEXT_METRICS else "Other"
 
 
-def _best(results: Results, metric: str, means: list[float]) -> list[bool]:
-    """Which strategies have the best of the rounded `means`. If they all have it, none does."""
-    ranked = pd.Series(means).mask([arm.is_ceiling for arm in results.arms])
+def _best(results: Results, metric: str, means: pd.Series) -> pd.Series:
+    """Mark the strategies that have the best mean as it is shown. If all have it, none does."""
+    rounded = means.map(lambda mean: float(format(mean, score_format(metric))))
+    ranked = rounded.mask([arm.is_ceiling for arm in results.arms])
     best = ranked.min() if results.wants_lower(metric) else ranked.max()
-    return list(ranked.eq(best) & (ranked.nunique() > 1))
+    return ranked.eq(best) & (ranked.nunique() > 1)

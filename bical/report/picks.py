@@ -10,7 +10,7 @@ from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from bical.compute.seeds import derive_rng
-from bical.labelers import label_reports
+from bical.labelers import can_read, label_reports
 from bical.metrics.clinical import abnormal_studies
 from bical.report import plots
 from bical.report.curves import X_LABEL, arm_styles, draw_curve
@@ -78,7 +78,7 @@ def _shares(
     data["tie_share"] = data["tie_share"].where(data.pop("own"))
 
     style = arm_styles(results)
-    figure, axes = plots.panels(["Abnormal studies", "Picks decided by a tie"], 2, 2.6)
+    figure, axes = plots.panels(["Studies with a finding", "Picks decided by a tie"], 2, 2.6)
     if not np.isnan(pool_share):
         axes[0].axhline(pool_share, color=plots.INK, linestyle=":", linewidth=1.2, label="the pool")
     for panel, share in zip(axes, ("abnormal_share", "tie_share"), strict=True):
@@ -96,7 +96,7 @@ def _shares(
     shown = shown.map(number, form=".0%").rename_axis(index="Strategy", columns=None)
     sampled = any(len(selection) > per_batch for selection in selections.values())
     note = (
-        "Mean over seeds. A study is abnormal when the labeler reads a finding in its report. "
+        "Mean over seeds. A study has a finding unless the labeler calls its report No Finding. "
         f"The pool's share is from {len(pool):,} of its reports"
         + (f", and a batch's from at most {per_batch:,}. " if sampled else ". ")
         + "Where ties decide most picks, a strategy is close to random."
@@ -105,7 +105,7 @@ def _shares(
         Plot("batches", "Each batch", plots.finish(figure, X_LABEL), note),
         Table(
             "batches",
-            "Abnormal share of each batch",
+            "Share of each batch that has a finding",
             shown.reset_index(),
             data,
             "The CSV has every round of every trial. Ties: the share of the strategy's own picks "
@@ -128,9 +128,9 @@ def _sample(table: pd.DataFrame, most: int) -> pd.Series:
 
 
 def _abnormal(results: Results, reports: list[str]) -> pd.Series:
-    """1 or 0, indexed by report."""
-    labels = label_reports(results.labeler, reports)
-    return pd.Series(abnormal_studies(labels), index=reports, dtype=float)
+    """Return 1 or 0 by report, and NaN for one that the labeler cannot read."""
+    abnormal = pd.Series(abnormal_studies(label_reports(results.labeler, reports)), reports, float)
+    return abnormal.where(can_read(results.labeler, reports))
 
 
 def _map(arms: list[Arm], selections: dict[RoundFolder, pd.DataFrame]) -> list[Block]:

@@ -1,25 +1,32 @@
 """What one run or several have finished, gathered by strategy."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bical.compute.cache import digest
+from bical.compute.seeds import derive_rng
 from bical.config.scoring import ReportSettings
 from bical.errors import BicalError
+from bical.evaluation.controls import fixed_report_scores
+from bical.evaluation.intervals import patient_weights
+from bical.evaluation.model import Evaluation, evaluate
+from bical.evaluation.scores import Tally
 from bical.experiment.exchange import imported_as_lower
 from bical.experiment.identity import can_be_paired
-from bical.experiment.scoring import read_tally
+from bical.experiment.scoring import read_pairs, read_patients, read_tally
 from bical.labelers import Labeler
-from bical.metrics.added import ADDED_SCORES
+from bical.metrics.added import ADDED_SCORES, CIDER
 from bical.metrics.protocols import convention_of
-from bical.metrics.tally import Tally
 from bical.report.wording import metric_heading
 from bical.store import FULL_TUNE, RoundFolder, RunFolder
+from bical.store.damage import report_corrupt_files
 
 RANDOM = "random"
 
@@ -73,6 +80,10 @@ class Arm:
         most = max(round_.n_labelled for round_ in self.rounds)
         return [rounds[-1] for rounds in self.trials.values() if rounds[-1].n_labelled == most]
 
+    def last_scores(self, protocol: str) -> pd.DataFrame:
+        """The scores of `last_rounds`, with a row for each seed and a column for each metric."""
+        return pd.DataFrame([round_.scores[protocol] for round_ in self.last_rounds])
+
     def curve(self, protocol: str, metric: str) -> pd.DataFrame:
         """The metric by number of labels (rows) and seed (columns)."""
         values = {
@@ -90,8 +101,8 @@ class Results:
     protocols: Sequence[str]
     planned: list[Arm]
     """Baselines first and ceilings last, with those that have finished nothing."""
-    studies: pd.DataFrame
-    """patient_id and image of every study that some seed scored, indexed by id and sorted by it."""
+    patients: pd.Series
+    """The patient of every study that some seed scored, indexed by id and sorted by it."""
 
     @property
     def arms(self) -> list[Arm]:
@@ -141,9 +152,53 @@ class Results:
         """Its rows are in the order of `round_.scored`."""
         return read_tally(round_.folder, self.labeler, self.protocol)
 
+    def weights(self, round_: Round) -> np.ndarray:
+        """Return the round's part of one bootstrap of all patients, which every trial shares."""
+        own = self._weights[:, self.patients.index.get_indexer(round_.scored)]
+        own[~own.any(axis=1)] = 1  # A sample can miss all of a very small split.
+        return own
+
+    @cached_property
+    def _weights(self) -> np.ndarray:
+        return patient_weights(self.patients.tolist(), derive_rng(0, "bootstrap"))
+
+    @cached_property
+    def evaluations(self) -> dict[str, list[Evaluation]]:
+        """By strategy, the evaluation of the last round of each seed that has reached it."""
+        labeler, convention = self.labeler, self.convention(self.protocol)
+        found: dict[str, list[Evaluation]] = {arm.name: [] for arm in self.arms}
+        fixed = {}  # The first trial that scored a set of studies chooses their fixed report.
+        for arm in self.arms:
+            for round_ in arm.last_rounds:
+                folder, studies = round_.folder, tuple(round_.scored)
+                outputs = pd.read_parquet(folder.generations).sort_values("id")
+                references = read_pairs(round_.run, folder).sort_values("id")["reference"].tolist()
+                if studies not in fixed:
+                    labelled = pd.read_parquet(folder.labelled).sort_values("id")["report"]
+                    with_cider = CIDER in self.added
+                    fixed[studies] = fixed_report_scores(
+                        labelled, references, labeler, self.protocol, convention, with_cider
+                    )
+                patients, tally = self.patients[round_.scored].tolist(), self.tally(round_)
+                found[arm.name].append(
+                    evaluate(
+                        references, outputs, patients, tally, fixed[studies], labeler, convention
+                    )
+                )
+        return found
+
     def has(self, metric: str) -> bool:
         """Whether any round has a score for this metric."""
         return any(metric in r.scores[self.protocol] for arm in self.arms for r in arm.rounds)
+
+
+@contextmanager
+def reading(runs: Iterable[RunFolder]) -> Iterator[None]:
+    """If the block fails because a file of these runs is damaged, say which file."""
+    with ExitStack() as stack:
+        for run in runs:
+            stack.enter_context(report_corrupt_files(run.path))
+        yield
 
 
 def check_mergeable(runs: Sequence[RunFolder]) -> None:
@@ -202,8 +257,8 @@ def gather(
     _add_run_to_names(ordered, runs)
     firsts = [rounds[0] for arm in ordered for rounds in arm.trials.values()]
     ids = sorted({study for round_ in firsts for study in round_.scored})
-    studies = pd.read_parquet(firsts[0].run.studies, columns=["id", "patient_id", "image"])
-    return Results(runs, settings, labeler, protocols, ordered, studies.set_index("id").loc[ids])
+    patients = pd.Series(read_patients(firsts[0].run, ids), ids)
+    return Results(runs, settings, labeler, protocols, ordered, patients)
 
 
 def run_label(run: RunFolder, runs: Sequence[RunFolder]) -> str:

@@ -14,7 +14,7 @@ from bical.metrics.protocols import PROTOCOLS
 from bical.metrics.text import TEXT_METRICS
 from bical.report.page import Block, Table, Text
 from bical.report.results import Arm, Results
-from bical.report.wording import MISSING, metric_heading, number, with_spread
+from bical.report.wording import MISSING, metric_heading, number, score_format, with_spread
 from bical.strategies.bical import BiCAL
 
 MACRO_AND_MICRO = {
@@ -36,11 +36,6 @@ _AUC_NOTE = (
 )
 
 
-def last_scores(arm: Arm, protocol: str) -> pd.DataFrame:
-    """A row a seed and a column a metric."""
-    return pd.DataFrame([round_.scores[protocol] for round_ in arm.last_rounds])
-
-
 def score_tables(results: Results, protocol: str) -> list[Block]:
     """Clinical, text, added and imported metrics, and any ablation over BiCAL's c."""
     arms = {arm.name: arm for arm in results.arms}
@@ -52,32 +47,29 @@ def score_tables(results: Results, protocol: str) -> list[Block]:
     added_text = [name for name, metric in ADDED_METRICS.items() if metric.kind == "text"]
     text = {metric: metric_heading(metric) for metric in (*TEXT_METRICS, *added_text)}
     main = MACRO_AND_MICRO | {MEAN_AUC: "Macro AUC"}
-    tables: list[Block] = [
-        _by_arm("clinical", "Clinical metrics", arms, main, protocol, clinical),
-        _by_arm("text", "Text metrics", arms, text, protocol, spread),
-        _by_arm("clinical-other", "Other clinical means", arms, _OTHER_MEANS, protocol, clinical),
+    wanted = [
+        ("clinical", "Clinical metrics", arms, main, clinical),
+        ("text", "Text metrics", arms, text, spread),
+        ("clinical-other", "Other clinical means", arms, _OTHER_MEANS, clinical),
     ]
     if others := {metric: name for metric, name in further.items() if metric not in text}:
-        title = "Added and imported metrics"
-        tables.append(_by_arm("added", title, arms, others, protocol, spread))
+        wanted.append(("added", "Added and imported metrics", arms, others, spread))
     for place, family in enumerate(_ablations(results), 1):
-        tables.append(
-            _by_arm(
-                "ablation" if place == 1 else f"ablation-{place}",
-                "BiCAL's contrastive ratio c",
-                family,
-                MACRO_AND_MICRO | further,
-                protocol,
-                clinical,
-            )
+        name, headings = (
+            "ablation" if place == 1 else f"ablation-{place}",
+            MACRO_AND_MICRO | further,
         )
-    return tables
+        wanted.append((name, "BiCAL's contrastive ratio c", family, headings, clinical))
+    return [
+        Table(f"{name}-{protocol}", title, *last_round(rows, headings, protocol), note)
+        for name, title, rows, headings, note in wanted
+    ]
 
 
 def finding_tables(results: Results, protocol: str) -> list[Block]:
     """F1, precision, recall and any AUC of each finding."""
     findings = list(results.labeler.findings)
-    means = {arm.name: last_scores(arm, protocol).mean() for arm in results.arms}
+    means = {arm.name: arm.last_scores(protocol).mean() for arm in results.arms}
     support = next(iter(means.values()))[[finding_metric(f, "support") for f in findings]]
     rows = pd.DataFrame({"Observation": findings, "Support": support.to_numpy(int)})
     shown = pd.DataFrame({"Finding": findings, "Support": rows["Support"].map("{:,}".format)})
@@ -113,26 +105,24 @@ def finding_tables(results: Results, protocol: str) -> list[Block]:
     return tables
 
 
-def _by_arm(
-    name: str,
-    title: str,
-    arms: Mapping[str, Arm],
-    headings: Mapping[str, str],
-    protocol: str,
-    note: str,
-) -> Table:
+def last_round(
+    arms: Mapping[str, Arm], headings: Mapping[str, str], protocol: str
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return each arm's means and standard deviations over seeds, as text and as numbers.
+
+    `headings` names the metrics. One that no arm has is left out.
+    """
     shown, data = [], []
     for label, arm in arms.items():
-        scores, labels = last_scores(arm, protocol), arm.last_rounds[0].n_labelled
+        scores, labels = arm.last_scores(protocol), arm.last_rounds[0].n_labelled
         shown.append({"Strategy": label, "Labels": f"{labels:,}", "Seeds": str(len(scores))})
         data.append({"strategy": label, "n_labelled": labels, "seeds": len(scores)})
         for metric in filter(scores.columns.__contains__, headings):
             mean, spread = scores[metric].mean(), scores[metric].std()
-            shown[-1][headings[metric]] = with_spread(mean, spread)
+            shown[-1][headings[metric]] = with_spread(mean, spread, score_format(metric))
             data[-1] |= {metric: mean, f"{metric}_sd": spread}
-    return Table(
-        f"{name}-{protocol}", title, pd.DataFrame(shown).fillna(MISSING), pd.DataFrame(data), note
-    )
+    columns = ["Strategy", "Labels", "Seeds", *headings.values()]
+    return pd.DataFrame(shown).filter(columns).fillna(MISSING), pd.DataFrame(data)
 
 
 def _ablations(results: Results) -> list[dict[str, Arm]]:

@@ -6,18 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bical.compute.seeds import derive_rng
 from bical.errors import BicalError
+from bical.evaluation.comparisons import Comparison, Curves, Difference, compare, holm
+from bical.evaluation.intervals import ALPHA
 from bical.metrics.added import ADDED_SCORES
-from bical.metrics.comparisons import (
-    ALPHA,
-    Comparison,
-    Curves,
-    Difference,
-    compare,
-    holm,
-    patient_weights,
-)
 from bical.report.page import Table
 from bical.report.results import Arm, Results, Round
 from bical.report.wording import MISSING, count, listed, metric_title, p_value, signed
@@ -53,17 +45,12 @@ class Verdict:
 
 def judge(results: Results, metric: str) -> list[Verdict]:
     """Compare each strategy with the baseline, allowing for their number. The best comes first."""
-    studies = results.studies
-    patients = studies["patient_id"].where(studies["patient_id"] != "", studies.index)
-    weights = patient_weights(patients, derive_rng(0, "bootstrap"))
     resampled: dict[RoundFolder, np.ndarray] = {}
 
     def curves(arm: Arm) -> Curves:
         for round_ in arm.rounds:
             if round_.folder not in resampled and metric in round_.scores[results.protocol]:
-                own = weights[:, studies.index.get_indexer(round_.scored)]
-                own[~own.any(axis=1)] = 1  # A sample can miss all of a very small split.
-                resampled[round_.folder] = _resample(results, round_, metric, own)
+                resampled[round_.folder] = resample(results, round_, metric)
         return {
             seed: {r.n_labelled: resampled[r.folder] for r in rounds if r.folder in resampled}
             for seed, rounds in arm.trials.items()
@@ -168,7 +155,9 @@ def labels_to_match(found: Comparison) -> str:
     return f"{needed} ({low})" if low == high else f"{needed} ({low} to {high})"
 
 
-def _resample(results: Results, round_: Round, metric: str, weights: np.ndarray) -> np.ndarray:
+def resample(results: Results, round_: Round, metric: str) -> np.ndarray:
+    """Return a round's score, followed by its value in each bootstrap sample of patients."""
+    weights = results.weights(round_)
     if "." in metric:
         path = round_.folder.outside_scores(metric.partition(".")[0])
     elif metric in ADDED_SCORES:
@@ -176,8 +165,8 @@ def _resample(results: Results, round_: Round, metric: str, weights: np.ndarray)
     else:
         convention, tally = results.convention(results.protocol), results.tally(round_)
         # The usual endpoints are among the first, which spares resampling every finding's AUC.
-        for resample in (tally.clinical, tally.resampled):
-            if (values := resample(convention, weights).get(metric)) is not None:
+        for score in (tally.clinical, tally.resampled):
+            if (values := score(convention, weights).get(metric)) is not None:
                 return values
         raise BicalError(f"{metric} describes a round, and cannot be compared over patients.")
     studies = pd.read_parquet(path, columns=["id", metric]).set_index("id")

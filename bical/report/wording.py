@@ -39,9 +39,13 @@ def number(value: float, form: str = ".3f") -> str:
     return MISSING if math.isnan(value) else format(value, form).replace("-", "−")
 
 
+def score_format(metric: str) -> str:
+    """Counts have one decimal, and other scores have three."""
+    return ".1f" if metric.endswith(("word_edits", "distinct_outputs")) else ".3f"
+
+
 def score_text(value: float, metric: str) -> str:
-    """Word edits are counts, and other scores are shares."""
-    return number(value, ".1f" if metric.endswith("word_edits") else ".3f")
+    return number(value, score_format(metric))
 
 
 def signed(value: float) -> str:

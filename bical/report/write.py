@@ -1,6 +1,5 @@
 """The report's sections, in order."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,22 +8,28 @@ import pandas as pd
 
 from bical.config.scoring import ReportSettings
 from bical.errors import BicalError
+from bical.evaluation.forecast import ASSUMED_MINUTES, FORECAST_METRIC, forecast, why_no_forecast
+from bical.evaluation.scores import HEADLINES
 from bical.experiment.scoring import read_pairs, rescore
 from bical.labelers import Labeler
 from bical.metrics.added import metrics_behind, read_metrics
 from bical.metrics.auc import MEAN_AUC
 from bical.metrics.protocols import rouge_notes
-from bical.report import curves
-from bical.report.controls import Controls, cautions, control_blocks, measure_controls
-from bical.report.method import data_blocks, labeler_cautions, method_blocks, time_blocks
-from bical.report.outlook import outlook_blocks
+from bical.report import curves, evaluation
+from bical.report.method import (
+    account_for_studies,
+    data_blocks,
+    labeler_cautions,
+    method_blocks,
+    time_blocks,
+)
 from bical.report.page import Block, Conclusions, Plot, Section, Text, write_page
 from bical.report.paper import paper_blocks
 from bical.report.picks import pick_blocks, tie_cautions
 from bical.report.results import Results, check_mergeable, gather, run_label
 from bical.report.samples import sample_blocks
-from bical.report.tables import finding_tables, last_scores, score_tables
-from bical.report.verdicts import Verdict, comparison_table, judge, overall
+from bical.report.tables import finding_tables, score_tables
+from bical.report.verdicts import Verdict, comparison_table, judge, overall, resample
 from bical.report.wording import count, listed, metric_title, number, with_spread
 from bical.store import RunFolder
 
@@ -32,6 +37,7 @@ _OVERVIEW = (
     *("clinical_macro_precision", "clinical_macro_recall", "clinical_micro_f1"),
     *("bleu_4", "rouge_l", "word_edits", MEAN_AUC, "distinct_outputs"),
 )
+_SHORT_NAMES = {"clinical_micro_f1": "micro F1", MEAN_AUC: "AUC"}
 
 
 @dataclass(frozen=True)
@@ -42,7 +48,7 @@ class Report:
     overall: str
     """One sentence that sums up the verdicts."""
     verdicts: list[str]
-    """A verdict for each strategy, the best first, and then any cautions to read with them."""
+    """A verdict for each strategy, the best first; any cautions; and what drafts are worth."""
     summary: pd.DataFrame
     """Each strategy at its last round, as text."""
 
@@ -75,38 +81,36 @@ def write_report(
         _check_endpoint(results)
         settings.check_baseline([name for run in runs for name in run.record()["strategies"]])
         verdicts = judge(results, settings.endpoint)
-        controls = measure_controls(results)
+        controlled = settings.endpoint if settings.endpoint in HEADLINES else HEADLINES[0]
         warnings = [
             *_unfinished(results),
             *_partly_scored(results),
             *tie_cautions(results),
-            *cautions(results, controls),
+            *evaluation.cautions(results.evaluations, controlled),
             *labeler_cautions(results),
             *_rouge_notes(results),
         ]
         with runs[0].lock("report"):
-            write_page(
-                listed(run_label(run, runs) for run in runs),
-                _subtitle(results),
-                _sections(results, verdicts, controls, warnings),
-                target,
-            )
+            sections = _sections(results, verdicts, warnings)
+            write_page(_title(results), _subtitle(results), sections, target)
     except OSError as error:
         raise BicalError(f"The report on {runs[0].path} cannot be written: {error}.") from error
     said = [*map(str, verdicts), *warnings]
-    return Report(target, overall(verdicts, results), said, _summary(results, controls))
+    for name, trials in results.evaluations.items():
+        _, *sentences = evaluation.template_conclusion(name, [trial.template for trial in trials])
+        said.append(f"Drafts of {' '.join(sentences)}")
+    return Report(target, overall(verdicts, results), said, _summary(results))
 
 
-def _sections(
-    results: Results, verdicts: list[Verdict], controls: Controls, warnings: list[str]
-) -> list[Section]:
+def _sections(results: Results, verdicts: list[Verdict], warnings: list[str]) -> list[Section]:
     lead, *others = results.protocols
     return [
         Section("Verdict", _verdict_blocks(results, verdicts, warnings)),
-        Section("Learning curves", [*_curve_blocks(results), *outlook_blocks(results, controls)]),
+        Section("Drafts", evaluation.draft_blocks(results.evaluations)),
+        Section("Learning curves", [*_curve_blocks(results), *_forecast_blocks(results)]),
         Section("For a paper", paper_blocks(results)),
         Section("Last round", score_tables(results, lead)),
-        Section("Controls", control_blocks(results, controls)),
+        Section("Controls", evaluation.control_blocks(results.evaluations)),
         Section("Findings", finding_tables(results, lead)),
         *(
             Section(
@@ -128,6 +132,7 @@ def _verdict_blocks(results: Results, verdicts: list[Verdict], warnings: list[st
         Text(overall(verdicts, results)),
         Conclusions([(verdict.tone, verdict.heading, verdict.reason) for verdict in verdicts]),
         *(Text(warning, "caution") for warning in warnings),
+        Text(f"{account_for_studies(results.runs[0])} {evaluation.SCORED_TEXT}", "note"),
     ]
     if any(verdict.comparison for verdict in verdicts):
         blocks += [
@@ -166,6 +171,26 @@ def _curve_blocks(results: Results) -> list[Block]:
             f"Means over seeds. Protocol: {results.protocol}.",
         ),
     ]
+
+
+def _forecast_blocks(results: Results) -> list[Block]:
+    tables = []
+    for arm in results.arms:
+        trials = [rounds for rounds in arm.trials.values() if rounds[-1] in arm.last_rounds]
+        if not why_no_forecast(min(map(len, trials)), results.evaluations[arm.name]):
+            scores = [
+                {r.n_labelled: resample(results, r, FORECAST_METRIC) for r in rounds}
+                for rounds in trials
+            ]
+            batch = trials[0][-1].n_labelled - trials[0][-2].n_labelled
+            tables.append(forecast(scores, batch).assign(strategy=arm.name))
+    if not tables:
+        return []
+    remark = (
+        f"For one trial that goes on, averaged over seeds, at an assumed {ASSUMED_MINUTES:g} "
+        "minutes a report. A strategy that does not score above its controls has no forecast."
+    )
+    return [evaluation.forecast_table(pd.concat(tables, ignore_index=True), remark)]
 
 
 def _check_endpoint(results: Results) -> None:
@@ -210,15 +235,22 @@ def _rouge_notes(results: Results) -> list[str]:
     return [f"In the true reports: {note}" for note in dict.fromkeys(notes)]
 
 
+def _title(results: Results) -> str:
+    names = list(dict.fromkeys(arm.name for arm in results.planned))
+    if len(names) == 1:
+        return f"Results of {names[0]}"
+    return f"Comparing {listed(names) if len(names) < 4 else f'{len(names)} strategies'}"
+
+
 def _subtitle(results: Results) -> str:
     record = results.runs[0].record()
     seeds = {seed for arm in results.arms for seed in arm.trials}
     split = record["settings"]["scoring"]["split"]
     scored = len(results.arms[0].rounds[0].scored)
-    drawn = ", drawn anew for each seed" if scored < len(results.studies) else ""
+    drawn = ", drawn anew for each seed" if scored < len(results.patients) else ""
     return " · ".join(
         [
-            count(len(results.planned), "strategy", "strategies"),
+            listed(run_label(run, results.runs) for run in results.runs),
             count(len(seeds), "seed"),
             f"pool of {record['data']['pool']:,}",
             count(scored, f"{split} study", f"{split} studies") + drawn,
@@ -228,27 +260,23 @@ def _subtitle(results: Results) -> str:
     )
 
 
-def _summary(results: Results, controls: Controls) -> pd.DataFrame:
-    rows = []
+def _summary(results: Results) -> pd.DataFrame:
+    rows, others = [], [*HEADLINES[1:], *filter(results.has, [MEAN_AUC]), *results.further]
     for arm in results.arms:
-        scores = last_scores(arm, results.protocol)
-        mean = scores.mean()
+        scores, trials = arm.last_scores(results.protocol), results.evaluations[arm.name]
+        f1, means = scores["clinical_macro_f1"], scores.mean().reindex(others)
+        shuffled = sum(trial.shuffled["clinical_macro_f1"] for trial in trials) / len(trials)
         rows.append(
             {
                 "strategy": arm.name,
                 "labels": f"{arm.last_rounds[0].n_labelled:,}",
                 "seeds": str(len(scores)),
-                "macro F1": with_spread(
-                    mean["clinical_macro_f1"], scores["clinical_macro_f1"].std()
-                ),
-                "shuffled": number(controls.shuffled[arm]["clinical_macro_f1"]),
-                "micro F1": number(mean["clinical_micro_f1"]),
-                **{metric_title(name): number(mean[name]) for name in ("bleu_4", "rouge_l")},
-                "AUC": number(mean.get(MEAN_AUC, math.nan)),
-                **{results.heading(m): number(mean.get(m, math.nan)) for m in results.further},
-                "edits": number(mean["word_edits"], ".1f"),
-                "template": number(mean["template_word_edits"], ".1f"),
-                "distinct": f"{mean['distinct_outputs']:,.0f}",
+                "macro F1": with_spread(f1.mean(), f1.std()),
+                "shuffled": number(shuffled),
+                **{_SHORT_NAMES.get(m, results.heading(m)): number(means[m]) for m in others},
+                "edits": number(scores["word_edits"].mean(), ".1f"),
+                "template": number(scores["template_word_edits"].mean(), ".1f"),
+                "distinct": f"{scores['distinct_outputs'].mean():,.0f}",
             }
         )
-    return pd.DataFrame(rows).drop(columns=[] if results.has(MEAN_AUC) else "AUC")
+    return pd.DataFrame(rows)

@@ -1,6 +1,5 @@
 """`bical report`, and `bical export` and `bical import` for outside scorers."""
 
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -40,17 +39,15 @@ def report(
     from bical.labelers import load_labeler
     from bical.metrics.added import read_metrics
     from bical.report import write_report
+    from bical.report.results import reading
     from bical.store import RunFolder
-    from bical.store.damage import naming_damage
 
     folders = [RunFolder.open(path) for path in runs]
     chosen = [choice.value for choice in protocol or []]
     settings = scoring_settings(folders[0], overrides or [], labeler, chosen)
     scorer, protocols = load_labeler(settings.labeler), settings.scoring.protocols
     added = read_metrics([*settings.scoring.metrics, *(metrics or [])])
-    with ExitStack() as stack:
-        for folder in folders:
-            stack.enter_context(naming_damage(folder.path))
+    with reading(folders):
         print_report(write_report(folders, settings.report, scorer, protocols, out, added))
 
 
@@ -68,10 +65,10 @@ def export(
     """Write id, reference and generated for an outside scorer: by default, every last round."""
     from bical.experiment.exchange import export_generations
     from bical.store import RunFolder
-    from bical.store.damage import naming_damage
+    from bical.store.damage import report_corrupt_files
 
     choice = {"strategy": strategy, "seed": seed, "round": number}
-    with naming_damage(run):
+    with report_corrupt_files(run):
         rows = export_generations(RunFolder.open(run), out, choice, all_rounds)
     print(f"Wrote {rows:,} rows to {out}. They hold the data set's reports.")
 
@@ -93,10 +90,10 @@ def import_(
     """Add an outside scorer's values for each study to a run's comparisons."""
     from bical.experiment.exchange import import_scores
     from bical.store import RunFolder
-    from bical.store.damage import naming_damage
+    from bical.store.damage import report_corrupt_files
 
     choice = {"strategy": strategy, "seed": seed, "round": number}
-    with naming_damage(run):
+    with report_corrupt_files(run):
         metrics, rounds = import_scores(
             RunFolder.open(run), file, scorer, choice, encoding, lower_is_better or []
         )

@@ -56,8 +56,11 @@ def score(
     as_json: Annotated[bool, typer.Option("--json", help="Print one flat JSON object.")] = False,
 ) -> None:
     """Score generated reports against references: BLEU, ROUGE, word edits and clinical F1."""
+    import pandas as pd
+
     from bical.data.io.pairs import read_pair_table
-    from bical.experiment.scoring import score_reports
+    from bical.evaluation.scores import score_reports
+    from bical.evaluation.template import compare_with_template
     from bical.generator.interface import PROBABILITY
     from bical.labelers import load_labeler, warn_if_unfamiliar
     from bical.metrics.added import read_metrics
@@ -67,24 +70,28 @@ def score(
     reader = load_labeler(labeler_settings(labeler, overrides))
     probabilities = [PROBABILITY + finding for finding in reader.findings]
     pairs = read_pair_table(table, reference, generated, encoding, probabilities)
-    warn_if_unfamiliar(reader, [own[0] for own in pairs.references], f"reports in {reference!r}")
+    first = [own[0] for own in pairs.references]
+    warn_if_unfamiliar(reader, first, f"reports in {reference!r}")
     warn_if_unfamiliar(reader, pairs.generated, f"reports in {generated!r}")
 
-    studies, counted = (
-        len(pairs.generated),
-        convention_of(protocol, convention and convention.value),
-    )
+    studies, counted = len(first), convention_of(protocol, convention and convention.value)
     scores = score_reports(
         pairs.references, pairs.generated, reader, protocol, counted, pairs.probabilities, added
     )
+    # The table names no patients, so each row counts as one.
+    outputs, patients = pd.DataFrame({"generated": pairs.generated}), list(map(str, range(studies)))
+    template = compare_with_template(first, outputs, patients, reader)
     basis = {"protocol": protocol.value, "labeler": reader.name, "convention": counted}
     if as_json:
         about = {"studies": studies, **basis, "labeler_version": reader.version}
-        print(json.dumps(about | scores, indent=2))
+        edits = {"corrections": template.corrections, "template_corrections": template.real}
+        print(json.dumps(about | scores | edits, indent=2, allow_nan=False))
     else:
         named = ", ".join(f"{name} {value}" for name, value in basis.items())
         print(f"{studies:,} reports, {scores['distinct_outputs']:,.0f} distinct outputs; {named}")
         print(_layout(scores, reader.findings))
+        outcome = "Better" if template.better else "Not shown to be better"
+        print(f"\n{outcome} than the template. {template.reason}")
 
 
 def _layout(scores: dict[str, float], findings: Sequence[str]) -> str:

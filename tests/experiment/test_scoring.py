@@ -7,7 +7,16 @@ import pytest
 from bical.compute.files import write_parquet
 from bical.data.findings import FINDINGS
 from bical.errors import BicalError
-from bical.experiment.scoring import is_scored, read_pairs, rescore, score_reports, score_round
+from bical.evaluation.scores import score_reports
+from bical.experiment.scoring import (
+    is_scored,
+    read_pairs,
+    rescore,
+    round_against_template,
+    score_round,
+)
+from bical.metrics.edits import EDIT_METRICS
+from bical.metrics.text import TEXT_METRICS
 from tests.experiment import runs
 from tests.metrics.stand_in import install_stand_in
 from tests.report.synthetic import rules, synthetic_run
@@ -46,6 +55,34 @@ def test_scores_of_known_reports():
     assert paper["finding_pneumothorax_recall"] == paper["finding_fracture_f1"] == 1
 
 
+def test_a_reference_that_cannot_be_read_counts_only_in_text_metrics(caplog):
+    references = ["There is cardiomegaly.", "The lungs are clear."]
+    german = "Kein Nachweis von Pneumothorax, großer Erguss rechts."
+    alone = score_reports(references, references, rules())
+    mixed = score_reports([*references, german], [*references, references[1]], rules())
+    assert {name for name in alone if alone[name] != mixed[name]} == {*TEXT_METRICS, *EDIT_METRICS}
+    assert "cannot read 1 of the 3" in caplog.text
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_probability_that_is_not_finite_is_an_error(run, value):
+    _, folder = next(run.finished_rounds())
+    outputs = pd.read_parquet(folder.generations).assign(**{"probability: Edema": 0.5})
+    outputs.loc[3, "probability: Edema"] = value
+    write_parquet(outputs, folder.generations)
+    with pytest.raises(BicalError, match="not a finite number for 1 of 20"):
+        score_round(run, folder, rules(), ["words"])
+
+
+def test_a_round_is_better_than_the_template_only_once_it_is_scored(run):
+    _, folder = next(run.finished_rounds())
+    pairs = read_pairs(run, folder)
+    write_parquet(pairs[["id"]].assign(generated=pairs["reference"]), folder.generations)
+    assert round_against_template(run, folder, rules()).better
+    folder.generations.unlink()
+    assert not round_against_template(run, folder, rules()).better
+
+
 def test_a_round_scores_as_its_table_does(run):
     _, folder = next(run.finished_rounds())
     assert not is_scored(folder, rules(), ["coco"])
@@ -82,8 +119,9 @@ def test_a_metric_is_added_to_a_finished_run_with_no_training(manifest, tiny, tm
 
 def test_a_metric_that_cannot_be_computed_stops_the_run(manifest, tiny, tmp_path, monkeypatch):
     install_stand_in(tmp_path, monkeypatch)
-    with pytest.raises(BicalError, match="cannot load green"):
-        runs.run(manifest, tmp_path / "run", [*tiny, "report.endpoint=green"])
+    monkeypatch.setenv("STAND_IN_FORBIDDEN", "radcliq")
+    with pytest.raises(BicalError, match="cannot load radcliq"):
+        runs.run(manifest, tmp_path / "run", [*tiny, "report.endpoint=radcliq"])
     assert not (tmp_path / "run").exists()
 
 

@@ -25,8 +25,12 @@ class RadEval:
         self.record("load")
         if self.metric == "radgraph":
             from RadEval.vendored import VERSION  # as in 2.2.1, by the package's old name
-        if self.metric == "green":
+        if self.metric == os.environ.get("STAND_IN_FORBIDDEN"):
             raise OSError("403 Forbidden")
+        if self.metric == "green":
+            from transformers import AutoConfig
+
+            AutoConfig.from_pretrained(os.environ["STAND_IN_GREEN"], trust_remote_code=True)
 
     def record(self, what):
         with open(os.environ["STAND_IN_LOG"], "a") as log:

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from bical.evaluation.intervals import patient_weights
 from bical.metrics.auc import auc_metrics
-from bical.metrics.comparisons import patient_weights
 
 
 def test_equals_scikit_learn_in_every_bootstrap_sample_with_ties():
@@ -23,7 +23,7 @@ def test_equals_scikit_learn_in_every_bootstrap_sample_with_ties():
 
 def test_only_findings_with_probabilities_and_both_classes_have_one():
     truth = pd.DataFrame({"Edema": [1, 0], "Fracture": [0, 0], "Mass": [1, 0], "Tube": [0, 1]})
-    probabilities = pd.DataFrame({"Edema": [0.9, 0.1], "Fracture": 0.5, "Mass": np.nan})
+    probabilities = pd.DataFrame({"Edema": [0.9, 0.1], "Fracture": 0.5, "Mass": 0.0})
     without_the_positive = [0, 2]
     found = auc_metrics(truth, probabilities, "positive", np.array([[1, 1], without_the_positive]))
     assert {name: values.tolist() for name, values in found.items()} == {

@@ -1,3 +1,4 @@
+import json
 import os
 import venv
 
@@ -5,8 +6,7 @@ import pytest
 
 import bical
 from bical.errors import BicalError
-from bical.metrics.added_scores import check_metrics
-from bical.metrics.radeval import PYTHON_VARIABLE, RadEval
+from bical.metrics.radeval import PYTHON_VARIABLE, RadEval, check_metrics
 from tests.metrics.stand_in import install_stand_in
 
 
@@ -57,12 +57,27 @@ def test_a_failure_is_named_without_quoting_a_report(asked, output, message):
     assert ("private" in caught.value.details) == (output == "raise")
 
 
-def test_models_that_cannot_be_loaded_are_found_by_the_check(asked):
-    check_metrics(["cider", "green"], load_models=False)
+def test_models_that_cannot_be_loaded_are_found_by_the_check(asked, monkeypatch):
+    monkeypatch.setenv("STAND_IN_FORBIDDEN", "radcliq")
+    check_metrics(["cider", "radcliq"], load_models=False)
     assert asked() == []
-    with pytest.raises(BicalError, match="download StanfordAIMI/GREEN") as caught:
-        check_metrics(["bertscore", "green"])
+    with pytest.raises(BicalError, match="download StanfordAIMI/RRG") as caught:
+        check_metrics(["bertscore", "radcliq"])
     assert "403 Forbidden" in caught.value.details
+
+
+def test_green_runs_a_repositorys_code_only_at_a_named_commit(asked, tmp_path, monkeypatch):
+    model, ran = tmp_path / "model", tmp_path / "ran"
+    model.mkdir()
+    (model / "config.json").write_text(json.dumps({"auto_map": {"AutoConfig": "own.Config"}}))
+    (model / "own.py").write_text(f"open({str(ran)!r}, 'w').close()")
+    monkeypatch.setenv("STAND_IN_GREEN", str(model))
+    monkeypatch.setenv("HF_MODULES_CACHE", str(tmp_path / "modules"))
+    for revision, runs in (("main", False), ("a" * 40, True)):
+        monkeypatch.setenv("BICAL_GREEN_REVISION", revision)
+        with pytest.raises(BicalError, match="cannot load green") as caught:
+            check_metrics(["green"])
+        assert ran.exists() == runs == ("set BICAL_GREEN_REVISION" not in caught.value.details)
 
 
 def test_an_environment_without_radeval_is_refused_with_how_to_install_it(tmp_path, monkeypatch):

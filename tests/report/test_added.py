@@ -69,7 +69,7 @@ def test_the_setting_takes_a_list_or_commas_and_leaves_the_run_the_same():
 
 def test_they_are_in_every_table(reported):
     run, said, asked = reported
-    for name in ("main-table", "controls", "ablation-words"):
+    for name in ("main-table", "ablation-words"):
         assert set(saved(run, name)) >= FURTHER, name
     assert {*saved(run, "text-words"), *saved(run, "added-words")} >= FURTHER
     assert re.search(r"CIDEr +RadCliQ ↓ +mine.errors_1 ↓ +mine.hits +mine.radcliq_v1 ↓", said)

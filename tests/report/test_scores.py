@@ -35,7 +35,7 @@ def table(report, name):
 
 def test_fewer_word_edits_are_better_and_stand_beside_the_templates(report):
     assert report.verdicts[0].startswith("bical: better than random")
-    edits = table(report, "edits")
+    edits = table(report, "controls")
     assert edits.at["bical", "word_edits"] < 1 < edits.at["bical", "template_word_edits"]
 
 
@@ -45,6 +45,11 @@ def test_only_a_generator_with_probabilities_has_an_auc(report):
     means = table(report, "clinical-words")["clinical_macro_auc"]
     assert means["bical"] == pytest.approx(aucs["bical"].mean())
     assert report.summary["AUC"].tolist() == ["–", f"{means['bical']:.3f}"]
+
+
+def test_outputs_that_record_no_drafts_are_not_shown_as_drafts(report):
+    assert list(table(report, "drafts").index) == ["random"]
+    assert "bical: no drafts were recorded." in report.path.read_text()
 
 
 def test_the_page_says_which_labeler_read_each_round_and_what_rouge_dropped(report):

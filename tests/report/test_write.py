@@ -13,6 +13,7 @@ from bical.errors import BicalError
 from bical.experiment.scoring import rescore
 from bical.labelers import label_reports
 from bical.report import learning_curves_png
+from bical.store import Trial
 from tests.report.synthetic import report_on, rules, synthetic_run
 
 MARKUP = '<script>document.title = "ran"</script> <img src="missing.png"> | <unk> & more'
@@ -87,11 +88,39 @@ def test_a_model_that_ignores_the_image_and_picks_that_all_tie_are_pointed_out(t
         (last.selection, {"tie": True}),
     ):
         write_parquet(pd.read_parquet(path).assign(**change), path)
-    _, ties, shuffled, fixed, template = report_on(run).verdicts
-    assert "the drafts of bical need at least as many word edits" in template
+    _, ties, shuffled, fixed, random, bical = report_on(run).verdicts
+    assert random.startswith("Drafts of random: better than the template.")
+    assert bical.startswith("Drafts of bical: not shown to be better than the template.")
     assert ties.startswith("Ties decided 100% of bical's picks")
-    assert re.search(r"shuffling the outputs .* as well as bical\.$", shuffled)
+    assert re.search(r"shuffling the reports .* as well as bical\.$", shuffled)
     assert re.search(r"one fixed report .* as well as bical\.$", fixed)
+
+
+def test_drafts_a_forecast_and_every_study_are_on_the_page(tmp_path):
+    run = synthetic_run(tmp_path, {"random": 0, "bical": -1}, seeds=(0, 1))
+    for seed, stated in enumerate(["", "Edema"]):
+        path = run.round(Trial("random", seed), 3).generations
+        drafts = {"stated": stated, "denied": "Fracture", "suggested": ""}
+        write_parquet(pd.read_parquet(path).assign(**drafts), path)
+    record = run.record()
+    record["data"]["left_out"]["in the validation split"] = 8
+    run.write_record(record)
+    page = report_on(run).path.read_text()
+
+    truth = pd.read_parquet(run.reports)["report"][60:]
+    real, edema, fracture = (truth.str.count(word).sum() for word in ("There", "edema", "fracture"))
+    drafts = saved(run, "drafts").loc["random"]
+    assert drafts[["share_right", "share_denied"]].tolist() == pytest.approx(
+        [edema / 80, fracture / real]
+    )
+    assert (drafts["template_corrections"], drafts["corrections"]) == (real, real + 40 - edema)
+    assert "full best-guess report" in page
+    assert "150 studies came in: 60 in the pool, 80 scored, 2 left out (no report) and 8" in page
+
+    forecast = saved(run, "forecast")
+    assert forecast[["strategy", "more"]].to_numpy().tolist() == [["random", 10], ["random", 30]]
+    batch, doubling = forecast["expected"]
+    assert doubling > 0 and batch / doubling == pytest.approx(0.415, abs=0.001)  # log2(40 / 30)
 
 
 def test_abnormal_and_tied_shares(grid):
@@ -127,7 +156,7 @@ def test_in_chromium_with_no_network(grid):
         page.route(lambda url: url != address, lambda route: route.abort())
         page.goto(address)
 
-        assert page.title() == "run"
+        assert page.title() == "Comparing 9 strategies"
         assert page.locator("script").count() == 0
         assert MARKUP in page.locator(".card").first.inner_text()
         references = page.locator(".card dl div:first-child").all_inner_texts()
@@ -164,7 +193,8 @@ def test_in_chromium_with_no_network(grid):
 
 
 def test_by_default_nothing_of_a_patient_is_written(tmp_path):
-    run = synthetic_run(tmp_path / "run", seeds=[0], rounds=2, pool=15)
+    images = [f"data.image_folder={tmp_path / 'Okonkwo'}"]
+    run = synthetic_run(tmp_path / "run", seeds=[0], rounds=2, pool=15, overrides=images)
     report = report_on(run, protocols=["words", "paper"])
     assert saved(run, "text-paper").loc["bical", "n_labelled"] == 15
     written = [report.path, *run.path.glob("report-files/*")]
@@ -172,17 +202,22 @@ def test_by_default_nothing_of_a_patient_is_written(tmp_path):
         "".join(path.read_text("latin-1") for path in written)
         + f"{report.verdicts}{report.summary}"
     )
-    for private in ("study-0", "patient-", "Frontal view", "image/jpeg", "someone", str(tmp_path)):
+    for private in ("study-0", "patient-", "Frontal view", "image/jpeg", "someone", "Okonkwo"):
         assert private not in text
+    assert str(tmp_path) not in text
 
 
 @pytest.mark.parametrize("strategy", ["random", "full-tune"])
 def test_a_bare_run_that_has_lost_its_images(tmp_path, strategy):
     run = synthetic_run(tmp_path / "run", {strategy: 0}, seeds=[0], rounds=1, scored=1)
     run.image_embeddings("encoder").unlink()
+    reports = pd.read_parquet(run.reports)
+    write_parquet(reports.assign(report=reports["report"] + " Seen by Dr Okonkwo."), run.reports)
     report = report_on(run, samples=3)
     assert report.overall.startswith("No verdict")
-    assert "its image cannot be read" in report.path.read_text()
+    page = report.path.read_text()
+    assert "its image cannot be read" in page and "Frontal view" in page
+    assert "Okonkwo" not in page and "study-0" not in page
     assert not (run.path / "report-files/map.svg").exists()
 
 

@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from bical.evaluation.comparisons import compare, holm, paired_difference
+from bical.evaluation.intervals import ALPHA, patient_weights
 from bical.metrics.clinical import clinical_metrics, clinical_tally
-from bical.metrics.comparisons import ALPHA, compare, holm, paired_difference, patient_weights
 
 PATIENTS, STUDIES_EACH = 100, 3
 
