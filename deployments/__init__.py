@@ -57,7 +57,7 @@ DEPLOYMENTS = (
         "weekly",
         "A rerun on Sundays at 02:00 UTC. It trains nothing unless the data or the settings have "
         "changed. Set its data, then switch its schedule on.",
-        parameters={"data": "data/manifest.csv", "preset": "small"},
+        parameters={"data": "data/manifest.csv"},
         cron="0 2 * * 0",
     ),
     Deployment("trial", "cpu", _TRIAL, pool="cpu"),

@@ -9,17 +9,17 @@ import tasks  # noqa: F401 (turns telemetry off before Prefect is imported)
 
 def run_experiment(
     data: str | Path,
-    preset: str = "small",
+    preset: str | None = None,
     settings: Sequence[str] | Mapping[str, Any] = (),
     *,
     config: str | Path | None = None,
     out: str | Path | None = None,
 ) -> Path:
     """`bical run`, for a notebook. `settings` are as for `bical.run`. Returns the run folder."""
-    from bical.config.resolve import resolve_settings
+    from bical.config.resolve import read_request
     from flows.launch import launch
 
-    resolved = resolve_settings(preset, Path(config) if config else None, settings, synthetic=False)
-    report = launch(Path(data), resolved, Path(out) if out else None)
+    request = read_request(preset, Path(config) if config else None, settings)
+    report = launch(Path(data), request, Path(out) if out else None)
     assert report
     return report.path.parent

@@ -18,6 +18,7 @@ from bical.campaign.start import sample_power, set_budget, start
 from bical.campaign.status import why_no_batch
 from bical.compute.files import remove
 from bical.compute.runtime import Runtime
+from bical.config.resolve import DEFAULT_PRESET
 from bical.config.settings import Settings
 from bical.errors import BicalError, ReportedError
 from bical.experiment.runs import runs_folder
@@ -70,7 +71,7 @@ class Answers(RunInput):
 def campaign(
     folder: str = "campaign",
     data: str = "",
-    preset: str = "small",
+    preset: str = DEFAULT_PRESET,
     batch: Count = 0,
     budget: Count = 0,
     settings: list[str] = [],  # noqa: B006 (Prefect copies a default before each run)
@@ -102,7 +103,12 @@ def campaign(
         # The earlier ones are never repeated, as their files may since have been changed or undone.
         warning = _submit(place, _suspend(turn, ""))
     elif place.record_file.exists():
-        filled = {"data": data, "preset": preset != "small", "batch": batch, "settings": settings}
+        filled = {
+            "data": data,
+            "preset": preset != DEFAULT_PRESET,
+            "batch": batch,
+            "settings": settings,
+        }
         warning = _reopen(place, budget, [name for name, value in filled.items() if value])
     else:
         with redact_errors("starting the campaign", None):

@@ -1,6 +1,4 @@
-"""The experiment: studies, subset, then every strategy with every seed, then the report."""
-
-from pathlib import Path
+"""An experiment runs every strategy with every seed, and then writes the report."""
 
 from prefect import flow
 
@@ -12,30 +10,22 @@ from bical.report import Report
 from bical.store import RunFolder
 from flows.dispatch import Dispatch, Failures, run_trials
 from flows.progress import showing_progress
-from tasks import data as data_tasks
 from tasks import results
-from tasks.step import redact_errors
+from tasks.data import show_studies
 
 
 @flow(name="experiment")
-def experiment(
-    data: Path | RunFolder,
-    settings: Settings,
-    out: Path | None = None,
-    dispatch: Dispatch = Dispatch(),  # noqa: B008 (frozen)
-) -> Report | None:
-    """Run the trials that the run folder lacks. `data` is a data set, or a run that is open.
+def experiment(run: RunFolder, settings: Settings, dispatch: Dispatch) -> Report | None:
+    """The flow of `bical run`, which opens the run while Prefect is still starting."""
+    show_studies(run)
+    return finish_run(run, settings, dispatch)
+
+
+def finish_run(run: RunFolder, settings: Settings, dispatch: Dispatch) -> Report | None:
+    """Run the trials that the folder lacks, and write the report.
 
     Returns None if other jobs have trials still to finish.
     """
-    with redact_errors("checking the settings", None):
-        dispatch.check(settings)
-    if isinstance(data, RunFolder):
-        run = data
-        data_tasks.show_studies(run)
-    else:
-        run = data_tasks.prepare_run(data, settings, out)
-
     trials = runs.trials_of(run, settings)
     mine = trials if dispatch.only is None else [trials[dispatch.only]]
     waiting = [trial for trial in mine if not is_finished(run, trial, settings)]
@@ -62,5 +52,5 @@ def _summarise(failures: Failures, total: int, report: Report | None) -> Excepti
         ]
     )
     details = "\n".join(sorted({error.details for error in failures.values()})).strip()
-    curable = all(isinstance(error, BicalError) for error in failures.values())
-    return BicalError(message, details) if curable else StepError(message, details)
+    for_the_user = all(isinstance(error, BicalError) for error in failures.values())
+    return BicalError(message, details) if for_the_user else StepError(message, details)

@@ -7,40 +7,23 @@ from typing import Literal, TypeAlias
 from prefect import flow
 
 from bical.compute.runtime import Runtime
-from bical.config.resolve import preset_names, resolve_settings
+from bical.config.resolve import DEFAULT_PRESET, preset_names, read_request
 from bical.config.scoring import Protocol
 from bical.config.stored import scoring_settings
 from bical.data.datasets.demo import demo_data
 from bical.errors import BicalError
 from bical.experiment.runs import find_run
-from flows import experiment as experiments
 from flows import trial as trials
 from flows.dispatch import Dispatch
+from flows.experiment import finish_run
 from flows.fields import Count, read_path
 from tasks import results
+from tasks.data import start_run
 from tasks.step import redact_errors
 
 log = logging.getLogger("bical")
 
 Preset: TypeAlias = Literal[*preset_names()]  # type: ignore[valid-type]
-StrategyName = Literal[
-    "random",
-    "bical",
-    "findings",
-    "nsp",
-    "ensp",
-    "ensv",
-    "cal",
-    "coreset",
-    "typiclust",
-    "maxherding",
-    "idds",
-    "bleuvar",
-    "bical-naive",
-    "bical-dinov2",
-    "bical-chess",
-    "full-tune",
-]
 
 # Prefect copies a default before each run, and a form needs a list.
 # ruff: noqa: B006
@@ -49,8 +32,8 @@ StrategyName = Literal[
 @flow(name="experiment")
 def experiment(
     data: str = "",
-    preset: Preset = "demo",
-    strategies: list[StrategyName] = [],
+    preset: Preset = DEFAULT_PRESET,
+    strategies: list[str] = [],
     seeds: list[Count] = [],
     rounds: Count = 0,
     batch: Count = 0,
@@ -62,14 +45,14 @@ def experiment(
     """Compare strategies. Trials go to a work pool, and only what is missing is done.
 
     Args:
-        data: A manifest, or an IU X-Ray or MIMIC-CXR folder, as the workers see it. 'phantoms' is
-            synthetic data, which the demo preset also uses if this is empty.
+        data: A manifest, or an IU X-Ray or MIMIC-CXR folder, as the workers see it. Empty runs
+            the demo on synthetic data, and 'phantoms' gives that data to any preset.
         preset: The settings to start from.
-        strategies: Empty uses the preset's. The three that begin with 'bical-' belong to the paper
-            presets. For any other name, add 'strategies=a,b' under settings.
+        strategies: Empty uses the preset's. For a variant that is not offered here, add
+            'strategies=a,b' under settings.
         seeds: Each strategy runs once with each seed. Empty uses the preset's.
-        rounds: Rounds in each trial. 0 uses the preset's.
-        batch: Labels bought in each round. 0 uses the preset's.
+        rounds: Rounds in each trial. 0 uses the preset's, or as many as the pool allows.
+        batch: Labels bought in each round. 0 uses the preset's, or a number that fits the pool.
         settings: Changes to single settings, such as 'training.epochs=4'.
         config: A YAML file of settings, laid over the preset.
         out: The run folder. Empty names one after the data and the settings.
@@ -78,10 +61,15 @@ def experiment(
     with redact_errors("reading the form", None):
         extent = {"strategies": strategies, "seeds": seeds, "rounds": rounds, "batch": batch}
         given = {name: value for name, value in extent.items() if value}
-        own = _read_data(data, preset)
-        resolved = resolve_settings(preset, read_path(config), settings, synthetic=not own, **given)
+        own, folder = None if data.strip() == "phantoms" else read_path(data), read_path(out)
+        chosen = _choose_preset(preset, data, folder)
+        request = read_request(chosen, read_path(config), settings, synthetic=not own, **given)
+        dispatch = Dispatch(pool=pool)
+        dispatch.check(request.settings())
+        if not own:
+            log.warning("This run uses synthetic phantoms. For your own studies, fill in `data`.")
         source = own or demo_data()
-    experiments.experiment.fn(source, resolved, read_path(out), Dispatch(pool=pool))
+    finish_run(*start_run(source, request, folder), dispatch)
 
 
 @flow(name="trial")
@@ -144,14 +132,13 @@ def report(
     results.write_report(folder, resolved, others, read_path(out))
 
 
-def _read_data(text: str, preset: str) -> Path | None:
-    """The path of the user's data, or None for the synthetic phantoms."""
-    if text.strip() not in ("", "phantoms"):
-        return read_path(text)
-    if not text.strip() and preset != "demo":
+def _choose_preset(preset: str, data: str, out: Path | None) -> str | None:
+    """A form always names a preset, so its default can mean the demo, or a stored run's own."""
+    if data.strip():
+        return None if out and preset == DEFAULT_PRESET else preset
+    if preset not in (DEFAULT_PRESET, "demo"):
         raise BicalError(
             "Fill in `data` with a manifest or a data set's folder, or with 'phantoms' to try "
             "this preset on synthetic data."
         )
-    log.warning("This run uses synthetic phantoms. To use your own studies, fill in `data`.")
-    return None
+    return "demo"

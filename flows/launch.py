@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bical.config.settings import Settings
+from bical.config.resolve import Request
 
 if TYPE_CHECKING:
     from bical.campaign.ledger import Ledger
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def launch(
-    data: Path, settings: Settings, out: Path | None, workers: int = 1, only: int | None = None
+    data: Path, request: Request, out: Path | None, workers: int = 1, only: int | None = None
 ) -> Report | None:
     """Run the experiment's flow, on an embedded server unless Prefect is set to use another."""
     with ExitStack() as stack:
@@ -30,15 +30,19 @@ def launch(
 
         # The server starts while the data is read, so a mistake is named without waiting for it.
         ready = stack.enter_context(any_server())
-        from bical.experiment.runs import prepare_run
+        from bical.experiment.runs import prepare_run, start_run
         from flows.dispatch import Dispatch
         from flows.experiment import experiment
 
         dispatch = Dispatch(workers, only)
-        dispatch.check(settings)
-        run = prepare_run(data, settings, out)
+        if isinstance(request, Request):
+            dispatch.check(request.settings())
+            run, settings = start_run(data, request, out)
+        else:
+            dispatch.check(request)
+            run, settings = prepare_run(data, request, out), request
         ready()
-        return experiment(run, settings, None, dispatch)
+        return experiment(run, settings, dispatch)
 
 
 def advance_campaign(

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from bical.config.resolve import Request
 from bical.config.settings import Settings
 from bical.experiment import runs
 from bical.store import RunFolder
@@ -12,15 +13,14 @@ from tasks.step import step
 
 
 @step("read studies")
-def prepare_run(data: Path, settings: Settings, out: Path | None) -> RunFolder:
-    run = runs.prepare_run(data, settings, out)
+def start_run(data: Path, request: Request, out: Path | None) -> tuple[RunFolder, Settings]:
+    run, settings = runs.start_run(data, request, out)
     show_studies.fn(run)
-    return run
+    return run, settings
 
 
 @step("show studies")
 def show_studies(run: RunFolder) -> None:
-    """Publish what `prepare_run` found. `bical run` opens the run before Prefect has started."""
     about = run.record()["data"]
     facts = {"run folder": str(run.path)} | {
         key: about[key] for key in ("layout", "pool", "scored")

@@ -12,7 +12,7 @@ models_app = typer.Typer(help="Pretrained models.", no_args_is_help=True)
 
 
 @app.command()
-def doctor(preset: Preset = "small", config: Config = None, overrides: Overrides = None) -> None:
+def doctor(preset: Preset = None, config: Config = None, overrides: Overrides = None) -> None:
     """Check devices, models, labelers, disk and Prefect. Status 1 if the preset cannot run."""
     from bical.config.resolve import resolve_settings
     from flows.cli.doctor import examine
@@ -27,7 +27,7 @@ def doctor(preset: Preset = "small", config: Config = None, overrides: Overrides
 @models_app.command()
 def fetch(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to put them.")],
-    preset: Preset = "small",
+    preset: Preset = None,
     config: Config = None,
     overrides: Overrides = None,
 ) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from uuid import UUID
 
 import httpx
-from prefect import get_client
+from prefect import Flow, get_client
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import DeploymentUpdate, WorkPoolCreate
 from prefect.deployments.runner import EntrypointType
@@ -17,6 +17,9 @@ from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 from prefect.schedules import Cron
 from prefect.workers.process import ProcessWorker
 
+from bical.config.resolve import DEFAULT_PRESET, resolve_settings
+from bical.store import FULL_TUNE
+from bical.strategies import kinds
 from deployments import DEPLOYMENTS, REVISION, Deployment
 from flows.runtime.pools import KINDS, pool_name
 
@@ -88,7 +91,7 @@ def _apply(client: SyncPrefectClient, deployment: Deployment) -> str:
         "work_pool_name": pool_name(deployment.pool),
     }
     try:
-        old = client.read_deployment_by_name(name)
+        saved = client.read_deployment_by_name(name)
     except ObjectNotFound:
         flow.to_deployment(
             deployment.name,
@@ -99,11 +102,21 @@ def _apply(client: SyncPrefectClient, deployment: Deployment) -> str:
             entrypoint_type=EntrypointType.MODULE_PATH,
             **defaults,
         ).apply()
-    else:
-        changes = DeploymentUpdate(
-            parameter_openapi_schema=flow.parameters.model_dump(),
-            job_variables=_JOB | (old.job_variables or {}),
-            **({} if old.version == REVISION else defaults),
-        )
-        client.update_deployment(old.id, changes)
+        saved = client.read_deployment_by_name(name)
+    changes = DeploymentUpdate(
+        parameter_openapi_schema=_form(flow, saved.parameters),
+        job_variables=_JOB | (saved.job_variables or {}),
+        **({} if saved.version == REVISION else defaults),
+    )
+    client.update_deployment(saved.id, changes)
     return name
+
+
+def _form(flow: Flow[..., Any], saved: dict[str, Any]) -> dict[str, Any]:
+    """Return a deployment's form, which offers only the strategies that its saved preset has."""
+    form = flow.parameters.model_dump()
+    if field := form["properties"].get("strategies"):
+        variants = resolve_settings(saved.get("preset", DEFAULT_PRESET)).variants
+        names = [*kinds(), FULL_TUNE, *variants, *saved.get("strategies", [])]
+        field["items"] = {"type": "string", "enum": list(dict.fromkeys(names))}
+    return form

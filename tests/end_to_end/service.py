@@ -1,22 +1,27 @@
-"""A real `bical serve` behind a password, driven through its HTTP API."""
+"""A real `bical serve` behind a password, driven through its HTTP API and its UI."""
 
-from contextlib import suppress
+import re
+import shutil
+from contextlib import contextmanager, suppress
 
 import httpx
 import psutil
+import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from tests.end_to_end.shell import Command
 from tests.processes import wait_until
 
 FINAL = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
 LOGIN = "user:secret"
+_PATIENCE = 90_000  # milliseconds
 
 
 class Service:
     def __init__(self, home, cpu_workers, **variables):
         self.home = home
         self._options = ("--port", 0, "--cpu-workers", cpu_workers, "--gpus-per-worker", 0)
-        self._variables = {"PREFECT_SERVER_API_AUTH_STRING": LOGIN, **variables}
+        self._variables = variables
 
     def __enter__(self):
         self.start()
@@ -32,9 +37,12 @@ class Service:
         except BaseException:
             self.command.__exit__()
             raise
+        shown = re.search(r"Password: (\S+)", self.command.output)
+        self.login = self._variables.get("PREFECT_SERVER_API_AUTH_STRING") or shown[1]
+        assert bool(shown) != ("PREFECT_SERVER_API_AUTH_STRING" in self._variables)
         self.api = httpx.Client(
             base_url=f"{self.address}/api",
-            auth=tuple(LOGIN.split(":")),
+            auth=tuple(self.login.split(":")),
             timeout=60,
             trust_env=False,
         )
@@ -44,9 +52,30 @@ class Service:
             self.command.press_ctrl_c(0, 90)
 
     def client(self, *arguments):
-        """Start a command on another machine, as it were."""
-        variables = {"PREFECT_API_URL": f"{self.address}/api", "PREFECT_API_AUTH_STRING": LOGIN}
-        return Command(self.home, *arguments, **variables)
+        """Start a command under the server's account, which is not told the password."""
+        return Command(self.home, *arguments, PREFECT_API_URL=f"{self.address}/api")
+
+    @contextmanager
+    def browser(self):
+        """Yield a page of Prefect's UI, logged in as a user would."""
+        if not (chromium := shutil.which("chromium")):
+            pytest.skip("chromium is not installed")
+        expect.set_options(timeout=_PATIENCE)
+        with sync_playwright() as playwright:
+            # Routing would make Playwright, and not the browser, answer password prompts.
+            offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+            browser = playwright.chromium.launch(executable_path=chromium, args=[offline])
+            context = browser.new_context(viewport={"width": 1280, "height": 900})
+            context.set_default_timeout(_PATIENCE)
+            page = context.new_page()
+            page.goto(self.address)
+            page.locator("input[type=password]").fill(self.login)
+            page.keyboard.press("Enter")
+            expect(page.get_by_role("link", name="Deployments")).to_be_visible()
+            yield page
+
+    def page_of(self, run_id):
+        return f"{self.address}/v2/runs/flow-run/{run_id}"
 
     def flow_processes(self):
         found = []

@@ -1,15 +1,12 @@
 """One run meets each kind of interruption in turn, on a real server with a single worker."""
 
-import time
-
 import pandas as pd
 import psutil
 import pytest
 
 from bical.compute.processes import is_alive
-from flows.runtime.register import HEARTBEAT_SECONDS
 from tests.end_to_end import plugins
-from tests.end_to_end.service import Service
+from tests.end_to_end.service import LOGIN, Service
 from tests.experiment.runs import assert_same_results, run
 from tests.processes import wait_until
 
@@ -24,7 +21,8 @@ PAUSE = {
 
 @pytest.fixture
 def service(tmp_path):
-    with Service(tmp_path, cpu_workers=1, PYTHONPATH=plugins.install(tmp_path)) as service:
+    variables = {"PYTHONPATH": plugins.install(tmp_path), "PREFECT_SERVER_API_AUTH_STRING": LOGIN}
+    with Service(tmp_path, cpu_workers=1, **variables) as service:
         yield service
 
 
@@ -47,6 +45,17 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(service, manifest, tiny, tmp
 
         wait_until(lambda: found() == sorted(states), every=1)
         assert all(len(pd.read_parquet(path)) for path in out.rglob("[!.]*.parquet"))
+
+    def last_event(run_id):
+        """As the automation sees it. After a last heartbeat, it would mark the run crashed."""
+        (automation,) = service.all("automations")
+        trigger = automation["trigger"]
+        seen = {
+            "resource": {"id": [f"prefect.flow-run.{run_id}"]},
+            "related": {"labels": trigger["match_related"]},
+            "event": {"prefix": [name.rstrip("*") for name in trigger["expect"]]},
+        }
+        return service.call("POST", "/events/filter", {"filter": seen})["events"][0]["event"]
 
     # The worker is killed. Its trial is marked crashed, and a new worker takes the next.
     hold.touch()
@@ -81,14 +90,14 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(service, manifest, tiny, tmp
     trial_id = service.trigger("trial/cpu", run=str(out), strategy="bical")
     training = held_in_training()
     service.call("POST", f"/flow_runs/{trial_id}/set_state", PAUSE)
-    time.sleep(HEARTBEAT_SECONDS + 1)
+    wait_until(lambda: last_event(trial_id).endswith(".Suspended"), 60, every=0.5)
+    wait_until(lambda: last_event(trial_id).endswith(".heartbeat"), 60, every=0.5)
     hold.unlink()
     wait_until(lambda: not is_alive(training), 90)
-    deadline = time.monotonic() + 3 * HEARTBEAT_SECONDS + 10
     monkeypatch.syspath_prepend(tmp_path / "site")
     run(manifest, tmp_path / "unbroken", [*settings, "strategies=bical"])
     run(manifest, tmp_path / "unbroken", [*settings, "rounds=1"])  # random gets no further
-    time.sleep(max(deadline - time.monotonic(), 0))
+    wait_until(lambda: not any("heartbeat" in last_event(one) for one in (run_id, trial_id)), 30)
     assert [service.state(one)["name"] for one in (run_id, trial_id)] == ["Suspended"] * 2
 
     # Both are resumed, so the same trial runs twice.

@@ -1,5 +1,6 @@
 """One `bical serve` without CPU workers, which `bical worker` then joins. The tests share both."""
 
+import os
 import shutil
 import sqlite3
 import threading
@@ -17,7 +18,7 @@ from bical.data.datasets.phantoms import write_phantoms
 from bical.data.io.tables import read_table, write_table
 from bical.store import CampaignFolder
 from tests.classifier import world
-from tests.end_to_end.browser import logged_in, open_run, screenshot
+from tests.end_to_end.browser import screenshot
 from tests.end_to_end.service import FINAL, Service
 from tests.experiment.runs import assert_same_results, run, table, work_done
 from tests.processes import wait_until
@@ -54,7 +55,7 @@ def first(service, workers, form):
     custom = service.deployment("experiment/custom")["id"]
     saved = {name: form[name] for name in ("preset", "settings")}
     service.call("PATCH", f"/deployments/{custom}", {"parameters": saved})
-    with logged_in(service) as page:
+    with service.browser() as page:
         page.get_by_role("link", name="Deployments").click()
         page.get_by_role("link", name="custom", exact=True).click()
         page.get_by_role("button", name="Run", exact=True).click()
@@ -131,12 +132,12 @@ def test_both_workers_take_trials_and_equal_one_process(service, form, first, tm
 
 
 def test_the_experiments_page_has_its_curves_and_a_link_to_its_report(service, first):
-    run_id, folder, _ = first
-    with logged_in(service) as page:
-        open_run(page, service, run_id)
+    run_id = first[0]
+    with service.browser() as page:
+        page.goto(service.page_of(run_id))
         with page.expect_popup() as opened:
             page.get_by_role("link", name=f"/reports/{run_id}").click()
-        expect(opened.value.get_by_role("heading", name=folder.name).first).to_be_visible()
+        expect(opened.value.get_by_role("heading", name="Learning curves")).to_be_visible()
 
         page.get_by_role("tab", name="Artifacts").click()
         curves = page.get_by_role("img", name="Learning curves")
@@ -147,30 +148,31 @@ def test_the_experiments_page_has_its_curves_and_a_link_to_its_report(service, f
         conclusions = page.get_by_test_id("markdown-display")
         expect(conclusions).to_contain_text("bical")
         assert conclusions.evaluate("text => text.scrollWidth <= text.clientWidth")
+        assert "\\" not in conclusions.inner_text()
         screenshot(page, "conclusions")
         page.get_by_role("link", name="Open the report").click()
         expect(page.get_by_role("heading", name="Learning curves")).to_be_visible()
 
-
-def test_a_trials_cards_name_their_rounds(service, first):
-    (trial,) = [one for one in service.subflows(first[0]) if one["name"] == "bical seed 0"]
-    with logged_in(service) as page:
-        page.set_viewport_size({"width": 1280, "height": 640})
-
-        def open_card(key):
-            open_run(page, service, trial["id"], "Artifacts")
-            cards = page.get_by_role("link").filter(has=page.get_by_text(key, exact=True))
-            cards.filter(has_text="round 2").click()
-
-        open_card("picks")
+        (trial,) = [one for one in service.subflows(run_id) if one["name"] == "bical seed 0"]
+        page.goto(service.page_of(trial["id"]))
+        page.get_by_role("tab", name="Artifacts").click()
+        cards = page.get_by_test_id("flow-run-artifacts-grid").get_by_role("link")
+        made = sorted(service.artifacts(trial["id"]), key=lambda one: one["created"], reverse=True)
+        expect(cards.get_by_role("heading")).to_have_text([one["key"] for one in made])
+        assert [one["key"] for one in made].count("learning-curves") == 1
+        screenshot(page, "trial")
+        cards.filter(has=page.get_by_text("picks", exact=True)).filter(has_text="round 2").click()
         expect(page.get_by_text("s_close", exact=True).first).to_be_visible()
         expect(page.get_by_role("row")).to_have_count(1 + 4)
-        screenshot(page, "table")
-        open_card("loss")
-        plot = page.get_by_role("img", name="the training loss").first
-        expect(plot).to_be_visible()
-        assert plot.evaluate("image => image.naturalWidth") > 500
-        screenshot(page, "plot")
+
+
+def test_the_api_needs_a_password_that_only_its_owner_can_read(service):
+    for path in ("flow_runs/filter", "artifacts/filter"):
+        assert httpx.post(f"{service.address}/api/{path}", trust_env=False).status_code == 401
+    home = service.home / ".prefect"
+    assert (home / "bical-password").read_text().strip() == service.login
+    for path in (home, *home.glob("bical-*"), *home.glob("prefect.db*")):
+        assert not path.stat().st_mode & 0o077, path
 
 
 def test_a_report_needs_the_password_and_no_other_file_is_served(service, first):
@@ -184,26 +186,36 @@ def test_a_report_needs_the_password_and_no_other_file_is_served(service, first)
     assert service.api.get(f"{service.address}/reports/{trial}").status_code == 404
     (service.home / "private.html").write_text("Private.")
     (folder / "link.html").symlink_to(service.home / "private.html")
-    for page in ("link.html", "reports.parquet", "../../private.html"):
-        artifact = {
-            "key": "report",
-            "flow_run_id": trial,
-            "metadata_": {"page": f"{folder}/{page}"},
-        }
+
+    def status_of_link_to(page):
+        artifact = {"key": "report", "flow_run_id": trial, "metadata_": {"page": str(page)}}
         service.call("POST", "/artifacts/", artifact)
-        assert service.api.get(f"{service.address}/reports/{trial}").status_code == 404
+        return service.api.get(f"{service.address}/reports/{trial}").status_code
+
+    another_runs = f"served-reports/{run_id}.html"
+    for page in ("link.html", "reports.parquet", "../../private.html", another_runs):
+        assert status_of_link_to(folder / page) == 404
+    # Earlier releases linked to the folder's own page, which a later flow run may replace.
+    old = shutil.copy(folder / "report.html", folder / "old.html")
+    assert status_of_link_to(old) == 200
+    os.utime(old)
+    assert service.api.get(f"{service.address}/reports/{trial}").status_code == 404
 
 
-def test_rescoring_and_the_report_work_on_the_latest_run(service, first):
+def test_later_flow_runs_link_to_their_own_reports(service, first):
+    def report(run_id):
+        return service.api.get(f"{service.address}/reports/{run_id}").raise_for_status().text
+
+    before = report(first[0])
     runs = [
         service.trigger("rescore/rescore", protocols=["coco"]),
         service.trigger("report/report", out="page.html"),
-        service.trigger("trial/cpu"),
     ]
     for run_id in runs:
         service.complete(run_id)
     assert set(table(first[1], "metrics")["protocol"]) == {"words", "coco"}
-    assert "bical" in (service.home / "page.html").read_text()
+    assert report(first[0]) == before != report(runs[0])
+    assert report(runs[1]) == (service.home / "page.html").read_text()
 
 
 def test_a_schedule_fires_and_does_only_what_is_new(service, form, first):
@@ -271,8 +283,8 @@ def test_a_campaign_suspends_for_its_answers_and_goes_on(service, workers, form)
     suspended(2)
     assert f"{rows.index[0]}-x" in campaign.work.error_log.read_text()
 
-    with logged_in(service) as page:
-        open_run(page, service, run_id)
+    with service.browser() as page:
+        page.goto(service.page_of(run_id))
         expect(page.get_by_text("Suspended").first).to_be_visible()
         page.get_by_role("button", name="Open menu").click()
         page.get_by_role("menuitem", name="Resume").click()

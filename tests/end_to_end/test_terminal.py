@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import httpx
 import pytest
 
 from bical.compute.processes import is_alive
@@ -52,8 +53,10 @@ def test_a_run_ends_at_ctrl_c_or_when_killed_and_then_resumes(bical, home, manif
     with bical(*run) as command:
         wait_until_held(command, home)
         (server,) = command.family()
-        listening = [c.laddr.ip for c in server.net_connections() if c.status == "LISTEN"]
-        assert listening == ["127.0.0.1"]
+        ((host, port),) = [c.laddr for c in server.net_connections() if c.status == "LISTEN"]
+        assert host == "127.0.0.1"
+        answer = httpx.post(f"http://{host}:{port}/api/flow_runs/filter", trust_env=False)
+        assert answer.status_code == 401
         command.process.kill()
         wait_until(lambda: not is_alive(server), 30)
 
@@ -63,10 +66,9 @@ def test_a_run_ends_at_ctrl_c_or_when_killed_and_then_resumes(bical, home, manif
     assert_quiet(output)
 
 
-@pytest.mark.parametrize("workers", [1, 2])
-def test_a_plugins_failure_shows_its_message(bical, manifest, tiny, workers):
+def test_a_plugins_failure_in_another_process_shows_its_message(bical, manifest, tiny):
     settings = flags([*tiny, "generator.kind=faulty", "strategies=random"])
-    output = bical("run", manifest, *settings, "--workers", workers).finish(status=1)
+    output = bical("run", manifest, *settings, "--workers", 2).finish(status=1)
     assert "object has no attribute 'misspelt_name'" in output
     assert "Error logging to API" not in output
 

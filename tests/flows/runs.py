@@ -8,7 +8,8 @@ from unittest.mock import patch
 
 from prefect import get_client
 
-from bical.config.resolve import resolve_settings
+from bical.config.resolve import read_request
+from bical.experiment.runs import start_run
 
 BICAL = str(Path(sys.executable).parent / "bical")
 
@@ -29,9 +30,9 @@ def run(data, out, overrides, preset="small", page=False, **dispatch):
     from flows.dispatch import Dispatch
     from flows.experiment import experiment
 
-    settings = resolve_settings(preset, None, overrides)
+    folder, settings = start_run(data, read_request(preset, None, overrides), out)
     with nullcontext() if page else undrawn():
-        return experiment(data, settings, out, Dispatch(**dispatch))
+        return experiment(folder, settings, Dispatch(**dispatch))
 
 
 def bical(*arguments, **options):

@@ -8,7 +8,9 @@ from flows import forms
 def started(monkeypatch, tmp_path):
     """Submit the experiment's form, and return the data and settings that it would run."""
     calls = []
-    monkeypatch.setattr(forms.experiments.experiment, "fn", lambda *call: calls.append(call))
+    monkeypatch.setattr(forms.Dispatch, "check", lambda *_: None)
+    monkeypatch.setattr(forms, "start_run", lambda data, request, out: (data, request.settings()))
+    monkeypatch.setattr(forms, "finish_run", lambda *call: calls.append(call))
     monkeypatch.setattr(forms, "demo_data", lambda: "the phantoms")
     monkeypatch.chdir(tmp_path)
 
@@ -25,6 +27,12 @@ def test_a_run_on_phantoms_says_so(started, monkeypatch, fields):
     monkeypatch.setattr(forms.log, "warning", warnings.append)
     assert started(**fields)[0] == "the phantoms"
     assert "synthetic phantoms" in warnings[0]
+
+
+def test_the_default_on_a_users_data_is_composed_with_a_budget_that_can_be_fitted(started):
+    settings = started(data="ours.csv")[1]
+    assert settings.generator.kind == "composed"
+    assert not {"rounds", "batch"} & settings.model_fields_set
 
 
 def test_only_the_demo_runs_without_data(started):

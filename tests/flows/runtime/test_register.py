@@ -20,6 +20,19 @@ def test_every_form_field_is_described_and_has_a_default(api):
             assert field["description"] and "default" in field, name
 
 
+def test_forms_start_from_composed_and_offer_only_strategies_that_their_preset_has(api):
+    def fields(name):
+        deployment = api("GET", f"/deployments/name/{name}").json()
+        return deployment["parameter_openapi_schema"]["properties"]
+
+    custom, paper = fields("experiment/custom"), fields("experiment/paper-iu-xray")
+    assert {one["preset"]["default"] for one in (custom, fields("campaign/campaign"))} == {
+        "composed"
+    }
+    usual, papers = (set(one["strategies"]["items"]["enum"]) for one in (custom, paper))
+    assert papers - usual == {"bical-naive", "bical-dinov2", "bical-chess"} and "bical" in usual
+
+
 @pytest.mark.parametrize("slug", [None, "nightly"])
 def test_registering_again_keeps_what_was_edited(api, slug):
     path = f"/deployments/{api('GET', '/deployments/name/report/report').json()['id']}"
