@@ -130,10 +130,11 @@ def _explain(old: Record, new: Record) -> str:
     if kind == "generator":
         return f"was run with another version of its generator. Restore that, {cure}"
     if kind == "labeler" or name == TRAINING_LABELER:
+        labeler = old["models"][TRAINING_LABELER]["revision"]
         return (
-            f"learnt its findings from another labeler ({old['models'][TRAINING_LABELER]['revision']}), or "
-            f"that labeler's files have changed. Restore it, {cure} To score the run with "
-            "another labeler, use `bical report --labeler`."
+            f"learnt its findings from another labeler ({labeler}), or that labeler's files have "
+            f"changed. Restore it, {cure} To score the run with another labeler, use "
+            "`bical report --labeler`."
         )
     if name in _USER_FILES:
         return f"was run with another {name}. Set it back, {cure}"

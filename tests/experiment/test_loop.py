@@ -135,7 +135,7 @@ def test_a_guided_run_drafts_its_findings_and_keeps_to_its_labeler(manifest, tin
     named = set(draft_reports(out, list(images))["findings"].str.split("; ").explode()) - {""}
     assert named and named < set(FINDINGS)
     (tmp_path / "words.yaml").write_text("ignored: [stent]")
-    with pytest.raises(BicalError, match="guided by another labeler"):
+    with pytest.raises(BicalError, match="findings from another labeler"):
         run(manifest, out, [*overrides, f"labeler.vocabulary={tmp_path}/words.yaml"], "guided")
 
 
