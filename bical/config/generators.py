@@ -13,7 +13,7 @@ from bical.errors import BicalError
 from bical.generator import Context, Generator, Traits
 from bical.generator.checked import CheckedGenerator
 from bical.generator.registry import generator_class
-from bical.schema.layers import explain
+from bical.schema.layers import explain, validate_values
 from bical.schema.section import Section
 
 
@@ -41,9 +41,10 @@ class GeneratorPlan:
     def require(self, method: str, asker: str) -> None:
         """Refuse the generator if it lacks an optional method that `asker` needs."""
         if not hasattr(self.cls, method):
-            cure = " The preset `composed` has one." if method == "finding_probabilities" else ""
+            preset = "composed" if method == "finding_probabilities" else "small"
             raise BicalError(
-                f"{asker} needs a generator with `{method}`, and '{self.kind}' has none.{cure}"
+                f"{asker} needs a generator with `{method}`, and '{self.kind}' has none. The "
+                f"preset `{preset}` has one."
             )
 
     def check(self, runtime: Runtime) -> None:
@@ -79,7 +80,7 @@ def plan_generator(settings: Settings) -> GeneratorPlan:
 def checked_parameters(cls: type, values: Any, setting: str, names: list[str]) -> Any:
     """Make the dataclass `cls` from a user's `values`. A fault is named as `setting.NAME`."""
     try:
-        return getattr(_checker(cls, setting).model_validate({setting: values}), setting)
+        return getattr(validate_values(_checker(cls, setting), {setting: values}), setting)
     except ValidationError as error:
         known = [f"{setting}.{parameter}" for parameter in names]
         raise explain(error, known) from None

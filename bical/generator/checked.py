@@ -22,9 +22,8 @@ def require_finite(values: Any) -> Any:
 
 
 def _check_reports(table: pd.DataFrame) -> pd.DataFrame:
-    require_finite(table.filter(like=PROBABILITY))
-    # A log-probability of minus infinity is a probability of 0.
-    require_finite(np.maximum(table.filter(["log_probability"]).to_numpy(float), 0))
+    # Minus infinity counts too: it is what a beam search makes of NaN.
+    require_finite(table.filter(regex=f"^({PROBABILITY}|log_probability$)"))
     return table
 
 

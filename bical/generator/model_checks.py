@@ -20,9 +20,6 @@ from bical.compute.runtime import seeded
 from bical.encoders.settings import Encoding
 from bical.errors import BicalError
 
-_VERSION = 2
-"""Raise it when a check gets stricter, so that models which have passed are checked again."""
-
 # transformers leaves these optional, and some models or their processors need one.
 _LIBRARIES = ("timm", "torchvision", "sentencepiece", "tiktoken", "num2words")
 
@@ -70,7 +67,7 @@ def check_model(use: ModelUse) -> None:
 
 def _check_once(use: ModelUse, files: ModelFiles) -> None:
     content = file_digests([*files.files, *files.chat_files])
-    key = digest(use.role.name, use.conditions, content, version("transformers"), _VERSION)
+    key = digest(use.role.name, use.conditions, content, version("transformers"))
     if not (passed := Memo("model-checks")).get([key]):
         _check(use.role, files, True)
         passed.put({key: "passed"})

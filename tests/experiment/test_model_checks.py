@@ -71,7 +71,9 @@ def downloads(repositories, tmp_path, monkeypatch):
 
 
 def with_model(tiny, setting, name):
-    return resolve_settings(ROLES[setting][0], overrides=[*tiny, f"{setting}=org/{name}"])
+    preset = ROLES[setting][0]
+    kind = [] if preset == "small" else [f"generator.kind={preset}"]
+    return resolve_settings(preset, overrides=[*tiny, *kind, f"{setting}=org/{name}"])
 
 
 @pytest.mark.parametrize(
@@ -117,6 +119,7 @@ def test_a_chat_model_passes_and_is_fetched_with_its_template(tiny, downloads, t
     check_loadable(with_model(tiny, "vision_language.model", "chat"))
     assert not list(downloads.rglob("*.safetensors"))
     carried = f"vision_language.model={copy_model('org/chat', tmp_path / 'carried')}"
+    tiny = [*tiny, "generator.kind=vision-language"]
     check_models(resolve_settings("vision-language", overrides=[*tiny, carried]))
     misspelt = [*tiny, carried, "vision_language.layers=[query]"]
     with pytest.raises(BicalError, match=r"no layer query\. Choose .* q_proj"):

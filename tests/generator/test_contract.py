@@ -194,10 +194,9 @@ def test_weights_that_are_not_finite_give_an_error_and_no_report(trained, studie
         np.savez(file, **spoilt(dict(np.load(file))))
     if not [*folder.glob("*.safetensors"), *folder.glob("*.npz")]:
         pytest.skip("it has no weights")
-    with pytest.raises(BicalError, match="not finite"):
-        trained.plan.open(Context(CPU), folder).generate(studies[:2])
-    with pytest.raises(BicalError, match="not finite"):
-        write_drafts(trained.plan.open(Context(CPU), folder), studies[:2])
+    for use in (lambda model, some: model.generate(some), write_drafts):
+        with pytest.raises(BicalError, match="damaged"):
+            use(trained.plan.open(Context(CPU), folder), studies[:2])
 
 
 @pytest.mark.parametrize(
@@ -205,7 +204,7 @@ def test_weights_that_are_not_finite_give_an_error_and_no_report(trained, studie
     [
         ("generate", pd.DataFrame({"log_probability": [-1, np.nan]})),
         ("generate", pd.DataFrame({"log_probability": [-1], f"{PROBABILITY}Edema": [np.inf]})),
-        ("generate_with_dropout", pd.DataFrame({"log_probability": [np.inf]})),
+        ("generate_with_dropout", pd.DataFrame({"log_probability": [-np.inf]})),
         ("finding_probabilities", pd.DataFrame({"Edema": [0.5, None]})),
         ("log_probabilities", [np.array([[-1, np.nan]])]),
     ],

@@ -54,4 +54,7 @@ def read(folder: Path) -> Saved:
         raise DamagedError(damaged, str(error)) from None
     if found["missing_keys"]:
         raise DamagedError(damaged, f"It lacks {min(found['missing_keys'])}.")
+    # Nothing else would notice a guide with such weights: it would just predict no finding.
+    if any(weights.isnan().any() for weights in network.state_dict().values()):
+        raise DamagedError(damaged, "Some of its weights are NaN.")
     return Saved(network, tokenizer, pixels)

@@ -93,10 +93,7 @@ class Chat:
 
     def check_detail(self) -> None:
         """Refuse a `split_images` or `pixels` that the model's processor would undo."""
-        options = self._options
-        if not (options.split_images or options.pixels):
-            return
-        inputs = self.blank_prompt()
+        options, inputs = self._options, self.blank_prompt()
         if options.split_images:
             whole = Chat(self._folder, replace(options, split_images=False)).blank_prompt()
             if inputs["input_ids"].shape == whole["input_ids"].shape:
@@ -108,7 +105,8 @@ class Chat:
         if (options.pixels or 0) > 1.1 * (side := math.isqrt(values // 3)):
             raise BicalError(
                 f"The model's processor shrinks each image to about {side} pixels, so a larger "
-                "vision_language.pixels has no effect. Leave it out."
+                "vision_language.pixels has no effect. Leave it out, or add split_images=true "
+                "for a model that can use tiles."
             )
 
     def tokenize(self, reports: Sequence[str], limit: int) -> list[list[int]]:

@@ -9,7 +9,7 @@ import torch
 from bical.compute.models import ModelFiles, describe_model, find_model
 from bical.compute.runtime import Runtime
 from bical.errors import BicalError
-from bical.generator.model_checks import ModelUse, Role
+from bical.generator.model_checks import ModelUse, Role, check_model
 from bical.generator.vision_language.chat import Chat
 from bical.generator.vision_language.inputs import CACHED_MODEL_TYPES
 from bical.generator.vision_language.network import (
@@ -31,9 +31,13 @@ def model_use(options: VisionLanguageOptions) -> ModelUse:
 
 
 def check_settings(settings: VisionLanguageSettings, runtime: Runtime) -> None:
+    options = settings.options
     require_peft()
-    if runtime.precision == "fp16" and (files := _described(settings.options)):
-        without_overflow(runtime, files)
+    if runtime.precision == "fp16" or options.split_images or options.pixels:
+        check_model(model_use(options))
+        if files := _described(options):
+            without_overflow(runtime, files)
+            Chat(files.path, options).check_detail()
 
 
 def disk_bytes(settings: VisionLanguageSettings, runtime: Runtime) -> tuple[int, int]:
@@ -63,9 +67,7 @@ def _check(options: VisionLanguageOptions, files: ModelFiles, with_weights: bool
         raise BicalError(f"AutoModelForImageTextToText does not load a {config.model_type} model.")
     if config.is_encoder_decoder:
         raise BicalError("It is an encoder-decoder, and not a chat model.")
-    chat = Chat(files.path, options)
-    chat.blank_prompt(options.images)
-    chat.check_detail()
+    Chat(files.path, options).blank_prompt(options.images)
     model = load_base(files.path, "auto") if with_weights else _without_weights(files)
     adapted_layers(model, options.layers)
 

@@ -184,7 +184,6 @@ class VisionLanguage:
         if not self.network:
             files = resolve_model(self.settings.options.model)
             self._build(files, _fingerprint(files))
-            self.chat.check_detail()
 
     def _build(self, files: ModelFiles, fingerprint: str, needs_cache: bool = True) -> None:
         require_peft()

@@ -14,9 +14,7 @@ from bical.compute.runtime import Runtime
 from bical.data.studies import Studies, Study, StudyImage
 from bical.errors import BicalError, DamagedError
 from bical.generator.exported import open_export, write_export
-from bical.generator.model_checks import check_model
-from bical.generator.vision_language import checks, inputs
-from bical.generator.vision_language.settings import VisionLanguageOptions
+from bical.generator.vision_language import inputs
 from tests.generator.vision_language.world import CPU, open_generator
 from tests.tiny import DEVICES, REPORTS
 
@@ -113,9 +111,9 @@ def test_training_goes_on_from_a_saved_adapter(chat_model, trained, studies):
 @pytest.mark.parametrize("kind", ["gemma3", "llava"])
 @pytest.mark.parametrize(("name", "value"), [("split_images", True), ("pixels", 64)])
 def test_detail_that_the_processor_would_undo_is_refused(chat_model, kind, name, value):
-    options = VisionLanguageOptions(str(chat_model(kind)), **{name: value})
+    generator = open_generator(chat_model(kind), **{name: value})
     with pytest.raises(BicalError, match=rf"vision_language\.{name} has no effect"):
-        check_model(checks.model_use(options))
+        generator.check_settings(generator.settings, CPU)
 
 
 @pytest.mark.parametrize(
@@ -124,6 +122,7 @@ def test_detail_that_the_processor_would_undo_is_refused(chat_model, kind, name,
 )
 def test_the_estimate_is_what_gets_stored(chat_model, studies, cache, kind, options):
     generator = open_generator(chat_model(kind), **options)
+    generator.check_settings(generator.settings, CPU)
     generator.generate(studies[:1])  # It has two images.
     adapter = sum(
         weight.nbytes for weight in generator.network.parameters() if weight.requires_grad
