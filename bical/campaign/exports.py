@@ -1,21 +1,28 @@
 """What a campaign leaves behind: its labelled set, and its model."""
 
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from bical.campaign.copies import copy_images, study_images
 from bical.campaign.ledger import Ledger
-from bical.campaign.rounds import latest_generator, latest_model
-from bical.campaign.sheets import files_folder
+from bical.campaign.models import latest_generator, latest_model
+from bical.campaign.results import latest_against_template
+from bical.campaign.sheets import copy_images, files_folder, study_images
 from bical.compute.cache import digest
 from bical.compute.runtime import Runtime
+from bical.data import privacy
 from bical.data.io.tables import table_format, write_table
 from bical.data.studies import Studies
 from bical.errors import BicalError
 from bical.generator.exported import exporting_class, write_export
-from bical.store.damage import naming_damage
+from bical.store.damage import report_corrupt_files
+
+FLAGGED = "a reader says that the image shows who the patient is"
+BURNED_IN = "an image may have burned-in text"
+NAMES_SOMEBODY = "the report may name somebody"
+INDICATION_ONLY = "the indication may name somebody, so the study is exported without it"
 
 _IMAGES_COMPARED = 4
 
@@ -35,45 +42,96 @@ def check_targets(ledger: Ledger, manifest: Path | None, model: Path | None) -> 
         raise BicalError("Nothing has been reported yet that could be exported.")
 
 
+def held_back(ledger: Ledger) -> dict[str, str]:
+    """Return the reported studies that a pseudonymised export leaves out, each with its reason."""
+    flagged = {
+        answer.id
+        for entry in ledger.active_submissions
+        for answer in (*entry.accepted, *entry.set_aside)
+        if answer.unusable and privacy.shows_patient(answer.unusable)
+    }
+    studies, reasons = _reported(ledger), {}
+    for name, study in studies.to_dict("index").items():
+        if name in flagged:
+            reasons[name] = FLAGGED
+        elif study["burned_in"] or any(_burned_in(o["image"]) for o in study["other_images"]):
+            reasons[name] = BURNED_IN
+        elif ledger.find_identifier(name, study["report"]):
+            reasons[name] = NAMES_SOMEBODY
+    return reasons
+
+
+# The reading room asks after every signed report, and reading thousands of headers is slow.
+_burned_in = lru_cache(maxsize=2**17)(privacy.has_burned_in_text)
+
+
 def export_manifest(
-    ledger: Ledger, out: Path, identifiers: bool = False, copy_all: bool = False
+    ledger: Ledger, out: Path, identifiers: bool = False, include_held_back: bool = False
 ) -> int:
     """Write the labelled set with a row for each image, and return how many studies it has.
 
-    Without `identifiers`, it has pseudonyms and PNG copies of DICOM, or with `copy_all` of every
-    image.
+    Without `identifiers`, it has pseudonyms and clean copies of the images. What may identify a
+    patient is then left out, and listed in the campaign's own folder, unless `include_held_back`.
     """
-    reports = pd.concat([ledger.reports("train"), ledger.reports("test")]).sort_index()
-    images = study_images(ledger.studies.loc[reports.index])
-    studies = ledger.studies.assign(report=reports).loc[images["study"]].reset_index()
-    table = studies[["id", "patient_id", "study_id"]].join(images[["image", "view"]])
-    table["split"] = studies["split"]
+    studies = _reported(ledger)
+    if not (identifiers or include_held_back):
+        studies = _hold_back(ledger, studies, files_folder(out))
+    images = study_images(studies)
+    rows = studies.loc[images["study"]].reset_index()
+    table = rows[["id", "patient_id", "study_id"]].join(images[["image", "view"]])
+    table["split"] = rows["split"]
     if identifiers:
-        table = table.join(studies[["accession", "study_uid"]])
+        table = table.join(rows[["accession", "study_uid"]]).assign(pseudonym=rows["alias"])
     else:
         for name in ("patient_id", "study_id"):
-            hidden = (digest(ledger.record["salt"], name, v.casefold()) for v in studies[name])
+            hidden = (digest(ledger.record["salt"], name, v.casefold()) for v in rows[name])
             table[name] = [f"{name.removesuffix('_id')}-{text[:12]}" for text in hidden]
-        # Only the main image's format is stored, so every further image is copied.
-        to_copy = images["dicom"] | (images["place"] > 1) | copy_all
-        copies = copy_images(images[to_copy], files_folder(out))
-        table = table.assign(id=studies["code"], image=copies.combine_first(images["image"]))
+        table = table.assign(id=rows["alias"], image=copy_images(ledger, images, files_folder(out)))
     table["id"] += ("#" + images["place"].astype(str)).where(images["place"] > 1, "")
-    if (studies["indication"] != "").any():
-        table["indication"] = studies["indication"]
+    if (rows["indication"] != "").any():
+        table["indication"] = rows["indication"]
     readers = [ledger.answers[study].reader for study in images["study"]]
-    write_table(table.assign(report=studies["report"], reader=readers), out)
-    return len(reports)
+    write_table(table.assign(report=rows["report"], reader=readers), out)
+    return len(studies)
 
 
 def export_model(ledger: Ledger, out: Path) -> int:
     """Export the latest model, and return how many reports it learnt from."""
     examples = Studies.from_table(ledger.studies.loc[ledger.usable("train")[:_IMAGES_COMPARED]])
+    kind, precision = ledger.settings.generator.kind, ledger.settings.runtime.encoder_precision
     try:
-        with naming_damage(ledger.folder.path):
+        with report_corrupt_files(ledger.folder.path):
             generator: Any = latest_generator(ledger, Runtime(device="cpu"))
-            kind, runtime = ledger.settings.generator.kind, ledger.settings.runtime
-            write_export(kind, generator, examples, out, runtime.encoder_precision)
+            better = latest_against_template(ledger).better
+            write_export(kind, generator, examples, out, precision, beats_template=better)
     except OSError as error:
         raise BicalError(f"{out} cannot be written: {error.strerror or error}.") from None
-    return latest_model(ledger)[1]
+    return len(latest_model(ledger).reports)
+
+
+def _reported(ledger: Ledger) -> pd.DataFrame:
+    reports = pd.concat([ledger.reports("train"), ledger.reports("test")]).sort_index()
+    return ledger.studies.loc[reports.index].assign(report=reports)
+
+
+def _hold_back(ledger: Ledger, studies: pd.DataFrame, copies: Path) -> pd.DataFrame:
+    """Return what may be exported of these studies, and list the rest for the lead."""
+    reasons, listed = held_back(ledger), []
+    for name, study in studies.to_dict("index").items():
+        text = study["report"] if name in reasons else study["indication"]
+        if (found := ledger.find_identifier(name, text)) or name in reasons:
+            listed.append((name, study["alias"], reasons.get(name, INDICATION_ONLY), found))
+    table = pd.DataFrame(listed, columns=["id", "pseudonym", "reason", "found"], dtype=str)
+    write_table(table, ledger.folder.held_back)
+    for copy in study_images(studies.loc[list(reasons)])["name"]:  # An earlier export's.
+        (copies / copy).unlink(missing_ok=True)
+    studies = studies.drop(index=list(reasons))
+    if studies.empty:
+        raise BicalError(
+            "Every reported study may identify its patient, so nothing was exported. "
+            f"{ledger.folder.held_back} says why. If you find that they do not, export them with "
+            "`bical campaign export --include-held-back`."
+        )
+    return studies.assign(
+        indication=studies["indication"].mask(studies.index.isin(table["id"]), "")
+    )

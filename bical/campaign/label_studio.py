@@ -42,7 +42,11 @@ _INDICATION = """
     <Header value="Indication"/>
     <Text name="indication" value="$indication"/>"""
 _NOTES = """
-    <Text name="draft_notes" value="$draft_notes"/>"""
+    <Header value="The model's suggestions and notes"/>
+    <Text name="draft_notes" value="$draft_notes"/>
+    <Header value="Not assessed by the model"/>
+    <Text name="not_assessed" value="$not_assessed"/>"""
+_SHOWN = ("id", "accession", "study_uid", "indication", "suggested", "not_assessed", "draft_notes")
 
 
 def config(sheet: pd.DataFrame) -> str:
@@ -58,8 +62,7 @@ def tasks(sheet: pd.DataFrame, image_url: str) -> str:
     """Return JSON with a task for each row of a batch's sheet. A draft becomes a prediction."""
     found = []
     for row in sheet.to_dict("records"):
-        shown = ("id", "accession", "study_uid", "indication", "draft_notes")
-        data = {key: row[key] for key in shown if key in row}
+        data = {key: row[key] for key in _SHOWN if key in row}
         urls = [image_url + quote(row[key]) for key in row if key.startswith("image") and row[key]]
         further = {"images": urls} if "image_2" in row else {}
         task: dict[str, Any] = {"data": data | {"image": urls[0]} | further}
@@ -75,7 +78,7 @@ def read_export(path: Path, content: bytes) -> list[tuple[str, dict[str, str]]]:
     """Read a JSON or JSON-MIN export. Return each answer's place in the file, and its cells."""
     try:
         exported = json.loads(content)
-        tasks = [(f"task {task.get('id', n)}", task) for n, task in enumerate(exported, 1)]
+        tasks = [(_task_name(task, n), task) for n, task in enumerate(exported, 1)]
         if any("data" in task for _, task in tasks):
             found = [(place, cells) for place, task in tasks for cells in _answers(task)]
         else:
@@ -87,6 +90,11 @@ def read_export(path: Path, content: bytes) -> list[tuple[str, dict[str, str]]]:
             repr(error)[:200],
         ) from None
     return found
+
+
+def _task_name(task: dict[str, Any], position: int) -> str:
+    """Use Label Studio's own number. Any other id could be a study's, and this reaches Prefect."""
+    return f"task {task['id'] if isinstance(task.get('id'), int) else position}"
 
 
 def read_flat(rows: list[tuple[str, dict[str, Any]]]) -> list[tuple[str, dict[str, str]]]:

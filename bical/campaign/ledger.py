@@ -3,23 +3,26 @@
 import json
 import os
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from bical.compute.cache import file_digests
 from bical.compute.files import atomic, write_text
 from bical.config.settings import Settings
 from bical.config.stored import read_stored_settings
 from bical.data import privacy
+from bical.data.studies import Studies
+from bical.data.verify import file_problems
 from bical.errors import BicalError
 from bical.labelers.rules import RulesLabeler
 from bical.store import CampaignFolder
-from bical.store.damage import naming_damage
+from bical.store.damage import report_corrupt_files
 from bical.store.tables import read_studies
 
 LEAD = "lead"
@@ -105,13 +108,15 @@ class Ledger:
     """Indexed by id, sorted."""
     stamp: tuple[int, ...] = ()
     """Changes when the record or the table of studies is rewritten."""
+    identifiers: dict[str, frozenset[str]] = field(default_factory=dict, repr=False, compare=False)
+    """By study, the names and numbers that have been read from its files so far."""
 
     @classmethod
     def read(cls, folder: CampaignFolder) -> "Ledger":
         # Studies are read last, so that every id named in an entry is among them.
         stamp, record = _stamp(folder), folder.record()
         try:
-            with naming_damage(folder.path):
+            with report_corrupt_files(folder.path):
                 submissions = [_read_submission(path) for path in folder.submissions()]
                 batches = [_read_batch(path) for path in folder.batches()]
                 studies = read_studies(folder.studies)
@@ -177,18 +182,23 @@ class Ledger:
     def asked(self) -> set[str]:
         return {study for batch in self.batches for study in batch.ids}
 
+    @cached_property
+    def waiting(self) -> set[str]:
+        """The studies that are in a batch and have no answer yet."""
+        return self.asked - self.answers.keys()
+
     def usable(self, split: str) -> pd.Index:
         ids = self.studies.index[self.studies["split"] == split]
         return ids[~ids.isin(self.unusable)]
 
     def reports(self, split: str) -> pd.Series:
-        """By id, sorted."""
+        """Return the usable reports of the pool ("train") or the "test" sample, sorted by id."""
         ids = self.usable(split)
         ids = ids[ids.isin(self.answers.keys())]
         return pd.Series([self.answers[study].report for study in ids], ids, str, "report")
 
     def unasked(self, split: str) -> pd.Index:
-        """The studies that are in no batch and have no answer."""
+        """Return the studies that are in no batch and have no answer."""
         ids = self.usable(split)
         return ids[~ids.isin(self.asked | self.answers.keys())]
 
@@ -201,7 +211,7 @@ class Ledger:
 
     @property
     def budget_left(self) -> int:
-        """Reports that nobody asked for are free, and so are unusable studies."""
+        """Unusable studies, and reports that nobody asked for, do not count against the budget."""
         return max(0, int(self.record["budget"]) - len(self.asked - self.unusable))
 
     def next_sizes(self) -> tuple[int, int]:
@@ -212,15 +222,42 @@ class Ledger:
 
     def find_identifier(self, study: str, text: str) -> str:
         """Return the first part of a text about this study that may identify somebody, or ""."""
-        is_word = RulesLabeler().knows
-        known = privacy.known_identifiers(self.studies.loc[study], is_word)
-        return privacy.find_identifier(text, known, is_word)
+        return _find_identifier(text, self._identifiers(study))
 
     def redact(self, study: str, text: str) -> str:
         """Return a text about this study without whatever may identify somebody."""
-        is_word = RulesLabeler().knows
-        known = privacy.known_identifiers(self.studies.loc[study], is_word) if text else ()
-        return privacy.redact(text, known, is_word)
+        return privacy.redact(text, self._identifiers(study), RulesLabeler().knows)
+
+    def _identifiers(self, study: str) -> frozenset[str]:
+        if study not in self.identifiers:
+            known = privacy.known_identifiers(self.studies.loc[study], RulesLabeler().knows)
+            self.identifiers[study] = frozenset(known)
+        return self.identifiers[study]
+
+    def check_images(self, ids: Iterable[str], further_images: bool = False) -> None:
+        """Refuse if these studies' images are no longer the ones that joined the campaign."""
+        studies = self.studies.loc[list(ids)]
+        rows = [
+            (code, image.path, image.digest)
+            for code, study in zip(studies["code"], Studies.from_table(studies), strict=True)
+            for image in study.images[: None if further_images else 1]
+        ]
+        images = pd.DataFrame(rows, columns=["code", "image", "digest"], dtype=str)
+        images["problem"] = file_problems(images["image"])
+        there = images[images["problem"] == ""]
+        changed = there.index[there["digest"] != file_digests(there["image"].tolist())]
+        images.loc[changed, "problem"] = "changed"
+        if len(bad := images[images["problem"] != ""]):
+            raise BicalError(
+                f"{len(bad):,} of the campaign's images are missing or changed. Restore them, run "
+                "`bical campaign add` on the folder they moved to, or submit them as unusable.",
+                "\n".join(bad["code"] + ": " + bad["image"] + ": " + bad["problem"]),
+            )
+
+
+@lru_cache(maxsize=2**16)  # The reading room screens every report after each new one.
+def _find_identifier(text: str, known: frozenset[str]) -> str:
+    return privacy.find_identifier(text, known, RulesLabeler().knows)
 
 
 def now() -> str:

@@ -6,7 +6,12 @@ from decimal import Decimal
 
 import pandas as pd
 
-ALIAS = re.compile(r"(s[0-9a-f]{12})\.png", re.I)
+from bical.data.privacy import PSEUDONYM
+
+KEYS = ("id", "image", "accession", "study_uid")
+"""The columns by which a row can name its study."""
+COPY_NAME = re.compile(rf"({PSEUDONYM.pattern})\.png", re.I)
+
 _NUMBER = re.compile(r"[+-]?(\d{1,40}[.,]?\d{0,40}|[.,]\d{1,40})(e[+-]?\d{1,3})?", re.I)
 _DATE = re.compile(
     r"(\d{1,4}|[^\W\d]{3,9})[-/. :](\d{1,4}|[^\W\d]{3,9})([-/. :]\d{1,4})?( [\d:]+)?( [AP]M)?"
@@ -26,7 +31,7 @@ class Matcher:
 
     def find(self, keys: dict[str, str]) -> str:
         """Return the id of the one study that fits all of the row's keys."""
-        alias = ALIAS.search(keys.get("image", ""))
+        alias = COPY_NAME.search(keys.get("image", ""))
         by_image = self._aliases.get(alias[1].lower()) if alias else None
         given = {key: value for key, value in keys.items() if key != "image"}
         named = ", ".join(f"{key} {value[:80]!r}" for key, value in (given or keys).items())
@@ -62,7 +67,8 @@ class Matcher:
             ids = self._studies.index.tolist()
             index = self._indexes[key] = {}
             values = self._studies[_column(key)].tolist()
-            for texts in (ids, values) if key == "id" else (values,):
+            # An export names every study by its pseudonym, and the lead may use the real id.
+            for texts in (ids, list(self._aliases), values) if key == "id" else (values,):
                 for study, text in zip(ids, texts, strict=True):
                     index.setdefault(_normalise(text), {})[study] = text
         found = self._indexes[key].get(_normalise(value), {})

@@ -8,19 +8,46 @@ from pathlib import Path
 
 from bical.campaign.filters import Filters
 from bical.campaign.intake import Admission, Intake, read_images, record_intake, to_stored
-from bical.campaign.ledger import now
+from bical.campaign.ledger import Ledger, now
 from bical.compute.files import remove, write_parquet
 from bical.config.resolve import resolve_settings
 from bical.config.settings import Settings
 from bical.config.stored import stored_settings
 from bical.config.strategies import named_strategy
 from bical.data.splits import split_by_patient
-from bical.errors import BicalError
+from bical.errors import BicalError, report_storage_errors
 from bical.experiment import preflight
+from bical.experiment.runs import fit_budget
+from bical.schema.layers import read_override, read_settings_file
 from bical.store import FULL_TUNE, CampaignFolder
 from bical.store.folders import is_free
 
-TEST_SHARE = 0.2
+ENOUGH_TEST_STUDIES = 200
+"""With fewer, a campaign can seldom show that its model has learnt (see docs/results.md)."""
+
+_SMALLEST_BATCH = 10  # A smaller one is not worth sending to a reader.
+
+
+def campaign_settings(
+    preset: str | None,
+    config: Path | None,
+    overrides: Sequence[str],
+    batch: int | None = None,
+    strategy: str | None = None,
+) -> Settings:
+    """Resolve the settings, and refuse them if the user has asked for several strategies.
+
+    A preset may list several, for experiments to compare. `start` then chooses one.
+    """
+    settings = resolve_settings(preset, config, overrides, batch=batch, strategies=strategy)
+    layers = [read_settings_file(config) if config else {}, *map(read_override, overrides)]
+    asked = strategy or any("strategies" in layer for layer in layers)
+    if asked and len(settings.strategies) > 1:
+        raise BicalError(
+            f"A campaign uses one strategy, but you gave {', '.join(settings.strategies)}. "
+            "Choose one. `bical run` can compare several on data that has reports."
+        )
+    return settings
 
 
 def start(
@@ -34,23 +61,18 @@ def start(
     """Make the campaign folder `path` from the images in `data`.
 
     `budget` counts new reports. `test` of them go to a random sample that no model is trained on.
+    Whichever of those two and `settings.batch` was not given is chosen to fit the data.
     """
     folder, settings = CampaignFolder(path.expanduser().absolute()), _one_trial(settings)
     _check_free(folder)
     preflight.check_settings(settings)
     intake = read_images(data, settings, filters, folder.path)
     intake.cap_patients(filters.per_patient, settings.data.seed)
-    picks = settings.rounds * settings.batch
-    wanted = TEST_SHARE * min(budget or picks / (1 - TEST_SHARE), len(intake.rows))
-    _set_test_aside(intake, test, max(1, round(wanted)), settings.data.seed)
-    blank = intake.rows.loc[intake.rows["report"] == "", "split"]
-    tests = int((blank == "test").sum())
-    budget = budget or tests + picks
-    if budget <= tests < len(blank):
-        raise BicalError(
-            f"The test sample needs {tests:,} reports, which leaves none of a budget of {budget:,} "
-            "to learn from. Raise --budget, or make the test sample smaller."
-        )
+    # By default, the test sample is a fifth of all reports, and up to a third if that is too few.
+    reports = min(budget or settings.rounds * settings.batch * 5 / 4, len(intake.rows))
+    usual = max(reports / 5, min(ENOUGH_TEST_STUDIES, reports / 3), 1)
+    _set_test_aside(intake, test, round(usual), settings.data.seed)
+    budget, batch = _choose_budget(intake, settings, budget)
     preflight.check_models(settings)
     # Images that are added later are elsewhere, and may have the same names as these.
     kept = settings.data.model_copy(update={"image_folder": None})
@@ -59,11 +81,11 @@ def start(
         "budget": budget,
         "filters": asdict(filters),
         "salt": secrets.token_hex(16),
-        "settings": stored_settings(settings.model_copy(update={"data": kept})),
+        "settings": stored_settings(settings.model_copy(update={"data": kept, "batch": batch})),
     }
     studies = to_stored(intake.rows, str(record["salt"]))
     try:
-        with folder.lock_ledger():
+        with report_storage_errors(), folder.lock_ledger():
             _check_free(folder)
             try:
                 write_parquet(studies.sort_values("id"), folder.studies)
@@ -77,13 +99,46 @@ def start(
         raise BicalError(f"Cannot write in {folder.path}: {error.strerror}.") from error
 
 
+def describe_plan(ledger: Ledger) -> list[str]:
+    """Say how a new campaign's budget will be spent, and what its test sample can show."""
+    tests, pool = len(ledger.unasked("test")), len(ledger.unasked("train"))
+    picks, size = max(0, min(ledger.budget_left - tests, pool)), ledger.settings.batch
+    batches, spare = math.ceil(picks / size), ledger.budget_left - tests - picks
+    plan = (
+        f"The budget is {ledger.budget_left:,} reports: {tests:,} for the test sample, and "
+        f"{picks:,} that the strategy {ledger.settings.strategies[0]} picks from a pool of "
+        f"{pool:,}, in {batches:,} {'batch' if batches == 1 else 'batches'} of up to {size:,}. "
+        f"Until the test sample is reported, each batch also holds up to {size:,} of its studies."
+    )
+    if spare > 0:
+        plan += f" The other {spare:,} reports are for images that you add."
+    return [plan, sample_power(len(ledger.usable("test")))]
+
+
+def sample_power(studies: int) -> str:
+    """Say what a test sample can show, by the normal approximation and the rule of three."""
+    limit = (
+        f"A test sample of {studies:,} cannot be relied on to show whether the model has learnt, "
+        f"or whether more reports would help: that takes about {ENOUGH_TEST_STUDIES}."
+    )
+    if studies < 10:
+        return limit
+    precision = (
+        f"With {studies:,} test studies, accuracy is known to about "
+        f"±{98 / math.sqrt(studies):.0f} points (95%), and less closely where patients repeat. A "
+        f"finding in 5% of studies will be in about {0.05 * studies:.0f} of them, and one rarer "
+        f"than {min(3 / studies, 1):.1%} may be in none."
+    )
+    return precision if studies >= ENOUGH_TEST_STUDIES else f"{limit} {precision}"
+
+
 def set_budget(folder: CampaignFolder, budget: int) -> None:
     with folder.lock_ledger():
         folder.write_record(folder.record() | {"budget": budget})
 
 
-def adjusted(settings: Settings, overrides: Sequence[str], section: str) -> Settings:
-    """`settings` with `overrides`, which may touch only this section."""
+def with_overrides(settings: Settings, overrides: Sequence[str], section: str) -> Settings:
+    """Return `settings` with `overrides`, which may touch only this section."""
     for override in overrides:
         if not override.startswith(f"{section}."):
             raise BicalError(f"--set {override}: only {section}.* can change here.")
@@ -94,20 +149,12 @@ def adjusted(settings: Settings, overrides: Sequence[str], section: str) -> Sett
     return Settings.model_validate(values)
 
 
-def sample_power(studies: int) -> str:
-    """Say what a test sample can show, by the normal approximation and the rule of three."""
-    if studies < 10:
-        return f"A test sample of {studies} is too small to show anything."
-    return (
-        f"With {studies:,} test studies, accuracy is known to about "
-        f"±{98 / math.sqrt(studies):.0f} points (95%), and less closely where patients repeat. A "
-        f"finding in 5% of studies will be in about {0.05 * studies:.0f} of them, and one rarer "
-        f"than {min(3 / studies, 1):.1%} may be in none."
-    )
+adjusted = with_overrides
 
 
 def _one_trial(settings: Settings) -> Settings:
-    strategy = settings.strategies[0] if len(settings.strategies) == 1 else "bical"
+    usual = "findings" if settings.generator.kind == "composed" else "bical"
+    strategy = settings.strategies[0] if len(settings.strategies) == 1 else usual
     if named_strategy(settings, strategy).kind == FULL_TUNE:
         raise BicalError(f"{strategy} picks no batches. Give another --strategy.")
     if (
@@ -150,3 +197,27 @@ def _set_test_aside(intake: Intake, size: int | None, usual: int, seed: int) -> 
             f"patients: {intake.rows['patient_id'].nunique():,}{reasons}). Add patients, loosen "
             "the filters, or change --test."
         )
+
+
+def _choose_budget(intake: Intake, settings: Settings, budget: int | None) -> tuple[int, int]:
+    """Return the budget and the batch size, and note each one that was chosen for the user."""
+    unreported = intake.rows.loc[intake.rows["report"] == "", "split"]
+    tests, pool = int((unreported == "test").sum()), int((unreported == "train").sum())
+    picks = settings.rounds * settings.batch
+    if not budget:
+        # With no pool yet, the budget is for the images that will be added.
+        budget = tests + min(picks, pool or picks)
+        intake.notes.append(
+            f"No budget was given, so it is {budget:,} reports, which fits the pool. "
+            "`bical campaign budget` changes it."
+        )
+    elif budget <= tests and pool:
+        raise BicalError(
+            f"The test sample needs {tests:,} reports, which leaves none of a budget of {budget:,} "
+            "to learn from. Raise --budget, or make the test sample smaller."
+        )
+    fitted = fit_budget(settings, min(budget - tests, pool)).batch if pool else settings.batch
+    batch = min(settings.batch, max(fitted, _SMALLEST_BATCH))
+    if batch != settings.batch:
+        intake.notes.append(f"No batch size was given, so it is {batch:,}, which fits the budget.")
+    return budget, batch

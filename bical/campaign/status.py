@@ -1,19 +1,19 @@
 """Where a campaign stands. It holds counts and scores, and nothing of any patient."""
 
+import logging
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
-from bical.campaign.advice import Advice, another_batch, usable_forecast, why_no_drafts
-from bical.campaign.curve import CURVE_COLUMNS, Evaluation, evaluate, findings_seen
+from bical.campaign import results
 from bical.campaign.ledger import Ledger
-from bical.campaign.rounds import stages_to_learn
-from bical.campaign.trend import Trend
-from bical.labelers import load_labeler
-from bical.report.forecast import forecast_rows
+from bical.campaign.models import untrained_models
+from bical.errors import storage_error
 from bical.report.wording import count
+from bical.store import CampaignFolder
+
+log = logging.getLogger(__name__)
 
 MEANINGS = {
     "labelled": "Reports so far",
@@ -35,39 +35,16 @@ class Status:
     counts: dict[str, int]
     """By the keys of `MEANINGS`."""
     readers: dict[str, int]
-    findings: pd.DataFrame
-    evaluation: Evaluation
     untrained: int
     """How many models must be trained to bring the curve up to date."""
     next_batch: dict[str, int]
     """How many studies it would have: `picked` from the pool, and from the `test` sample."""
-    forecast: pd.DataFrame
-    """As `forecast_rows` gives it. It is empty while no forecast can be trusted."""
-    advice: Advice
     next_step: str
-
-    @property
-    def curve(self) -> pd.DataFrame:
-        return pd.DataFrame(self.evaluation.curve, columns=CURVE_COLUMNS)
-
-    @property
-    def trend(self) -> Trend:
-        return self.evaluation.trend
+    results: results.Results
 
     def as_json(self) -> dict[str, Any]:
-        return self.counts | {
-            "untrained": self.untrained,
-            "readers": self.readers,
-            "findings": self.findings.to_dict("index"),
-            "curve": self.evaluation.curve,
-            "trend": asdict(self.trend),
-            "controls": self.evaluation.controls,
-            "found": self.evaluation.found,
-            "next_batch": self.next_batch,
-            "forecast": self.forecast.to_dict("records"),
-            "advice": asdict(self.advice),
-            "drafts_withheld": why_no_drafts(self.evaluation),
-        }
+        own = {"untrained": self.untrained, "readers": self.readers, "next_batch": self.next_batch}
+        return self.counts | own | self.results.as_json()
 
 
 def counts(ledger: Ledger) -> dict[str, int]:
@@ -77,7 +54,7 @@ def counts(ledger: Ledger) -> dict[str, int]:
         "training": training,
         "test_labelled": test,
         "test": len(ledger.usable("test")),
-        "pending": len(ledger.asked - ledger.answers.keys()),
+        "pending": len(ledger.waiting),
         "unusable": len(ledger.unusable),
         "pool": len(ledger.unasked("train")),
         "budget": ledger.record["budget"],
@@ -88,28 +65,46 @@ def counts(ledger: Ledger) -> dict[str, int]:
 
 
 def status(ledger: Ledger) -> Status:
-    labeler, untrained = load_labeler(ledger.settings.labeler), len(stages_to_learn(ledger))
-    evaluation = evaluate(ledger, labeler)
     readers = Counter(answer.reader for answer in ledger.answers.values())
-    picks, tests = ledger.next_sizes()
-    # With no budget left, the question is whether to pay for a batch of the usual size.
-    batch, forecast = picks or ledger.settings.batch, usable_forecast(evaluation)
+    untrained, (picks, tests) = len(untrained_models(ledger)), ledger.next_sizes()
     return Status(
         counts(ledger),
         dict(readers.most_common()),
-        findings_seen(ledger, labeler),
-        evaluation,
         untrained,
         {"picked": picks, "test": tests},
-        forecast_rows(forecast, batch) if forecast else pd.DataFrame(),
-        another_batch(evaluation, batch),
         _next_step(ledger, untrained),
+        results.score_campaign(ledger),
     )
 
 
-def why_drafts_are_withheld(ledger: Ledger) -> str:
-    """A sentence if readers should get no drafts from the latest model, and else nothing."""
-    return why_no_drafts(evaluate(ledger, load_labeler(ledger.settings.labeler)))
+def write_report(ledger: Ledger, found: Status) -> Path:
+    """Write the campaign's report.html, and return its path."""
+    with ledger.folder.work.lock("report"):
+        return _write_report(ledger, found)
+
+
+def refresh_report(folder: CampaignFolder) -> None:
+    """Rewrite the page after a change. The change is made, so a failure is only a warning."""
+    try:
+        # Reading within the lock keeps an older state from being written over a newer one.
+        with folder.work.lock("report"):
+            _write_report(ledger := Ledger.read(folder), status(ledger))
+    except Exception as error:
+        # The error's own text might quote a report, and this warning can reach Prefect.
+        log.warning(
+            "The change is saved, but %s could not be rewritten (%s). `bical campaign status` "
+            "tries again, and says why if it fails.",
+            folder.report,
+            storage_error(error) or type(error).__name__,
+        )
+
+
+def _write_report(ledger: Ledger, found: Status) -> Path:
+    progress = {MEANINGS[key]: number for key, number in found.counts.items()}
+    return results.write_report(ledger, found.results, progress, found.next_step)
+
+
+why_drafts_are_withheld = results.why_drafts_are_withheld
 
 
 def why_no_batch(ledger: Ledger) -> str:
@@ -135,8 +130,9 @@ def _next_step(ledger: Ledger, untrained: int) -> str:
         sentences.append(why_no_batch(ledger))
     if untrained:
         sentences.append(
-            f"The curve lacks {count(untrained, 'model')}, because reports are new or have "
-            "changed. `bical campaign train` or the next batch trains what is missing."
+            f"The curve lacks {count(untrained, 'model')}, because a report, the vocabulary or "
+            "the template is new or has changed. `bical campaign train` or the next batch trains "
+            "what is missing."
         )
     if (waiting or picks or tests or untrained) and ledger.folder.room.exists():
         sentences.append("While the reading room is open, no command is needed.")

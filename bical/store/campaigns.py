@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-from bical.compute.files import locked
+from bical.compute.files import claim_folder, locked
 from bical.compute.records import Entry, Record, RecordedFolder, RecordFormat
 from bical.errors import BicalError
 from bical.store.folders import RoundFolder, RunFolder
@@ -76,11 +76,11 @@ class CampaignFolder(RecordedFolder):
 
     def lock_ledger(self) -> AbstractContextManager[None]:
         """Held briefly, by whoever adds studies or a submission, or changes the record."""
-        return locked(self.path / ".locks" / "ledger", "this campaign's submissions")
+        return locked(claim_folder(self.path) / ".locks" / "ledger", "this campaign's submissions")
 
     def lock_work(self) -> AbstractContextManager[None]:
         """Held while training and picking a batch, which a submission need not wait for."""
-        return locked(self.path / ".locks" / "work", "this campaign's model")
+        return locked(claim_folder(self.path) / ".locks" / "work", "this campaign's model")
 
 
 def _numbered(folder: Path) -> list[Path]:

@@ -9,13 +9,14 @@ import typer
 
 from bical.errors import BicalError
 from flows.cli import campaign_output as show
-from flows.cli.options import Config, Overrides, TrainingPreset
-from flows.cli.output import suggest_composed
+from flows.cli.options import Config, Overrides, Preset
 
 if TYPE_CHECKING:
     from bical.campaign.ledger import Ledger
 
 app = typer.Typer(help="Run a campaign in which people report images.", no_args_is_help=True)
+
+_NAMES = "If a name has a comma, put a semicolon after each name."
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The campaign's folder.")]
 Data = Annotated[
@@ -35,13 +36,31 @@ def init(
     folder: Folder,
     data: Data,
     budget: Annotated[
-        int | None, typer.Option(min=2, help="Total reports to ask for, test studies included.")
+        int | None,
+        typer.Option(
+            min=2,
+            help="Reports to ask for, test studies included. By default it fits the pool.",
+        ),
     ] = None,
     test: Annotated[
-        int | None, typer.Option(min=1, help="Studies to test on. By default a fifth of --budget.")
+        int | None,
+        typer.Option(
+            min=1,
+            help="Studies to test on. By default a fifth of the budget, or a third of a small one.",
+        ),
     ] = None,
-    batch: Annotated[int | None, typer.Option(help="Studies picked in each round.")] = None,
-    strategy: Annotated[str | None, typer.Option(help="The strategy. By default bical.")] = None,
+    batch: Annotated[
+        int | None,
+        typer.Option(
+            help="Studies picked in each round. By default 100, or fewer for a small budget."
+        ),
+    ] = None,
+    strategy: Annotated[
+        str | None,
+        typer.Option(
+            help="The strategy. By default findings, or bical with another preset than composed."
+        ),
+    ] = None,
     min_age: Annotated[int | None, typer.Option(min=0, help="Minimum DICOM age in years.")] = None,
     max_age: Annotated[int | None, typer.Option(min=0, help="Maximum DICOM age in years.")] = None,
     per_patient: Annotated[
@@ -53,17 +72,15 @@ def init(
     any_body_part: Annotated[
         bool, typer.Option("--any-body-part", help="Keep images that are not tagged as chest.")
     ] = False,
-    preset: TrainingPreset = None,
+    preset: Preset = None,
     config: Config = None,
     overrides: Overrides = None,
 ) -> None:
     """Start a campaign: read and filter the images, and set a test sample aside."""
     from bical.campaign.filters import Filters
-    from bical.campaign.settings import campaign_settings
-    from bical.campaign.start import start
+    from bical.campaign.start import campaign_settings, start
 
-    settings = campaign_settings(preset or "small", config, overrides or [], batch, strategy)
-    suggest_composed(preset, settings)
+    settings = campaign_settings(preset, config, overrides or [], batch, strategy)
     filters = Filters(min_age, max_age, per_patient, keep_lateral, any_body_part)
     admitted = start(folder, data, settings, filters, budget, test)
     show.admission(ledger := _ledger(folder), admitted)
@@ -84,17 +101,19 @@ def next_batch(
     drafts: Annotated[
         bool,
         typer.Option(
-            "--drafts", help="Add drafts, if they beat a template. They can bias the reader."
+            "--drafts", help="Add the model's drafts and suggestions. They can bias the reader."
         ),
     ] = False,
     pacs: Annotated[
-        bool, typer.Option("--pacs", help="Add accession numbers and study UIDs.")
+        bool,
+        typer.Option("--pacs", help="Add accession numbers and study UIDs, and hold nothing back."),
     ] = False,
     image_url: Annotated[
         str, typer.Option(help="The prefix of image URLs in Label Studio.")
     ] = "/data/local-files/?d=",
     readers: Annotated[
-        str, typer.Option(metavar="A,B", help="Split the batch into a file for each reader.")
+        str,
+        typer.Option(metavar="A,B", help=f"Split the batch into a file for each reader. {_NAMES}"),
     ] = "",
     hardware: Hardware = None,
 ) -> None:
@@ -102,12 +121,12 @@ def next_batch(
     from bical.campaign import sheets
     from bical.campaign.room.handouts import sheet_paths, write_sheets
     from bical.campaign.room.people import reader_names
-    from bical.campaign.start import adjusted
+    from bical.campaign.start import with_overrides
     from bical.campaign.status import why_no_batch
     from flows.launch import advance_campaign
 
     ledger = _ledger(folder)
-    runtime = adjusted(ledger.settings, hardware or [], "runtime").runtime
+    runtime = with_overrides(ledger.settings, hardware or [], "runtime").runtime
     extras = sheets.Extras(drafts, pacs, image_url, runtime)
     paths = sheet_paths(out, reader_names(readers))
     for path in paths.values() or [out]:
@@ -133,7 +152,7 @@ def next_batch(
 def serve(
     folder: Folder,
     readers: Annotated[
-        str, typer.Option(metavar="A,B", help="The readers to print a private link for.")
+        str, typer.Option(metavar="A,B", help=f"The readers to print a private link for. {_NAMES}")
     ] = "",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8400,
     host: Annotated[
@@ -155,12 +174,12 @@ def serve(
     check_site(host, url)
     from bical.campaign.room.opening import open_room, opening_links
     from bical.campaign.room.people import reader_names
-    from bical.campaign.start import adjusted
+    from bical.campaign.start import with_overrides
     from flows.web.room.server import serve_room
 
     names = reader_names(readers)
     with open_room(campaign) as room, listen(host, port, url) as (listener, site):
-        adjusted(room.ledger().settings, hardware or [], "runtime")
+        with_overrides(room.ledger().settings, hardware or [], "runtime")
         tokens = opening_links(room, names, new_links)
         show.links({name: token and site.link(token) for name, token in tokens.items()})
         serve_room(room, listener, site, hardware or [])
@@ -183,10 +202,10 @@ def submit(
     ] = "utf-8-sig",
 ) -> None:
     """Record a file of answers. If a row is unknown or conflicts, none is recorded."""
-    from bical.campaign import submitting
+    from bical.campaign import answers
 
     who, campaign = reader or getpass.getuser(), _ledger(folder).folder
-    receipt = submitting.submit(campaign, file, who, replace=replace, skip=skip, encoding=encoding)
+    receipt = answers.submit(campaign, file, who, replace=replace, skip=skip, encoding=encoding)
     show.receipt(_ledger(folder), receipt)
     _refresh_report(folder)
 
@@ -195,12 +214,12 @@ def submit(
 def status(
     folder: Folder, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
 ) -> None:
-    """Show the learning curve and whether another batch is worth it, and write report.html."""
+    """Show the learning curve and what another batch may gain, and write report.html."""
     from bical.campaign import status as statuses
 
     found = statuses.status(ledger := _ledger(folder))
     if as_json:
-        print(json.dumps(found.as_json(), indent=2))
+        print(json.dumps(found.as_json(), indent=2, allow_nan=False))
     else:
         show.status(ledger, found)
 
@@ -223,17 +242,17 @@ def history(folder: Folder) -> None:
 @app.command()
 def undo(
     folder: Folder,
-    number: Annotated[int | None, typer.Argument(min=1, help="By default the latest.")] = None,
+    number: Annotated[
+        int | None,
+        typer.Argument(min=1, help="Its number in `history`. By default, the last file submitted."),
+    ] = None,
 ) -> None:
     """Undo a submission. Its file is kept, and can be submitted again."""
-    from bical.campaign import submitting
+    from bical.campaign import answers
 
     campaign = _ledger(folder).folder
-    undone = submitting.undo(campaign, number, getpass.getuser())
-    count = len(undone.accepted)
-    source = f"{undone.file}, {undone.reader}" if undone.signing else undone.file
-    show.print_safely(f"Undid submission {undone.number} ({source}); answers: {count:,}.")
-    print(f"It is kept in {campaign.submission(undone.number)}")
+    undone = answers.undo(campaign, number, getpass.getuser())
+    show.undone(_ledger(folder), undone)
     _refresh_report(folder)
 
 
@@ -241,10 +260,12 @@ def undo(
 def add(folder: Folder, data: Data, overrides: Overrides = None) -> None:
     """Add images to the pool, using the campaign's filters. --set takes data.* settings."""
     from bical.campaign.intake import add_images
-    from bical.campaign.start import adjusted
+    from bical.campaign.start import with_overrides
 
     ledger = _ledger(folder)
-    admitted = add_images(ledger.folder, data, adjusted(ledger.settings, overrides or [], "data"))
+    admitted = add_images(
+        ledger.folder, data, with_overrides(ledger.settings, overrides or [], "data")
+    )
     show.admission(_ledger(folder), admitted)
     _refresh_report(folder)
 
@@ -271,7 +292,14 @@ def export(
         Path | None, typer.Option(metavar="FOLDER", help="Write the model, for `bical draft`.")
     ] = None,
     identifiers: Annotated[
-        bool, typer.Option("--identifiers", help="Keep real ids and DICOM paths in the manifest.")
+        bool, typer.Option("--identifiers", help="Keep real ids and paths in the manifest.")
+    ] = False,
+    include_held_back: Annotated[
+        bool,
+        typer.Option(
+            "--include-held-back",
+            help="Export the studies in held-back.csv too, once you have checked them.",
+        ),
     ] = False,
     hardware: Hardware = None,
 ) -> None:
@@ -281,15 +309,17 @@ def export(
 
     exports.check_targets(ledger := _ledger(folder), manifest, model)
     if manifest:
-        studies = exports.export_manifest(ledger, manifest, identifiers)
+        studies = exports.export_manifest(ledger, manifest, identifiers, include_held_back)
         print(f"Wrote {studies:,} reported studies to {manifest}")
+        if not (identifiers or include_held_back):
+            show.held_back(ledger)
     if model:
         labels = exports.export_model(advance_campaign(ledger, hardware or []), model.absolute())
         print(f"Wrote the model of {labels:,} reports to {model}. Its README.md shows its use.")
 
 
 def _refresh_report(folder: Path) -> None:
-    from bical.campaign.page import refresh_report
+    from bical.campaign.status import refresh_report
     from bical.store import CampaignFolder
 
     refresh_report(CampaignFolder.open(folder))

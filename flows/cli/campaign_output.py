@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from bical.campaign.answers import Receipt
     from bical.campaign.intake import Admission
-    from bical.campaign.ledger import Batch, Ledger
+    from bical.campaign.ledger import Batch, Ledger, Submission
     from bical.campaign.status import Status
-    from bical.campaign.submitting import Receipt
 
 
 def admission(ledger: Ledger, admitted: Admission) -> None:
@@ -21,8 +20,6 @@ def admission(ledger: Ledger, admitted: Admission) -> None:
         print(f"{ledger.folder.left_out} lists the files that were left out.")
     for note in admitted.notes:
         print(f"Note: {note}")
-    for image, reason in list(admitted.to_check.items())[:20]:
-        print(f"Look at {image!r}: {reason}.")
     if given := admitted.reports:
         print(f"Reports that came with the data: {len(given.new):,}.")
         for line in given.remarks():
@@ -30,18 +27,11 @@ def admission(ledger: Ledger, admitted: Admission) -> None:
 
 
 def plan(ledger: Ledger) -> None:
-    from bical.campaign.start import sample_power
+    from bical.campaign.start import describe_plan
 
-    tests, pool = len(ledger.unasked("test")), len(ledger.unasked("train"))
-    picks, size = max(0, min(ledger.budget_left - tests, pool)), ledger.settings.batch
-    spare = ledger.budget_left - tests - picks
+    print()
     print(
-        f"\nThe budget is {ledger.budget_left:,} reports: {tests:,} for the test sample, and "
-        f"{picks:,} that {ledger.settings.strategies[0]} picks from a pool of {pool:,}, in "
-        f"{math.ceil(picks / size):,} batch(es) of {size:,}. Until the test sample is reported, "
-        f"each batch also holds up to {size:,} of its studies."
-        + (f" The other {spare:,} are for images that you add." if spare > 0 else ""),
-        sample_power(len(ledger.usable("test"))),
+        *describe_plan(ledger),
         f"Next: bical campaign next {ledger.folder.path} --out batch.xlsx\n"
         f"Or, to report in a browser: bical campaign serve {ledger.folder.path} --readers a,b",
         sep="\n\n",
@@ -88,19 +78,30 @@ def _other_batches(ledger: Ledger, written: Batch) -> None:
 
 
 def receipt(ledger: Ledger, taken: Receipt) -> None:
-    from bical.campaign.submitting import quoted
-
-    for answers, how in ((taken.new, "new"), (taken.corrected, "corrected")):
-        for answer in answers:
-            code = ledger.studies.at[answer.id, "code"]
-            unasked = "" if answer.id in ledger.asked else "  (in no batch)"
-            print_safely(f"{how}  {code}  {answer.reader}  {quoted(answer)}{unasked}")
     for line in taken.remarks():
         print_safely(line)
-    if taken.warnings:
-        print("A model can repeat such text. Take it out, and submit again with --replace.")
     print(taken.summary())
-    print(f"Studies still waiting for an answer: {len(ledger.asked - ledger.answers.keys()):,}.")
+    if unasked := sum(answer.id not in ledger.asked for answer in taken.new):
+        print(f"Of those, answers to studies that were in no batch: {unasked:,}.")
+    print(f"Studies still waiting for an answer: {len(ledger.waiting):,}.")
+
+
+def undone(ledger: Ledger, entry: Submission) -> None:
+    source = f"{entry.file}, {entry.reader}" if entry.signing else entry.file
+    print_safely(f"Undid submission {entry.number} ({source}); answers: {len(entry.accepted):,}.")
+    if others := sum(answer.id in ledger.answers for answer in entry.accepted):
+        print(f"Of those studies, {others:,} now count another answer, such as a signed report.")
+    print(f"It is kept in {ledger.folder.submission(entry.number)}")
+
+
+def held_back(ledger: Ledger) -> None:
+    from bical.data.io.tables import read_table
+
+    reasons = read_table(ledger.folder.held_back, ["reason"])["reason"].value_counts()
+    for reason, count in reasons.items():
+        print(f"Held back, because {reason}: {count:,}.")
+    if len(reasons):
+        print(f"{ledger.folder.held_back} lists them.")
 
 
 def history(ledger: Ledger) -> None:
@@ -117,25 +118,16 @@ def history(ledger: Ledger) -> None:
 
 
 def status(ledger: Ledger, found: Status) -> None:
-    from bical.campaign.page import curve_table, write_report
-    from bical.campaign.status import MEANINGS
+    from bical.campaign.status import MEANINGS, write_report
 
     _counts({MEANINGS[key]: count for key, count in found.counts.items()})
-    seen = found.findings["training"] + found.findings["test"]
-    if seen.any():
-        ranked = seen[seen > 0].sort_values(ascending=False, kind="stable")
-        print(f"\nFindings seen: {', '.join(f'{name} {n:,}' for name, n in ranked.items())}.")
-    if len(found.curve):
-        print(f"\n{curve_table(found.curve).to_string(index=False)}")
-    if found.trend.change is not None:
-        print(f"\n{found.trend.sentence}")
-    print(f"\n{found.advice.heading} {found.advice.reason}\n\n{found.next_step}\n")
-    print(write_report(ledger, found))
+    print()
+    print(*found.results.summary(), found.next_step, write_report(ledger, found), sep="\n\n")
 
 
 def print_safely(line: str) -> None:
     """Print a line that holds text from a user's file."""
-    from bical.campaign.submitting import printable
+    from bical.campaign.answers import printable
 
     print(printable(line))
 

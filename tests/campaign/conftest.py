@@ -18,7 +18,7 @@ def hospital(tmp_path, models):
     """A campaign on six DICOM files, whose paths name their patients. All are in its batch."""
     for n in range(6):
         write_dicom(tmp_path / f"pacs/Surname{n}_MRN{n:05}/1.2.826.99.{n}.dcm", n)
-    folder = begin(tmp_path / "hospital", tmp_path / "pacs", models)
+    folder = begin(tmp_path / "hospital", tmp_path / "pacs", models, test=1)
     pick(folder)
     return folder
 

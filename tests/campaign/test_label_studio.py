@@ -6,8 +6,8 @@ from label_studio_sdk.label_interface import LabelInterface
 from PIL import Image
 
 from bical.campaign import label_studio
+from bical.campaign.answers import submit
 from bical.campaign.ledger import Ledger
-from bical.campaign.submitting import submit
 from bical.errors import BicalError
 from tests.campaign.world import command, reports
 
@@ -93,7 +93,7 @@ def test_an_export_with_skipped_and_repeated_annotations(campaign, tmp_path):
     assert [answers[s].reader for s in ("007", "0012")] == ["b@example.org", "Label Studio user 1"]
 
     annotations["7"] += [annotation(1, 5, ["Left."]), annotation(senior, 6, ["Right."])]
-    with pytest.raises(BicalError, match="conflicting answers: 1") as refused:
+    with pytest.raises(BicalError, match="conflicting answers: task") as refused:
         submit(campaign, export(tmp_path / "e.json", tasks, annotations), "me")
     assert "'Left.' by Label Studio user 1 and 'Right.' by b@" in refused.value.details
     submit(campaign, tmp_path / "e.json", "me", replace=True)
@@ -136,7 +136,7 @@ def test_a_flat_export_corrects_with_its_newest_annotation(campaign, tmp_path, k
     }
     full, flat = export(tmp_path / "e.json", tasks, annotations), tmp_path / "flat"
     Converter(config, None, download_resources=False).convert(full, flat, kind, is_dir=False)
-    with pytest.raises(BicalError, match="conflicting answers: 2"):
+    with pytest.raises(BicalError, match=r"conflicting answers: .* and .*, .* and "):
         submit(campaign, flat / name, "me")
     submit(campaign, flat / name, "me", replace=True)
     assert reports(campaign) == {"007": "Corrected.", "0012": "Senior.", "7": "Edited last."}

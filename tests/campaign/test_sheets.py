@@ -1,17 +1,15 @@
-import json
 import shutil
 import subprocess
-import zipfile
 from urllib.parse import unquote, urlsplit
 
 import numpy as np
 import openpyxl
-import pandas as pd
 import pytest
+from pydicom import uid
 
-from bical.campaign import sheets
+from bical.campaign import exports
+from bical.campaign.answers import submit
 from bical.campaign.ledger import Ledger
-from bical.campaign.submitting import submit
 from bical.data import load_image
 from bical.data.datasets.layouts import read_dataset
 from bical.data.io.tables import read_table, write_table
@@ -25,8 +23,8 @@ from tests.campaign.world import (
     reports,
     sheet,
     write_dicom,
-    write_manifest,
 )
+from tests.tiny import write_images
 
 TEXTS = ["Épanchement à gauche.\nCœur normal.", "=left base", "- no effusion", "+ edema", "None"]
 TEXTS += ['A "ground-glass" look; <b>, tab\there', "007", "@ apex"]
@@ -117,29 +115,66 @@ def test_the_open_batch_is_given_again_but_never_over_unsubmitted_reports(campai
     assert batch(campaign, out)["id"].tolist() == table["id"].tolist()[3:]
 
 
-def test_by_default_nothing_that_leaves_names_a_patient(hospital, tmp_path):
-    out = tmp_path / "out"
-    for name in ("tasks.json", "batch.csv", "batch.xlsx"):
-        table = batch(hospital, out / name)
-    submit(hospital, sheet(tmp_path / "a.csv", dict.fromkeys(table["id"], "Clear.")), "A")
-    command("campaign", "export", hospital.path, "--manifest", out / "labelled.csv")
-    said = command("campaign", "status", hospital.path, "--json")
-    said += command("campaign", "status", hospital.path)
-    files = [*(path for path in out.rglob("*") if path.is_file()), hospital.report]
-    everything = said.encode() + b"".join(p.name.encode() + p.read_bytes() for p in files)
-    with zipfile.ZipFile(out / "batch.xlsx") as archive:
-        everything += b"".join(map(archive.read, archive.namelist()))
-    assert not [s for s in (b"Surname", b"MRN0", b"0077000", b"1.2.826.") if s in everything]
+def test_an_export_holds_back_what_may_identify_a_patient_and_lists_it(tmp_path, models):
+    capture = {"SOPClassUID": uid.SecondaryCaptureImageStorage}
+    for number, tags in enumerate([{"BurnedInAnnotation": "YES"}, capture, {}, {}, {}, {}, {}]):
+        write_dicom(tmp_path / f"{number}.dcm", number, **tags)
+    write_dicom(tmp_path / "side.dcm", 2, ViewPosition="LL", BurnedInAnnotation="YES")
+    ids = [*"abcdefg", "side"]
+    columns = {"image": [*(f"{n}.dcm" for n in range(7)), "side.dcm"]}
+    columns["indication"] = ["Cough"] * 5 + ["surname5, cough"] + ["Cough"] * 2
+    data = sheet(tmp_path / "m.csv", dict.fromkeys(ids, ""), **columns)
+    pick(campaign := begin(tmp_path / "c", data, models))
 
-    exported, studies = (
-        read_dataset(out / "labelled.csv", DataSettings()),
-        Ledger.read(hospital).studies,
+    def shows_the_patient(table, study):
+        copy = load_image(tmp_path / table.set_index("id").at[study, "image"])
+        return (
+            copy.tobytes() == load_image(Ledger.read(campaign).studies.at[study, "image"]).tobytes()
+        )
+
+    table = batch(campaign, tmp_path / "batch.csv")
+    assert not shows_the_patient(table, "a") and shows_the_patient(table, "b")
+    assert set(table["indication"]) == {"Cough", "[removed], cough"}
+    assert shows_the_patient(batch(campaign, tmp_path / "batch.csv", "--pacs"), "a")
+
+    written = dict.fromkeys("abcdefg", "Clear.") | {"d": "Clear. Told Dr. Example."}
+    submit(campaign, sheet(tmp_path / "a.csv", written), "A")
+    second = sheet(tmp_path / "b.csv", {"e": ""}, unusable=["Shows who the patient is"])
+    submit(campaign, second, "B", skip=True)
+    out = tmp_path / "out"
+    said = command("campaign", "export", campaign.path, "--manifest", out / "labelled.csv")
+    reasons = [exports.BURNED_IN] * 3 + [
+        exports.NAMES_SOMEBODY,
+        exports.FLAGGED,
+        exports.INDICATION_ONLY,
+    ]
+    assert (
+        read_table(campaign.held_back)["reason"].tolist() == reasons and "burned-in text: 3" in said
     )
-    assert exported.studies["split"].tolist() == studies["split"].tolist()
-    for copy, original in zip(exported.studies["image"], studies["image"], strict=True):
+    exported = read_dataset(out / "labelled.csv", DataSettings()).studies
+    kept = Ledger.read(campaign).studies.loc[["f", "g"]]
+    assert exported["id"].tolist() == kept["alias"].tolist()
+    assert exported["indication"].tolist() == ["", "Cough"] and len(list(out.rglob("*.png"))) == 2
+    for copy, original in zip(exported["image"], kept["image"], strict=True):
         assert load_image(copy).tobytes() == load_image(original).tobytes()
-    command("campaign", "export", hospital.path, "--manifest", out / "real.csv", "--identifiers")
-    assert read_table(out / "real.csv")["patient_id"].tolist() == studies["patient_id"].tolist()
+
+    command(
+        "campaign", "export", campaign.path, "--manifest", out / "all.csv", "--include-held-back"
+    )
+    command("campaign", "export", campaign.path, "--manifest", out / "real.csv", "--identifiers")
+    assert len(read_table(out / "all.csv")) == 8 and "MRN0" not in (out / "all.csv").read_text()
+    assert set(read_table(out / "real.csv")["patient_id"]) == {f"MRN0000{n}" for n in range(7)}
+
+
+def test_a_stored_campaign_hides_file_names_and_still_takes_its_old_sheets(tmp_path, models):
+    write_images(tmp_path / "images", 4)
+    pick(campaign := begin(tmp_path / "c", tmp_path / "images", models))
+    studies = Ledger.read(campaign).studies.reset_index()
+    studies.assign(code=studies["id"]).to_parquet(campaign.studies)
+    campaign.write_record(campaign.record() | {"format_version": 2})
+    assert set(batch(campaign, tmp_path / "batch.csv")["id"]) == set(studies["alias"])
+    submit(campaign, sheet(tmp_path / "old.csv", {"1.png": "Clear."}), "A")
+    assert reports(campaign) == {"1.png": "Clear."}
 
 
 def test_a_manifests_id_is_hidden_if_it_is_a_dicom_identifier(tmp_path, models):
@@ -165,46 +200,8 @@ def test_readers_in_a_pacs_answer_by_accession_number_or_study_uid(hospital, tmp
     assert by_patient == {"Surname1": "One.", "Surname2": "Two.", "Surname3": "Three."}
 
 
-def test_drafts_are_made_on_the_device_that_is_set(tmp_path, models, monkeypatch):
-    data = write_manifest(tmp_path / "data", IDS, split=["train"] * 6 + ["test"] * 2)
-    campaign = begin(tmp_path / "campaign", data, models, "runtime.device=cpu")
-    pick(campaign)
-    submit(campaign, sheet(tmp_path / "a.csv", {"0012": "Clear."}), "A")
-    monkeypatch.setattr("flows.launch.advance_campaign", lambda ledger, hardware: ledger)
-
-    def name_the_runtime(ledger, ids, runtime):
-        return pd.DataFrame({"generated": f"{runtime.device} {runtime.precision}"}, ids)
-
-    monkeypatch.setattr(sheets, "draft", name_the_runtime)
-    out = tmp_path / "batch.csv"
-    assert set(batch(campaign, out, "--drafts")["draft"]) == {"cpu auto", ""}
-    table = batch(campaign, out, "--drafts", "--set", "runtime.precision=bf16")
-    assert set(table["draft"]) == {"cpu bf16", ""}
-    with pytest.raises(BicalError, match=r"runtime\.device=cuda:99"):
-        batch(campaign, out, "--drafts", "--set", "runtime.device=cuda:99")
-
-
 def test_links_work_whatever_the_sheet_is_called(campaign, tmp_path):
     batch(campaign, out := tmp_path / "batch #1, 50%25?.xlsx")
     links = [cell.hyperlink.target for cell in openpyxl.load_workbook(out).active["B"][1:]]
     assert len(links) == 8
     assert all((tmp_path / unquote(urlsplit(link).path)).is_file() for link in links)
-
-
-def test_a_drafts_notes_reach_the_reader_and_are_no_answer(campaign, tmp_path, monkeypatch):
-    submit(campaign, sheet(tmp_path / "a.csv", {"0012": "Clear."}), "A")
-    written = {"generated": "Clear.", "notes": "Check <Edema>."}
-    monkeypatch.setattr(sheets, "draft", lambda ledger, ids, runtime: pd.DataFrame(written, ids))
-    ledger = Ledger.read(campaign)
-    for name in ("batch.csv", "tasks.json"):
-        sheets.write_batch(ledger, ledger.batches[0], tmp_path / name, sheets.Extras(drafts=True))
-
-    notes = pd.read_csv(tmp_path / "batch.csv", keep_default_na=False)["draft_notes"].tolist()
-    assert sorted(notes) == ["", "", *["Check <Edema>."] * 5]  # Test studies get none.
-    contact_sheet = (tmp_path / "batch-files" / sheets.CONTACT_SHEET).read_text()
-    assert contact_sheet.count("Check &lt;Edema&gt;.") == 5
-    tasks = json.loads((tmp_path / "tasks.json").read_text())
-    assert [task["data"]["draft_notes"] for task in tasks] == notes
-    assert "$draft_notes" in (tmp_path / "tasks-files" / sheets.LABELLING_CONFIG).read_text()
-    with pytest.raises(BicalError, match="has no report"):
-        submit(campaign, tmp_path / "batch.csv", "A")

@@ -5,12 +5,12 @@ import pytest
 from PIL import Image
 from pydicom import uid
 
+from bical.campaign.advance import advance
+from bical.campaign.answers import submit, undo
 from bical.campaign.filters import Filters
 from bical.campaign.intake import add_images
 from bical.campaign.ledger import Ledger
-from bical.campaign.rounds import open_work
-from bical.campaign.start import sample_power, start
-from bical.campaign.submitting import submit, undo
+from bical.campaign.start import campaign_settings, describe_plan, start
 from bical.data.io.tables import read_table
 from bical.data.studies import Studies
 from bical.errors import BicalError
@@ -87,7 +87,7 @@ def test_the_test_sample_is_whole_patients_drawn_whatever_is_reported(tmp_path, 
         ledger = Ledger.read(begin(tmp_path / f"{name}-c", data, models, "batch=5", budget=30))
         assert ledger.studies.groupby("patient_id")["split"].nunique().max() == 1
         samples.append(ledger.usable("test").tolist())
-    assert samples[0] == samples[1] and len(samples[0]) == 6
+    assert samples[0] == samples[1] and len(samples[0]) == 10
     assert len(ledger.answers) == 20 and ledger.budget_left == 30
     assert not set(ledger.reports("train").index) & set(samples[1])
 
@@ -179,10 +179,10 @@ def test_a_second_folder_may_reuse_names_but_a_manifest_may_not_reuse_ids(tmp_pa
 def test_moved_images_are_named_and_found_again(hospital, tmp_path, models):
     (tmp_path / "pacs").rename(tmp_path / "archive")
     with pytest.raises(BicalError, match="6 of the campaign's images are missing") as refused:
-        open_work(Ledger.read(hospital))
+        advance(hospital, pick=False)
     assert "Surname" not in str(refused.value) and "Surname3" in refused.value.details
     assert add_images(hospital, tmp_path / "archive", settings(models)).studies == 0
-    open_work(Ledger.read(hospital))
+    advance(hospital, pick=False)
 
 
 @pytest.mark.parametrize(
@@ -207,7 +207,7 @@ def test_a_start_that_fails_at_its_end_can_be_tried_again(tmp_path, models, monk
         raise OSError(28, "No space left on device")
 
     data = write_manifest(tmp_path / "data", list("abcde"), report="Clear.")
-    with monkeypatch.context() as patch, pytest.raises(BicalError, match="No space"):
+    with monkeypatch.context() as patch, pytest.raises(BicalError, match="disk is full"):
         patch.setattr("bical.campaign.intake.write_table", full_disk)
         begin(tmp_path / "c", data, models)
     assert len(reports(begin(tmp_path / "c", data, models))) == 5
@@ -227,13 +227,40 @@ def test_a_changed_pretrained_model_is_refused_until_the_work_is_deleted(tmp_pat
     pick(campaign := begin(tmp_path / "c", tmp_path / "images", tmp_path))
     (tmp_path / "dinov2/preprocessor_config.json").write_text('{"size": 16}')
     with pytest.raises(BicalError, match="dinov2 has changed"):
-        open_work(Ledger.read(campaign))
+        advance(campaign, pick=False)
     shutil.rmtree(campaign.work.path)
-    open_work(Ledger.read(campaign))
+    advance(campaign, pick=False)
 
 
-def test_what_a_sample_can_show():
-    assert all(part in sample_power(100) for part in ("±10 points", "about 5 of", "3.0%"))
+def test_with_no_options_the_plan_fits_the_pool_and_says_what_it_cannot_show(tmp_path, models):
+    write_images(tmp_path / "images", 90)
+    encoder = f"composed.encoder={models / 'dinov2'}"
+    said = command("campaign", "init", tmp_path / "c", tmp_path / "images", "--set", encoder)
+    ledger = Ledger.read(CampaignFolder(tmp_path / "c"))
+    assert (ledger.settings.generator.kind, ledger.settings.strategies) == (
+        "composed",
+        ("findings",),
+    )
+    assert (ledger.record["budget"], ledger.settings.batch, len(ledger.usable("test"))) == (
+        90,
+        10,
+        30,
+    )
+    assert "No budget was given, so it is 90" in said and "in 6 batches of up to 10" in said
+    assert "A test sample of 30 cannot" in said and "±18 points" in said
+
+    given = begin(tmp_path / "d", tmp_path / "images", models, "batch=100", budget=95, test=5)
+    assert "in 1 batch of up to 100" in describe_plan(Ledger.read(given))[0]
+
+
+def test_init_refuses_several_strategies_however_they_are_given(tmp_path):
+    (config := tmp_path / "settings.yaml").write_text("strategies: [random, typiclust]")
+    both = "random,typiclust"
+    for options in (["--set", f"strategies={both}"], ["--strategy", both], ["--config", config]):
+        with pytest.raises(BicalError, match="one strategy, but you gave random, typiclust"):
+            command("campaign", "init", tmp_path / "campaign", tmp_path, *options)
+    assert not (tmp_path / "campaign").exists()
+    assert campaign_settings("small", config, [], strategy="random").strategies == ("random",)
 
 
 def test_a_manifest_gives_accessions_and_patients_whatever_they_equal(tmp_path, models):

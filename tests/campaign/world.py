@@ -6,14 +6,13 @@ import pydicom
 from pydicom import uid
 from typer.testing import CliRunner
 
-from bical.campaign import rounds
+from bical.campaign.advance import advance
 from bical.campaign.ledger import Ledger
 from bical.campaign.start import start
-from bical.compute.files import write_parquet
 from bical.config.resolve import resolve_settings
 from bical.data.io.tables import write_table
+from bical.experiment.loop import Steps
 from bical.store import CampaignFolder
-from bical.strategies.query import acquire
 from flows.cli import app
 from tests.tiny import write_images
 
@@ -21,8 +20,9 @@ IDS = ["007", "7", "0012", "1e5", "12345678901234567890", "3-4", "=cmd", "é<b>"
 
 
 def settings(models, *overrides):
-    chosen = [f"generator.encoder={models / 'dinov2'}", "strategies=random", *overrides]
-    return resolve_settings(overrides=chosen)
+    chosen = [f"generator.encoder={models / 'dinov2'}", "strategies=random", "batch=100"]
+    chosen += overrides
+    return resolve_settings("small", overrides=chosen)
 
 
 def write_manifest(folder, ids, seed=0, **columns):
@@ -37,13 +37,10 @@ def begin(folder, data, models, *overrides, **options):
 
 
 def pick(campaign):
-    ledger = Ledger.read(campaign)
-    rounds.open_work(ledger)
-    for stage in rounds.stages(ledger):
-        rounds.learning_round(ledger, stage, ledger.settings)
-    round_ = rounds.selecting_round(ledger, ledger.settings)
-    write_parquet(acquire(round_.strategy, round_.query()), round_.folder.selection)
-    return rounds.issue_batch(ledger, round_.folder.selection)
+    """Pick a further batch, and train nothing."""
+    skipped = dict.fromkeys(["embed_images", "fine_tune", "generate_for_scoring"], lambda *_: None)
+    advance(campaign, further=True, steps=Steps(**skipped))
+    return Ledger.read(campaign).batches[-1]
 
 
 def sheet(path, reports, **columns):

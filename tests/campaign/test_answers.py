@@ -7,11 +7,12 @@ import sys
 import time
 from itertools import count
 
+import pandas as pd
 import pytest
 
-from bical.campaign import submitting
-from bical.campaign.ledger import Ledger
-from bical.campaign.submitting import submit, undo
+from bical.campaign import answers
+from bical.campaign.answers import submit, undo, why_no_report
+from bical.campaign.ledger import ROOM, Answer, Ledger, Signing, Submission, add_submission, now
 from bical.errors import BicalError
 from tests.campaign.world import IDS, command, reports, sheet
 
@@ -34,7 +35,7 @@ def forked(function, *arguments):
 def test_parts_in_any_order_from_several_readers_are_kept_with_their_files(campaign, tmp_path):
     first = sheet(tmp_path / "a.csv", {"0012": "Clear.", "007": "Edema.", "1e5": ""})
     shown = command("campaign", "submit", campaign.path, first, "--reader", "Reader A")
-    assert "new  007  Reader A  'Edema.'" in shown and "new reports 2, blank 1" in shown
+    assert "new reports 2, blank 1" in shown and len(shown.splitlines()) == 2
     second = sheet(
         tmp_path / "b.xlsx",
         {"=cmd": "", "3-4": "Mass."},
@@ -66,19 +67,21 @@ def test_unknown_ids_and_conflicts_are_named_and_nothing_is_taken_unasked(campai
     for options in ({}, {"replace": True}):
         with pytest.raises(BicalError, match=r"Nothing in b\.csv was taken") as refused:
             submit(campaign, file, "B", **options)
-        assert "row 3: id '999' is unknown" in refused.value.details
+        assert "row 3, id '999' is unknown" in refused.value.details
         assert ("'Edema.' by B, but the campaign has 'Clear.' by A" in refused.value.details) != (
             "replace" in options
         )
         assert "007" not in str(refused.value) and contents(campaign) == before
-    assert len(submit(campaign, file, "B", skip=True).passed_over) == 2
+    assert len(submit(campaign, file, "B", skip=True).rejected_rows) == 2
     assert reports(campaign) == {"007": "Clear.", "0012": "Fracture."}
     assert submit(campaign, file, "B", skip=True).number is None
 
 
 def test_two_answers_in_one_file_conflict(campaign, tmp_path):
     (file := tmp_path / "a.csv").write_text("id,report\n007,Clear.\n007,Edema.\n3-4,#NAME?\n")
-    with pytest.raises(BicalError, match=r"spoilt report: 1; conflicting answers: 1"):
+    with pytest.raises(
+        BicalError, match=r"spoilt report: row 4; conflicting answers: row 2 and row 3"
+    ):
         submit(campaign, file, "A")
     submit(campaign, file, "A", replace=True, skip=True)
     assert reports(campaign) == {"007": "Edema."}
@@ -89,11 +92,11 @@ def test_rows_that_are_no_answer_stay_pending_and_are_named(campaign, tmp_path):
         "id,report,unusable\n007,N/A,\n\n0012,Lungs are clear.,OK\n3-4,Edema.,\n1e5,\u200b,\n"
     )
     shown = command("campaign", "submit", campaign.path, file)
-    assert "held back  row 2, id '007': 'N/A' is not a report" in shown
-    assert "held back  row 4, id '0012': it has 'OK' under unusable" in shown
+    assert "Held back: row 2, id '007': 'N/A' is not a report" in shown
+    assert "Held back: row 4, id '0012': it has 'OK' under unusable" in shown
     assert "row 6, id '1e5'" in shown and "new reports 1, held back 3" in shown
     assert reports(campaign) == {"3-4": "Edema."}
-    with pytest.raises(BicalError, match="No row of") as refused:
+    with pytest.raises(BicalError, match=r"No row of .* See row 2") as refused:
         submit(campaign, sheet(tmp_path / "b.xlsx", {"007": "same as above"}), "A")
     assert "row 2, id '007'" in refused.value.details
 
@@ -101,8 +104,36 @@ def test_rows_that_are_no_answer_stay_pending_and_are_named(campaign, tmp_path):
 def test_a_name_in_a_report_is_taken_with_a_warning(campaign, tmp_path):
     file = sheet(tmp_path / "a.csv", {"007": "Clear.", "0012": "Mrs Example has edema."})
     shown = command("campaign", "submit", campaign.path, file)
-    assert "warning  row 3, id '0012': 'Mrs Example' looks like a name" in shown
+    assert "May name somebody: row 3." in shown and "Example" not in shown
     assert len(reports(campaign)) == 2
+    file = sheet(
+        tmp_path / "b.csv", {"3-4": "Kein Nachweis eines Ergusses, das Herz ist normal groß."}
+    )
+    assert submit(campaign, file, "A").unreadable == ["row 2"]
+
+
+def sign(campaign, study, report, reader):
+    """Record a report as the reading room does, which sets it aside if another's came first."""
+    ledger, answer = Ledger.read(campaign), Answer(study, report, reader=reader)
+    is_first = ledger.answers.get(study, answer).reader == reader
+    kept = {"accepted" if is_first else "set_aside": [answer]}
+    signing = Signing(report, "", "nothing", "", False, 1)
+    entry = Submission(len(ledger.submissions) + 1, now(), reader, ROOM, signing=signing, **kept)
+    add_submission(campaign, entry)
+
+
+def test_a_bare_undo_takes_the_sheet_and_the_reports_signed_since_then_count(campaign, tmp_path):
+    submit(campaign, sheet(tmp_path / "a.csv", {"007": "Clear.", "0012": "Clear."}), "Sheet")
+    for report, reader in (("Edema.", "A"), ("Mass.", "B"), ("Mild edema.", "A")):
+        sign(campaign, "007", report, reader)
+    sign(campaign, "3-4", "Fracture.", "B")
+    assert reports(campaign)["007"] == "Clear."
+    assert "1 now count another answer" in command("campaign", "undo", campaign.path)
+    assert reports(campaign) == {"007": "Mild edema.", "3-4": "Fracture."}
+    with pytest.raises(BicalError, match="no submitted file"):
+        undo(campaign, None, "me")
+    undo(campaign, 5, "me")
+    assert reports(campaign) == {"007": "Mild edema."}
 
 
 def test_control_characters_do_not_reach_the_terminal(campaign, tmp_path):
@@ -128,7 +159,7 @@ def test_a_correction_survives_the_old_sheet_and_both_can_be_undone(campaign, tm
     undo(campaign, 1, "me")
     assert reports(campaign) == {} and len(Ledger.read(campaign).submissions) == 4
     for number in (None, 1, 3, 9):
-        with pytest.raises(BicalError, match="no submission"):
+        with pytest.raises(BicalError, match="There is no submi"):
             undo(campaign, number, "me")
     assert submit(campaign, campaign.submission(1) / "original.csv", "A").number == 5
 
@@ -165,9 +196,9 @@ def test_a_kill_at_any_point_leaves_all_of_the_file_or_none(campaign, tmp_path):
 
 
 def test_submissions_at_once_all_land(campaign, tmp_path, monkeypatch):
-    barrier, add = multiprocessing.get_context("fork").Barrier(3), submitting.add_submission
+    barrier, add = multiprocessing.get_context("fork").Barrier(3), answers.add_submission
     # Without the lock, all would now read the same ledger and claim the same number.
-    monkeypatch.setattr(submitting, "add_submission", lambda *a: time.sleep(0.2) or add(*a))
+    monkeypatch.setattr(answers, "add_submission", lambda *a: time.sleep(0.2) or add(*a))
 
     def send(part):
         file = sheet(tmp_path / f"{part}.csv", dict(list(ALL.items())[3 * part : 3 * part + 3]))
@@ -200,3 +231,42 @@ def test_a_bad_file_is_explained(campaign, tmp_path, name, content, message):
     with pytest.raises(BicalError, match=message):
         submit(campaign, tmp_path / name, "A")
     assert not campaign.submissions()
+
+
+NO_REPORTS = ["N/A", "n.a.", "NA", "-", "--", "?", "...", "\u200b", "\ufeff\u00a0", "TBD", "xxx"]
+NO_REPORTS += ["same as above", "Same.", "ditto", "See row 4", "As above, but on the left"]
+NO_REPORTS += ["Unreadable", "Unusable - image is rotated", "UNUSABLE: no effusion visible"]
+NO_REPORTS += ["Can't read this", "Image too blurry", "Not a chest X-ray", "image won't load"]
+NO_REPORTS += ["Same as previous", "Similar to prior.", "Same as the previous row, with edema"]
+REPORTS = ["Normal", "NAD", "None", "No change.", "Rotated film. Lungs are clear.", "- no effusion"]
+REPORTS += ["Poor quality. Left effusion.", "Same small effusion.", "Épanchement.", "两肺纹理清晰"]
+REPORTS += ["Similar to prior, there is moderate cardiomegaly", "See previous; heart is stable"]
+
+
+@pytest.mark.parametrize("text", NO_REPORTS + REPORTS)
+def test_what_is_no_report_is_held_back(text):
+    assert bool(why_no_report(text)) == (text in NO_REPORTS)
+
+
+@pytest.mark.parametrize(
+    ("report", "unusable", "held"),
+    [
+        ("Lungs are clear.", "OK", True),
+        ("Lungs are clear.", "Reader A", True),
+        ("Lungs are clear.", "rotated but fine", True),
+        ("", "ok", True),
+        ("Lungs are clear.", "Yes", False),
+        ("Lungs are clear.", "Not of diagnostic quality", False),
+        ("Lungs are clear.", "Shows who the patient is", False),
+        ("Lungs are clear.", "name on the film", False),
+        ("N/A", "a knee", False),
+        ("", "no lungs in view", False),
+    ],
+)
+def test_a_mark_under_unusable_must_clearly_mean_it(report, unusable, held):
+    assert bool(answers._why_unclear(report, unusable)) == held
+
+
+def test_real_reports_are_reports(real_data):
+    real = pd.read_csv(real_data / "iu_cxr" / "manifest.csv")["report"].dropna().unique()
+    assert [report for report in real if why_no_report(report)] == []
