@@ -14,10 +14,12 @@ import pandas as pd
 import bical
 from benchmarks.study import read_results, show
 from bical.compute.seeds import derive_rng
-from bical.experiment.scoring import read_pairs, tally_reports
+from bical.evaluation.comparisons import paired_difference
+from bical.evaluation.intervals import patient_weights
+from bical.evaluation.scores import tally_reports
+from bical.experiment.scoring import read_pairs
 from bical.labelers import Labeler, load_labeler
 from bical.labelers.settings import LabelerSettings
-from bical.metrics.comparisons import paired_difference, patient_weights
 from bical.report.results import Arm, Results
 
 ENDPOINT = "clinical_macro_f1"

@@ -95,7 +95,7 @@ class ArrayCache:
                 if sound := next((place for place in places if _read(place) is not None), None):
                     self._sound[key] = sound
                 else:
-                    warn_once(f"Computing again what is damaged in the cache in {cache_folder()}")
+                    warn_once("Computing cached arrays again that are damaged or have no checksum")
         return [row for key, row in wanted.items() if key not in self._sound]
 
     def _index_new_shards(self) -> None:

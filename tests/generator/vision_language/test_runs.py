@@ -60,7 +60,7 @@ def test_a_campaign_learns_and_its_export_drafts_the_same(settings, studies, tmp
     chosen = resolve_settings("vision-language", overrides=[*settings, "strategies=random"])
     start(tmp_path / "campaign", images, chosen)
     campaign = CampaignFolder.open(tmp_path / "campaign")
-    with patch("bical.campaign.page.write_report"):
+    with patch("bical.campaign.results.write_report"):
         advance(campaign, pick=True)
         answers = dict.fromkeys(Ledger.read(campaign).batches[-1].ids, "The lungs are clear.")
         command("campaign", "submit", campaign.path, sheet(tmp_path / "answers.csv", answers))
