@@ -112,8 +112,12 @@ class Runtime:
             return kinds[self.precision]
         if self.torch_device().type == "cpu":
             return torch.float32
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-        return torch.bfloat16 if native else torch.float16
+        # A dry run can plan for a GPU on a machine that has none.
+        if torch.cuda.is_available() and not torch.cuda.is_bf16_supported(
+            including_emulation=False
+        ):
+            return torch.float16
+        return torch.bfloat16
 
     def encoder_dtype(self) -> torch.dtype:
         """There is no fp16 here, as an encoder's inner layers can overflow it."""

@@ -32,7 +32,7 @@ class Embedded(NamedTuple):
 
 
 def encoders_to_run(run: RunFolder, needs: Needs, settings: Settings) -> set[str]:
-    """The frozen encoders that must embed the whole pool before a trial with these needs starts.
+    """Return the frozen encoders that must embed the whole pool before such a trial starts.
 
     A generator encodes just the studies that it is given. But if another strategy of the run will
     embed the pool with the generator's model, that comes first, so that no image is encoded twice.

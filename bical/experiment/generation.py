@@ -74,7 +74,7 @@ def score(round_: Round) -> dict[str, float]:
 
 
 def shards_of(table: Path) -> Path:
-    """The folder that holds the pieces of a table of generations until it is whole."""
+    """Return the folder that holds the pieces of a table of generations until it is whole."""
     return table.with_name(f"{table.stem}-shards")
 
 

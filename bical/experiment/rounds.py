@@ -40,7 +40,7 @@ def open_generator(
     seed: int = 0,
     pool: Callable[[], Studies] | None = None,
 ) -> Generator:
-    """The run's generator: the model that was saved in `folder`, or else an untrained one."""
+    """Return the run's generator, with the model that was saved in `folder`, or else untrained."""
 
     def label(texts: Sequence[str], strict: bool = False) -> pd.DataFrame:
         return label_reports(run_labeler(settings), texts, strict)
@@ -112,7 +112,7 @@ class Round:
         return Studies.from_table(self.pool.loc[list(ids)])
 
     def pool_sample(self) -> Studies:
-        """The images' digests choose it, so every round and trial has the same random sample."""
+        """Sample the pool by its images' digests, so that every round and trial gets the same."""
         return Studies.from_table(self.pool.sort_values("digest", kind="stable")[:_POOL_SAMPLE])
 
     @cached_property
@@ -144,7 +144,7 @@ class Round:
         return np.sort(pd.unique(np.concatenate([self.candidates, near.ravel(), far.ravel()])))
 
     def selecting_model(self) -> Generator:
-        """The last round's model. In a cold start, the untrained one."""
+        """Return the last round's model, or in the first round an untrained one."""
         return self._generator(self.previous.model if self.previous else None)
 
     def model_to_train(self) -> Generator:
@@ -239,7 +239,7 @@ def planned_rounds(run: RunFolder, trial: Trial, settings: Settings) -> list[Rou
 
 
 def rounds_to_run(run: RunFolder, trial: Trial, settings: Settings) -> list[int]:
-    """The unfinished rounds, and those whose pruned or deleted models they build on."""
+    """Return the unfinished rounds, and those whose pruned or deleted models they build on."""
     folders, numbers = planned_rounds(run, trial, settings), []
     # The last model is the trial's result, unless an earlier, longer run went on from it.
     model_wanted = not run.round(trial, len(folders) + 1).finished
