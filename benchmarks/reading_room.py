@@ -37,7 +37,7 @@ import numpy as np
 import pandas as pd
 
 from bical.campaign.ledger import Ledger
-from bical.campaign.room.progress import ask_for_batch, read_progress
+from bical.campaign.room.jobs import PICK, RUNNING, ask_for_batch, read_jobs
 from bical.campaign.room.state import Room
 from bical.campaign.start import start
 from bical.config.resolve import resolve_settings
@@ -201,13 +201,13 @@ def run(trial: Trial, campaign: CampaignFolder, arguments: argparse.Namespace) -
 
             def watch_until(signings: float) -> None:
                 while trial.signings < signings and not all(job.done() for job in jobs):
-                    progress = read_progress(room)
-                    if progress.error:
-                        sys.exit(progress.error)
+                    picking = read_jobs(room)[PICK]
+                    if picking.error:
+                        sys.exit(picking.error)
                     for job in filter(lambda job: job.done(), jobs):
                         job.result()
                     if time.time() > server.started + _RUSH_SECONDS:
-                        is_refitting = progress.doing.startswith("Refitting")
+                        is_refitting = picking.state == RUNNING
                         trial.phase = "refitting" if is_refitting else "not refitting"
                     time.sleep(0.02)
 

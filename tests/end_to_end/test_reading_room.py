@@ -3,20 +3,32 @@
 import re
 import shutil
 import zipfile
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from subprocess import PIPE
 
+import httpx
 import numpy as np
 import pydicom
 import pytest
+import uvicorn
 from playwright.sync_api import expect, sync_playwright
 
 from bical.campaign.ledger import Ledger
+from bical.campaign.room import reader
+from bical.campaign.room.people import opening_links
+from bical.campaign.room.state import open_room
 from bical.campaign.start import start
+from bical.compute.processes import start_program
 from bical.config.resolve import resolve_settings
 from bical.store import CampaignFolder
-from tests.campaign.world import write_dicom
+from flows.web.room.app import create_app
+from flows.web.room.site import listen
+from tests.campaign.room.world import DRAFT, take_picked, typed, with_drafts
+from tests.campaign.world import pick, write_dicom
 from tests.end_to_end.browser import screenshot
 from tests.end_to_end.shell import Command
+from tests.processes import wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -96,7 +108,7 @@ def test_a_campaign_from_the_first_link_to_the_downloads(campaign, tmp_path):
         expect(a.locator("figcaption").first).to_contain_text("W 34 L 2048")
         greys = a.evaluate(_GREYS)
         assert max(greys) - min(greys) > 45 and greys[0] < greys[-1]
-        a.keyboard.press("Alt+i")
+        a.keyboard.press("Alt+w")
         a.wait_for_function(f"() => ({_GREYS})()[0] > 128")
         a.get_by_role("button", name="1:1").click()
         expect(a.locator("figcaption").first).to_contain_text("100%")
@@ -125,7 +137,6 @@ def test_a_campaign_from_the_first_link_to_the_downloads(campaign, tmp_path):
         lead.get_by_role("link", name="Options").first.click()
         lead.get_by_label("Percent of studies").fill("100")
         lead.get_by_label("Every picked study").check()
-        lead.get_by_label("Give them even").check()
         lead.get_by_role("button", name="Save the options").click()
         expect(lead.locator("output").first).to_contain_text("Saved")
         sign(a, "No pneumothorax.")
@@ -135,8 +146,8 @@ def test_a_campaign_from_the_first_link_to_the_downloads(campaign, tmp_path):
         b = visit("b")
         assert sign(b, "Left pleural effusion.") == first
         skipped = shown(b)
-        b.keyboard.press("Alt+k")
-        shown(b, skipped), b.keyboard.press("Alt+u"), b.keyboard.press("Enter")
+        b.get_by_role("button", name="Skip").dblclick(delay=150)
+        shown(b, skipped), b.keyboard.press("Alt+x"), b.keyboard.press("Enter")
         expect(b.locator("#signed")).to_contain_text("2 signed")
         b.close()
         lead.get_by_label("Percent of studies").fill("0")
@@ -159,9 +170,8 @@ def test_a_campaign_from_the_first_link_to_the_downloads(campaign, tmp_path):
         settled = ledger.answers[ledger.studies.index[ledger.studies["alias"] == first][0]]
         assert (settled.reader, settled.report) == ("lead", "FINDINGS: Left pleural effusion.")
         signings = [entry.signing for entry in ledger.submissions if entry.signing]
-        assert {how.prefill for how in signings} == {"template", "draft"} and signings[
-            0
-        ].seconds > 0
+        assert {how.prefill for how in signings} == {"nothing", "template", "draft"}
+        assert signings[0].seconds > 0
 
         lead.reload()
         lead.get_by_role("button", name="Prepare the model").click()
@@ -170,5 +180,87 @@ def test_a_campaign_from_the_first_link_to_the_downloads(campaign, tmp_path):
                 lead.get_by_role("link", name=f"Download the {what}").click()
             assert any(n.endswith(name) for n in zipfile.ZipFile(download.value.path()).namelist())
         screenshot(lead, "room-lead")
+        lead.set_viewport_size({"width": 360, "height": 700})
+        for name in ("", "/studies", f"/studies/{first}", "/agreement", "/options", "/report"):
+            lead.goto(f"{origin}/lead{name}")
+            assert lead.evaluate("document.documentElement.scrollWidth") <= 360, name
         assert not errors and all(url.startswith(origin) for url in requests)
         assert links["a"].rpartition("/")[2] not in server.press_ctrl_c(0, 30)
+
+
+@contextmanager
+def in_chromium(link):
+    """Yield a function that presses keys, and one that evaluates an expression in the page."""
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not installed")
+    with sync_playwright() as playwright:
+        (page := playwright.chromium.launch(executable_path=chromium).new_page()).goto(link)
+        yield page.keyboard.press, page.evaluate
+
+
+@contextmanager
+def in_firefox(link):
+    """The same, over WebDriver, since Playwright drives only a Firefox of its own."""
+    if not (shutil.which("firefox") and shutil.which("geckodriver")):
+        pytest.skip("firefox and geckodriver are not installed")
+    named = {"Control": "\ue009", "Alt": "\ue00a", "Enter": "\ue007", "Tab": "\ue004"}
+    command = ["geckodriver", "--port=0", "--websocket-port=0"]
+    with start_program(command, env={"MOZ_HEADLESS": "1"}, stdout=PIPE, text=True) as driver:
+        address = f"http://{driver.stdout.readline().split()[-1]}/session"
+
+        def call(path, **values):
+            reply = httpx.post(address + path, json=values, timeout=120, trust_env=False)
+            return reply.raise_for_status().json()["value"]
+
+        def press(chord):
+            keys = [named.get(key, key) for key in chord.split("+")]
+            steps = [{"type": "keyDown", "value": key} for key in keys]
+            steps += [{"type": "keyUp", "value": key} for key in reversed(keys)]
+            call("/actions", actions=[{"type": "key", "id": "keys", "actions": steps}])
+
+        address += f"/{call('', capabilities={})['sessionId']}"
+        call("/url", url=link)
+        yield press, lambda code: call("/execute/sync", script=f"return {code}", args=[])
+        httpx.delete(address, timeout=120, trust_env=False)
+
+
+@pytest.mark.parametrize("browser", [in_chromium, in_firefox])
+def test_a_reader_accepts_completes_and_signs_by_keyboard(campaign, browser):
+    pick(campaign)
+    with ExitStack() as stack:
+        room = stack.enter_context(open_room(campaign))
+        stack.enter_context(with_drafts(room, DRAFT.only_suggesting("It is unfamiliar.")))
+        reader.sign(room, "b", take_picked(room, "b").study, typed("No acute bony abnormality."))
+        study, token = take_picked(room, "a").study, opening_links(room, ["a"], False)["a"]
+        room.image_paths(study)[1].write_bytes(b"damaged")
+        listener, site = stack.enter_context(listen("127.0.0.1", 0, ""))
+        server = uvicorn.Server(uvicorn.Config(create_app(room, site), log_level="warning"))
+        stack.enter_context(ThreadPoolExecutor()).submit(server.run, [listener])
+        stack.callback(setattr, server, "should_exit", True)
+        press, evaluate = stack.enter_context(browser(site.link(token)))
+
+        def see(selector, words):
+            found = f"[...document.querySelectorAll('{selector}')].map((e) => e.textContent).join()"
+            wait_until(lambda: words in evaluate(found), 60, every=0.05)
+
+        see("[data-shown] figure", "This image cannot be read")
+        assert len(evaluate(f"({_GREYS})()")) > 0
+        for sentence in ("a pleural effusion", "a left pleural effusion"):
+            press("Alt+2")
+            see(".backdrop mark", sentence)
+        press("Alt+z")
+        see(".backdrop mark", "a pleural effusion")
+        see("#saved", "Saved")
+        for key in " No acute b":
+            press(key)
+        see(".ending", "ony abnormality.")
+        press("Tab"), press("Control+Enter")
+        see("#confirm-dialog[open]", "did not load")
+        assert study not in room.ledger().answers
+        press("Tab"), press("Enter")
+        see("#signed", "1 signed")
+        signed = room.readings().signed["a", study]
+    assert signed.signing.accepted == ["Pleural Effusion"] and not signed.signing.impression
+    assert signed.answer.report.endswith(
+        "There is a pleural effusion. No pneumothorax. No acute bony abnormality."
+    )

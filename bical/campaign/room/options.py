@@ -4,7 +4,9 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from bical.campaign.room.state import Room
+from pydantic import TypeAdapter
+
+from bical.campaign.room.database import Database
 from bical.campaign.room.text import Text
 from bical.errors import BicalError
 from bical.generator.composed.wording import read_site_file
@@ -15,9 +17,9 @@ DRAFT_SHARES = {"none": 0.0, "half": 0.5, "all": 1.0}
 @dataclass(frozen=True)
 class Options:
     drafts: str = "none"
-    """A key of `DRAFT_SHARES`: how many of the pool's studies start from the model's draft."""
+    """A key of `DRAFT_SHARES`: how many of the picked studies get the model's draft."""
     weak_drafts: bool = False
-    """Give drafts even while they are no better than a template."""
+    """Give a text model's drafts even before they have beaten the template."""
     twice_percent: int = 0
     """How many of the studies a second reader reports too."""
     idle_minutes: int = 30
@@ -35,13 +37,19 @@ class Options:
         return Text(self.normal_findings, self.normal_impression)
 
 
-def read_options(room: Room) -> Options:
-    return Options(**room.database.get("options") or {})
+_STORED = TypeAdapter(Options)
 
 
-def change_options(room: Room, **changes: Any) -> Options:
-    with room.database.transaction():
-        options = replace(read_options(room), **changes)
+def read_options(database: Database) -> Options:
+    try:
+        return _STORED.validate_python(dict(database.run("SELECT name, value FROM options")))
+    except ValueError as error:
+        raise database.damaged() from error
+
+
+def change_options(database: Database, **changes: Any) -> None:
+    with database.transaction():
+        options = replace(read_options(database), **changes)
         if options.drafts not in DRAFT_SHARES:
             raise BicalError(f"Drafts can go to {', '.join(DRAFT_SHARES)} of the studies.")
         if not 0 <= options.twice_percent <= 100:
@@ -50,17 +58,16 @@ def change_options(room: Room, **changes: Any) -> Options:
             raise BicalError("A study can be held for 1 to 10,080 minutes, which is a week.")
         text = options.template.checked()
         options = replace(options, normal_findings=text.findings, normal_impression=text.impression)
-        room.database.put("options", asdict(options))
-    return options
+        for name, value in asdict(options).items():
+            database.run("REPLACE INTO options VALUES (?, ?)", name, value)
 
 
-def adopt_site_template(room: Room) -> None:
+def adopt_site_template(database: Database, path: Path | None) -> None:
     """Start a new room from the normal report in `composed.template`, if the campaign has one."""
-    path = room.ledger().settings.composed.template
-    if path and room.database.get("options") is None:
+    if path and not database.run("SELECT name FROM options"):
         site, usual = read_site_file(Path(path)), Options()
         change_options(
-            room,
+            database,
             normal_findings=" ".join(site.template) or usual.normal_findings,
             normal_impression=site.impression or usual.normal_impression,
         )

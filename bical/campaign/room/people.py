@@ -1,13 +1,14 @@
 """The lead and the readers, and the tokens of their links and cookies, which are stored hashed."""
 
 import hashlib
+import re
 import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from bical.campaign.room import assignments
-from bical.campaign.room.readings import LEAD
+from bical.campaign.ledger import LEAD
+from bical.campaign.room.queue import take_back
 from bical.campaign.room.state import NotFoundError, Room
 from bical.errors import BicalError
 
@@ -41,8 +42,14 @@ def with_key(room: Room, key: str) -> Person:
 
 
 def reader_names(listed: str) -> list[str]:
-    """Check names that are separated by commas."""
-    names = [" ".join(name.split()) for name in listed.split(",") if name.strip()]
+    """Split and check a list of names. Semicolons separate them if it has any, or else commas."""
+    if ";" not in listed and any(word.isupper() for word in re.findall(r",\s+(\w)", listed)):
+        raise BicalError(
+            f"{listed!r} could be one reader's name, or several. Put a semicolon after each name, "
+            "as in 'Smith, John;' or 'Ann; Bob'."
+        )
+    parts = listed.split(";" if ";" in listed else ",")
+    names = [" ".join(name.split()) for name in parts if name.strip()]
     for name in names:
         if len(name) > MAX_NAME or not name.isprintable():
             raise BicalError(f"A reader's name can have up to {MAX_NAME} printable characters.")
@@ -53,7 +60,7 @@ def reader_names(listed: str) -> list[str]:
     return names
 
 
-def find_or_add(room: Room, name: str) -> Person:
+def _find_or_add(room: Room, name: str) -> Person:
     """The person of this name, in any letter case. One who was revoked stays so."""
     with room.database.transaction():
         known = everyone(room)
@@ -68,14 +75,29 @@ def find_or_add(room: Room, name: str) -> Person:
 
 
 def add_readers(room: Room, listed: str) -> dict[str, str]:
-    """Add new readers, and return the token of each one's link by name."""
-    if not (names := reader_names(listed)):
+    """Add readers whose names are separated by semicolons. Return each link's token by name."""
+    if not (names := reader_names(f"{listed};")):
         raise BicalError("Give the reader's name.")
     with room.database.transaction():
         known = {person.name.casefold() for person in everyone(room)}
         if taken := [name for name in names if name.casefold() in known]:
             raise BicalError(f"There is a reader {taken[0]!r} already. Give them a new link.")
-        return {name: issue_link(room, find_or_add(room, name)) for name in names}
+        return {name: issue_link(room, _find_or_add(room, name)) for name in names}
+
+
+def opening_links(room: Room, readers: Sequence[str], replace: bool) -> dict[str, str | None]:
+    """Return a link's token for the lead and each of `readers`, or None for one who is revoked.
+
+    Earlier links cannot be shown again, so these are further ones. With `replace`, every earlier
+    link stops working, and the readers who are not named get a new one too.
+    """
+    with room.database.transaction():
+        named = [_find_or_add(room, name) for name in (LEAD, *readers)]
+        others = [p for p in everyone(room) if replace and not (p in named or p.revoked)]
+        return {
+            person.name: None if person.revoked else issue_link(room, person, replace)
+            for person in (*named, *others)
+        }
 
 
 def issue_link(room: Room, person: Person, replace: bool = False) -> str:
@@ -94,7 +116,7 @@ def revoke(room: Room, person: Person) -> None:
     with room.database.transaction():
         room.database.run("DELETE FROM tokens WHERE person = ?", person.key)
         room.database.run("UPDATE people SET revoked = 1 WHERE key = ?", person.key)
-        assignments.take_back(room, person.name)
+        take_back(room, person.name)
 
 
 def exchange(room: Room, token: str) -> tuple[Person, str] | None:

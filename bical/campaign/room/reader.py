@@ -1,25 +1,59 @@
-"""What a reader does: take a study, type, sign, skip, and go back to amend."""
+"""What a reader does: take a study, type, accept suggestions, sign, skip, and go back to amend."""
 
-from dataclasses import dataclass, replace
+import json
+import time
+from dataclasses import asdict, dataclass, field, replace
 
-from bical.campaign.ledger import Signing, Submission, add_submission, now
-from bical.campaign.room import assignments
-from bical.campaign.room.assignments import OPEN, RETURNED, SIGNED, SKIPPED, Assignment, Form
-from bical.campaign.room.drafts import read_drafts
-from bical.campaign.room.options import DRAFT_SHARES
-from bical.campaign.room.queue import Queue
-from bical.campaign.room.readings import LEAD, ROOM
-from bical.campaign.room.state import NotFoundError, Room
-from bical.campaign.room.text import Text, make_answer
-from bical.campaign.screening import find_identifier
-from bical.compute.cache import digest
+from pydantic import TypeAdapter
+
+from bical.campaign.ledger import LEAD, ROOM, Answer, Signing, Submission, add_submission, now
+from bical.campaign.room import assistance
+from bical.campaign.room.queue import OPEN, RETURNED, SIGNED, SKIPPED, Queue, end_hold
+from bical.campaign.room.state import NotFoundError, Room, StalePageError
+from bical.campaign.room.text import Text, contradicted_sentences, make_answer
 from bical.errors import BicalError
+from bical.generator.drafts import Draft
 
 _MOST_REPLACED = 20
 
 
-class SignedElsewhereError(BicalError):
-    """The reader has signed this study since the page that tries to sign it was loaded."""
+class UnconfirmedError(BicalError):
+    """The report may be a slip. It is taken if the reader confirms it."""
+
+
+@dataclass(frozen=True)
+class Form:
+    """A reader's form for one study."""
+
+    prefill: str = ""
+    """What it started from: "template", "draft" or "nothing". It is "" until it is filled in."""
+    prefilled: Text = field(default_factory=Text)
+    text: Text = field(default_factory=Text)
+    draft: Draft | None = None
+    accepted: tuple[str, ...] = ()
+    """The suggested findings that the reader has accepted."""
+    randomised: bool = False
+    second_reading: bool = False
+    tab: str = ""
+    edit: int = 0
+    """With `tab`, the version of `text`: the browser tab that sent it, and its count of edits."""
+    replaced: tuple[Text, ...] = ()
+    """Texts that were written over unseen, as by a second tab. The newest is last."""
+    seconds: float = 0
+
+    @property
+    def edited(self) -> bool:
+        return self.text != self.prefilled
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """A study that was given to a reader."""
+
+    reader: str
+    study: str
+    state: str
+    form: Form
 
 
 @dataclass(frozen=True)
@@ -38,9 +72,12 @@ class Typing:
     """All the time spent on the study so far."""
 
 
+_STORED_FORM = TypeAdapter(Form)
+
+
 def take_next(room: Room, reader: str) -> Assignment | None:
-    """The study that the reader has open, or else the next one that nobody has."""
-    with room.database.transaction(synced=False):
+    """Return the study that the reader has open, or else the next one that nobody has."""
+    with room.database.transaction():
         queue = Queue.read(room)
         found = _resume(room, queue, reader)
         if not found and (study := _choose(room, queue, reader)):
@@ -53,11 +90,13 @@ def take_next(room: Room, reader: str) -> Assignment | None:
 
 
 def reopen(room: Room, reader: str, study: str) -> Assignment:
-    """One of the reader's own studies. If it is unsigned and still free, it is theirs again."""
+    """Return one of the reader's own studies. If it is unsigned and free, it is theirs again."""
     with room.database.transaction():
         own, queue = _own(room, reader, study), Queue.read(room)
         if study in queue.wanted_from(reader) and not queue.is_with_another(study, reader):
             return _hand_out(room, queue, reader, study)
+        if not own.form.prefill or not (own.form.edited or own.state in (OPEN, SIGNED)):
+            own = _store(room, replace(own, form=_new_form(queue, reader, study, own.form)))
     return own
 
 
@@ -66,15 +105,35 @@ def save(room: Room, reader: str, study: str, typing: Typing) -> Assignment:
     text = typing.text.checked()
     with room.database.transaction():
         own = _own(room, reader, study)
-        form = replace(own.form, seconds=max(own.form.seconds, typing.seconds))
+        form = own.form if own.form.prefill else reopen(room, reader, study).form
+        form = replace(form, seconds=max(form.seconds, typing.seconds))
         same_tab = typing.tab == form.tab
         if typing.edit > (form.edit if same_tab else 0):  # Requests can overtake each other.
             unseen = form.edited and not same_tab and typing.seen != (form.tab, form.edit)
             kept = [*form.replaced, form.text] if unseen or typing.keep_old else form.replaced
             replaced = tuple(dict.fromkeys(t for t in kept if t != text))[-_MOST_REPLACED:]
             form = replace(form, text=text, tab=typing.tab, edit=typing.edit, replaced=replaced)
-        assignments.store(room, own := replace(own, form=form))
-    return own
+        return _store(room, replace(own, form=form))
+
+
+def accept(room: Room, reader: str, study: str, text: Text, finding: str, side: str = "") -> Text:
+    """Return `text` with one of the draft's findings put in, and record that it was accepted."""
+    with room.database.transaction():
+        own = _own(room, reader, study)
+        text = assistance.put_in(text.checked(), draft := own.form.draft or Draft(), finding, side)
+        if finding in [prediction.finding for prediction in draft.suggested]:
+            accepted = tuple(dict.fromkeys([*own.form.accepted, finding]))
+            _store(room, replace(own, form=replace(own.form, accepted=accepted)))
+    return text
+
+
+def completions(room: Room, reader: str, study: str) -> list[str]:
+    """Return the sentences that Tab can finish. Test studies and second readings get none."""
+    form, ledger = _own(room, reader, study).form, room.ledger()
+    held = ledger.answers.get(study)
+    is_first = not form.second_reading and (not held or held.reader == reader)
+    is_helped = is_first and ledger.studies.at[study, "split"] == "train"
+    return assistance.earlier_sentences(ledger) if is_helped else []
 
 
 def sign(
@@ -84,37 +143,37 @@ def sign(
     typing: Typing,
     unusable: str | None = None,
     amends: int | None = None,
+    *,
+    images_shown: bool = True,
+    confirmed: bool = False,
 ) -> str:
     """Put a report in the ledger, or the reason why the study is `unusable`. Return any warning.
 
     It is on disk when this returns, and signing the same again changes nothing. `amends` is the
     submission of the reader's that they mean to replace. If another's answer stands already, this
-    one is kept beside it as a second reading.
+    one is kept beside it. A report that may be a slip raises `UnconfirmedError` until `confirmed`.
     """
     form, text = save(room, reader, study, typing).form, typing.text.checked()
     answer = make_answer(study, text, unusable, reader)
+    if not (answer.unusable or confirmed):
+        _refuse_slips(room, study, text, form, images_shown)
     with room.writing() as readings:
-        ledger, earlier = readings.ledger, readings.signed.get((reader, study))
-        held = ledger.answers.get(study)
-        if not (held and earlier and earlier.answer == answer):
-            if earlier and earlier.submission != amends and earlier.answer != answer:
-                raise SignedElsewhereError(
-                    "You have signed this study in another tab. Sign again to replace that report."
-                )
-            how = (form.prefill, form.prefilled.report, form.randomised, round(form.seconds, 1))
-            signing = Signing(text.findings, text.impression, *how)
-            entry = Submission(len(ledger.submissions) + 1, now(), reader, ROOM, signing=signing)
+        held, earlier = readings.ledger.answers.get(study), readings.signed.get((reader, study))
+        if earlier and earlier.submission != amends and earlier.answer != answer:
+            raise StalePageError(
+                "You have signed this study in another tab. Sign again to replace that report."
+            )
+        if not (earlier and earlier.answer == answer):
+            number, signing = len(readings.ledger.submissions) + 1, _signing(text, form)
+            entry = Submission(number, now(), reader, ROOM, signing=signing)
             if not held or held.reader == reader:
                 add_submission(room.folder, replace(entry, accepted=[answer]))
             else:
                 add_submission(room.folder, replace(entry, set_aside=[answer]))
     _move(room, reader, study, SIGNED)
-    if held and held.reader == LEAD:
-        return "The lead has settled this study, and will see your report beside that one."
-    known = [ledger.studies.at[study, name] for name in ("patient_id", "accession")]
-    if hint := find_identifier(answer.report, known):
-        return f"{hint!r} looks like a name or a record number. If it is one, go back and amend."
-    return ""
+    return " ".join(
+        filter(None, [_who_came_first(held, reader, form), _name_warning(room, answer)])
+    )
 
 
 def skip(room: Room, reader: str, study: str) -> None:
@@ -124,29 +183,49 @@ def skip(room: Room, reader: str, study: str) -> None:
 
 
 def may_see(room: Room, reader: str, study: str) -> bool:
-    return room.upcoming.get(reader) == study or assignments.find(room, reader, study) is not None
+    return room.upcoming.get(reader) == study or bool(assignments(room, reader, study=study))
+
+
+def assignments(room: Room, reader: str, **columns: str) -> list[Assignment]:
+    """Return a reader's assignments that have these values, the one last worked on first."""
+    conditions = " AND ".join(f"{name} = ?" for name in ("reader", *columns))
+    query = f"SELECT study, state, form FROM assignments WHERE {conditions} ORDER BY active_at DESC"
+    try:
+        return [
+            Assignment(reader, study, state, _STORED_FORM.validate_json(form))
+            for study, state, form in room.database.run(query, reader, *columns.values())
+        ]
+    except ValueError as error:
+        raise room.database.damaged() from error
 
 
 def _own(room: Room, reader: str, study: str) -> Assignment:
-    if not (own := assignments.find(room, reader, study)):
-        raise NotFoundError
+    for own in assignments(room, reader, study=study):
+        return own
+    raise NotFoundError
+
+
+def _store(room: Room, own: Assignment) -> Assignment:
+    """Store it as worked on just now."""
+    values = (own.reader, own.study, own.state, time.time(), json.dumps(asdict(own.form)))
+    room.database.run("REPLACE INTO assignments VALUES (?, ?, ?, ?, ?)", *values)
     return own
 
 
 def _move(room: Room, reader: str, study: str, state: str) -> None:
-    with room.database.transaction(synced=False):
-        assignments.store(room, replace(_own(room, reader, study), state=state))
+    with room.database.transaction():
+        _store(room, replace(_own(room, reader, study), state=state))
 
 
 def _resume(room: Room, queue: Queue, reader: str) -> Assignment | None:
-    for own in assignments.of_reader(room, reader, OPEN):
-        is_wanted = own.study in queue.wanted_from(reader)
+    for own in assignments(room, reader, state=OPEN):
+        if own.study in queue.wanted_from(reader):
+            return _hand_out(room, queue, reader, own.study)
         # The server may have stopped between writing the ledger and writing the database.
         is_signed = (reader, own.study) in queue.readings.signed
-        if is_wanted or (own.form.edited and not is_signed):
-            assignments.store(room, own)
-            return own
-        assignments.store(room, replace(own, state=SIGNED if is_signed else RETURNED))
+        if own.form.edited and not is_signed:
+            return _store(room, own)
+        _store(room, replace(own, state=SIGNED if is_signed else RETURNED))
     return None
 
 
@@ -160,23 +239,75 @@ def _choose(room: Room, queue: Queue, reader: str, current: str = "") -> str | N
 
 
 def _hand_out(room: Room, queue: Queue, reader: str, study: str) -> Assignment:
-    assignments.end_hold(room, study)
-    earlier = assignments.find(room, reader, study)
-    given = Assignment(reader, study, OPEN, earlier.form if earlier else _new_form(queue, study))
-    assignments.store(room, given)
-    return given
+    """A form that was left untouched starts afresh, as the study may now be a second reading."""
+    earlier = next(iter(assignments(room, reader, study=study)), None)
+    form = earlier.form if earlier else Form()
+    if not (earlier and form.prefill and (form.edited or earlier.state == OPEN)):
+        form = _new_form(queue, reader, study, form)
+    end_hold(room, study)
+    return _store(room, Assignment(reader, study, OPEN, form))
 
 
-def _new_form(queue: Queue, study: str) -> Form:
-    """Test studies get no draft, which would flatter the model, and nor do second readings."""
-    ledger, options = queue.readings.ledger, queue.options
-    share = DRAFT_SHARES[options.drafts]
-    may_draft = share and ledger.studies.at[study, "split"] == "train"
-    drafts = read_drafts(ledger) if may_draft and study not in ledger.answers else None
-    is_allowed = drafts and (options.weak_drafts or not drafts.withheld)
-    draft = drafts.by_study.get(study) if drafts and is_allowed else None
-    randomised = draft is not None and share < 1
-    if draft and int(digest(ledger.record["salt"], "draft", study)[:8], 16) < share * 16**8:
-        return Form("draft", draft.text, draft.text, draft.notes, randomised)
-    template = options.template
-    return Form("template" if template.report else "nothing", template, template, "", randomised)
+def _new_form(queue: Queue, reader: str, study: str, earlier: Form) -> Form:
+    """A test study starts from no text, so that the reference does not lean towards normal."""
+    ledger, signed = queue.readings.ledger, queue.readings.signed.get((reader, study))
+    is_second = study in ledger.answers and ledger.answers[study].reader != reader
+    form = Form(
+        "nothing", second_reading=is_second, replaced=earlier.replaced, seconds=earlier.seconds
+    )
+    if signed and signed.answer.report:
+        how, text = signed.signing, Text.of(signed.answer.report)
+        form = replace(form, prefill=how.prefill, randomised=how.randomised)
+        return replace(form, prefilled=Text.of(how.prefilled), text=text)
+    if ledger.studies.at[study, "split"] != "train":
+        return form
+    text, draft, randomised = queue.options.template, None, False
+    if study not in ledger.answers:
+        draft, randomised = assistance.draft_for(ledger, queue.options, study)
+    for prediction in draft.stated if draft else ():
+        text = assistance.put_in(text, draft, prediction.finding)
+    prefill = "draft" if draft else "template" if text.report else "nothing"
+    return replace(
+        form, prefill=prefill, prefilled=text, text=text, draft=draft, randomised=randomised
+    )
+
+
+def _refuse_slips(room: Room, study: str, text: Text, form: Form, images_shown: bool) -> None:
+    doubts = []
+    if not images_shown or not all(path.is_file() for path in room.image_paths(study)):
+        doubts.append("An image of this study did not load, so you may not have seen it here.")
+    started_from = form.prefilled if form.prefill == "template" else room.options().template
+    if form.prefill != "nothing" and (left := contradicted_sentences(text, started_from)):
+        doubts.append(f"Your report seems to contradict the template's “{' '.join(left)}”")
+    if doubts:
+        raise UnconfirmedError("\n".join(doubts))
+
+
+def _signing(text: Text, form: Form) -> Signing:
+    draft = form.draft or Draft()
+    return Signing(
+        text.findings,
+        text.impression,
+        form.prefill,
+        form.prefilled.report,
+        form.randomised,
+        round(form.seconds, 1),
+        stated=[prediction.finding for prediction in draft.stated],
+        suggested=[prediction.finding for prediction in draft.suggested],
+        accepted=list(form.accepted),
+    )
+
+
+def _who_came_first(held: Answer | None, reader: str, form: Form) -> str:
+    """A second reader is not told that they are one, unless the lead has decided already."""
+    if held and held.reader == LEAD:
+        return "The lead has settled this study, and will see your report beside that one."
+    if held and held.reader != reader and not form.second_reading:
+        return "Another answer came first, and stands. The lead will see yours beside it."
+    return ""
+
+
+def _name_warning(room: Room, answer: Answer) -> str:
+    if hint := room.ledger().find_identifier(answer.id, answer.report):
+        return f"{hint!r} looks like a name or a record number. If it is one, go back and amend."
+    return ""

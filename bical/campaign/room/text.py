@@ -3,17 +3,20 @@
 import re
 from dataclasses import dataclass
 
+from bical.campaign.answers import visible, why_no_report
 from bical.campaign.ledger import Answer
-from bical.campaign.screening import visible, why_held_back
-from bical.data.sections import find_sections
+from bical.data.findings import NO_FINDING
+from bical.data.sections import Sections, read_sections
 from bical.errors import BicalError
-from bical.generator.composed.composer import MARK
+from bical.generator.composed.composer import contradicts
+from bical.generator.composed.sentences import is_normal, split_sentences
+from bical.labelers import label_reports
+from bical.labelers.rules import RulesLabeler
 
 MAX_CHARACTERS = 20_000
 MAX_REASON = 500
 
 _UNSTORABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
-_OUR_HEADINGS = re.compile(r"(?:FINDINGS: (.*?))?(?:(?:\A|\n)IMPRESSION: (.*))?", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -23,17 +26,17 @@ class Text:
 
     @classmethod
     def of(cls, report: str) -> "Text":
-        """Split a report at its headings. One that has none counts as Findings."""
-        if match := _OUR_HEADINGS.fullmatch(report):
-            return cls(match[1] or "", match[2] or "")
-        sections = find_sections(report)
-        return cls(*sections) if any(sections) else cls(report)
+        return cls(*read_sections(report))
 
     @property
     def report(self) -> str:
         """The sections that are filled in, under their headings."""
-        sections = {"FINDINGS": self.findings.strip(), "IMPRESSION": self.impression.strip()}
-        return "\n".join(f"{name}: {text}" for name, text in sections.items() if text)
+        return Sections(self.findings.strip(), self.impression.strip()).with_headings()
+
+    @property
+    def sentences(self) -> list[str]:
+        lines = f"{self.findings}\n{self.impression}".splitlines()
+        return [sentence for line in lines for sentence in split_sentences(line)]
 
     def checked(self) -> "Text":
         """Refuse a text that is too long, and drop the characters that no file can hold."""
@@ -45,19 +48,52 @@ class Text:
 
 
 def make_answer(study: str, text: Text, unusable: str | None, reader: str) -> Answer:
-    """The report in `text`, or with `unusable`, the reason why the study can have none."""
+    """Return the report in `text` or, with `unusable`, the reason why the study can have none."""
     if unusable is not None:
         if not 0 < len(reason := visible(unusable)) <= MAX_REASON:
             raise BicalError(f"Say why the study is unusable, in up to {MAX_REASON} characters.")
         return Answer(study, unusable=_storable(reason), reader=reader)
     if not (words := visible(f"{text.findings} {text.impression}")):
         raise BicalError("Write the findings or the impression before you sign.")
-    if why_held_back(words, ""):
+    if why_no_report(words):
         raise BicalError(
             "This does not read as a report. Write out what you see, or mark the study unusable."
         )
-    # Signing is the check that a draft's marks ask for, and a model must not learn them as words.
-    return Answer(study, text.report.replace(f" {MARK}", ""), reader=reader)
+    return Answer(study, text.report, reader=reader)
+
+
+def contradicted_sentences(text: Text, template: Text) -> list[str]:
+    """Return the template's normal sentences that `text` keeps and also contradicts.
+
+    A normal impression is contradicted by anything that is not safe to call normal. What is left of
+    one of the template's lists, after a finding was taken out of it, counts as the template's too.
+    """
+    words = list(map(_words, template.sentences))
+    kept = [
+        sentence
+        for sentence in text.sentences
+        if sentence in template.sentences
+        or (is_normal(sentence) and any(map(_words(sentence).issubset, words)))
+    ]
+    written = " ".join(sentence for sentence in text.sentences if sentence not in kept)
+    if not kept or not written:
+        return []
+    texts = [written, template.impression]
+    labels = label_reports(RulesLabeler(), texts, strict=True)
+    found = [
+        name for name in labels.columns if labels.at[0, name] in (1, -1) and name != NO_FINDING
+    ]
+    spoils_impression = labels[NO_FINDING].tolist() == [0, 1]
+    return [
+        sentence
+        for sentence in dict.fromkeys(kept)
+        if (spoils_impression and sentence in split_sentences(template.impression))
+        or (is_normal(sentence) and any(contradicts(name, sentence, {}) for name in found))
+    ]
+
+
+def _words(sentence: str) -> set[str]:
+    return set(re.findall(r"\w+", sentence.lower()))
 
 
 def _storable(text: str) -> str:

@@ -7,13 +7,10 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from bical.campaign.room import people
-from bical.campaign.room.database import StorageError
-from bical.campaign.room.reader import SignedElsewhereError
-from bical.campaign.room.state import NotFoundError, Room
-from bical.errors import BicalError
+from bical.campaign.room.state import Room
 from flows.web.room import lead, reader
 from flows.web.room.guard import COOKIE_PREFIX, NO_LINK, Guard
-from flows.web.room.responses import STATIC, OpenRoom, refusal
+from flows.web.room.responses import STATIC, OpenRoom, explain, refusal
 from flows.web.room.site import Site
 
 router = APIRouter()
@@ -26,8 +23,8 @@ def create_app(room: Room, site: Site) -> FastAPI:
     for routes in (router, reader.router, lead.router):
         app.include_router(routes)
     app.mount("/static", StaticFiles(directory=STATIC))
-    for kind in (BicalError, NotFoundError, RequestValidationError, HTTPException):
-        app.add_exception_handler(kind, _explain)
+    for kind in (RequestValidationError, HTTPException, Exception):
+        app.add_exception_handler(kind, explain)
     app.add_middleware(Guard, room=room, site=site)
     return app
 
@@ -52,16 +49,3 @@ def home(request: Request) -> Response:
 
 def _go_home(person: people.Person) -> Response:
     return RedirectResponse("/lead" if person.is_lead else f"/reader/{person.key}", 303)
-
-
-async def _explain(request: Request, error: Exception) -> Response:
-    """An error's details can hold ids and paths, so they are left out."""
-    if isinstance(error, BicalError):
-        status = {SignedElsewhereError: 409, StorageError: 503}.get(type(error), 400)
-        return refusal(request, status, str(error))
-    if isinstance(error, RequestValidationError):
-        names = ", ".join(ascii(problem["loc"][-1])[:40] for problem in error.errors()[:5])
-        return refusal(request, 422, f"These values are missing or not valid: {names}.")
-    if isinstance(error, HTTPException) and error.status_code != 404:
-        return refusal(request, error.status_code, error.detail)
-    return refusal(request, 404, "There is nothing at this address, or nothing of yours.")

@@ -7,8 +7,9 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from bical.campaign.room import people
-from bical.campaign.room.state import Room
-from flows.web.room.responses import refusal
+from bical.campaign.room.state import NotFoundError, Room
+from bical.errors import BicalError, storage_error
+from flows.web.room.responses import explain, refusal
 from flows.web.room.site import Site
 
 COOKIE_PREFIX = "bical-"
@@ -41,8 +42,13 @@ class Guard:
         if scope["type"] != "http":
             return
         request = Request(scope)
-        refused = self._check_source(request) or await self._check_person(request)
-        await (refused or _check_size(request) or self._app)(scope, receive, send_with_headers)
+        try:
+            refused = self._check_source(request) or await self._check_person(request)
+            await (refused or _check_size(request) or self._app)(scope, receive, send_with_headers)
+        except Exception as error:
+            if not (isinstance(error, BicalError | NotFoundError) or storage_error(error)):
+                raise  # It is a bug, and its traceback goes to the terminal.
+            await (await explain(request, error))(scope, receive, send_with_headers)
 
     def _check_source(self, request: Request) -> Response | None:
         host, origin = (request.headers.get(name, "") for name in ("host", "origin"))

@@ -1,34 +1,26 @@
 """The lead's pages and forms. The guard lets nobody else reach them."""
 
+import re
 from contextlib import ExitStack
 from functools import cache
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Form, Query, Request, Response, UploadFile
-from fastapi.responses import FileResponse, JSONResponse
+from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
 from starlette.background import BackgroundTask
 
-from bical.campaign.room import (
-    agreement,
-    assignments,
-    display,
-    downloads,
-    lead,
-    overview,
-    people,
-    timing,
-)
-from bical.campaign.room.drafts import read_drafts
+from bical.campaign.exports import held_back
+from bical.campaign.room import jobs, lead, people, statistics
+from bical.campaign.room.assistance import read_drafts
 from bical.campaign.room.options import change_options
-from bical.campaign.room.progress import ask_for_batch, ask_for_model, read_progress
-from bical.campaign.room.queue import Queue
+from bical.campaign.room.queue import Queue, take_back
 from bical.campaign.room.state import Room
 from bical.campaign.room.text import Text
 from bical.campaign.start import set_budget
 from bical.campaign.status import counts
 from bical.errors import BicalError
 from bical.labelers import Labeler, load_labeler
-from flows.web.room.responses import OpenRoom, page, pixels, refusal
+from flows.web.room.responses import OpenRoom, page, pixels, refusal, render
 
 router = APIRouter(prefix="/lead")
 
@@ -51,21 +43,30 @@ Study = Annotated[str, Depends(_study)]
 @router.get("")
 def overview_page(room: OpenRoom) -> Response:
     queue = Queue.read(room)
-    ledger, times = queue.readings.ledger, timing.report_times(queue.readings)
+    readings, ledger, labeler = queue.readings, queue.readings.ledger, _labeler(room)
+    times, work = statistics.report_times(readings), jobs.read_jobs(room)
+    compared = statistics.compare(readings, labeler)
     return page(
         "overview",
         room,
+        ledger=ledger,
         counts=counts(ledger),
-        can_pick=any(ledger.next_sizes()),
-        waiting=overview.count_waiting(queue),
-        readers=overview.summarise_readers(room, queue),
-        progress=read_progress(room),
+        waiting=lead.count_waiting(queue),
+        unsettled=sum(bool(one.differences) and not one.settled for one in compared),
+        readers=lead.summarise_readers(room, queue),
+        problems=lead.problems(room),
+        doing=[
+            job for job in work.values() if job.state == jobs.RUNNING and job.kind != jobs.REPORT
+        ],
+        forecast=work[jobs.REPORT].summary,
+        report_lags=work[jobs.REPORT].made_from != jobs.ledger_version(ledger),
         drafts=read_drafts(ledger) if queue.options.drafts != "none" else None,
         options=queue.options,
-        times=timing.timing_table(times),
-        verdict=timing.do_drafts_save_time(times),
-        packed=downloads.packed_reports(room),
-        burned_in=int(ledger.studies["burned_in"].sum()),
+        suggestions=statistics.suggestion_table(readings, labeler),
+        times=statistics.timing_table(times),
+        verdict=statistics.do_drafts_save_time(times),
+        packed=jobs.packed_reports(room),
+        held_back=held_back(ledger),
     )
 
 
@@ -77,18 +78,21 @@ def options_page(room: OpenRoom) -> Response:
 
 @router.get("/report")
 def report_page(room: OpenRoom) -> Response:
+    """The campaign's own report, under a bar that leads back and says if it is out of date."""
+    job = jobs.read_jobs(room)[jobs.REPORT]
+    lags = job.made_from != jobs.ledger_version(room.ledger())
+    bar = render("report-bar", room, lags=lags, error=job.error)
     if not room.folder.report.exists():
-        raise BicalError("The campaign's report is not written yet. Try again in a moment.")
-    return Response(room.folder.report.read_bytes(), media_type="text/html")
+        return HTMLResponse(bar)
+    report = room.folder.report.read_text(encoding="utf-8")
+    return HTMLResponse(re.sub(r"<body[^>]*>", lambda tag: tag[0] + bar, report, count=1))
 
 
 @router.get("/agreement")
 def agreement_page(room: OpenRoom) -> Response:
     readings, labeler = room.readings(), _labeler(room)
-    table, compared = (
-        agreement.agreement_table(readings, labeler),
-        agreement.compare(readings, labeler),
-    )
+    table = statistics.agreement_table(readings, labeler)
+    compared = statistics.compare(readings, labeler)
     return page("agreement", room, table=table, compared=compared, ledger=readings.ledger)
 
 
@@ -97,7 +101,7 @@ def studies_page(
     room: OpenRoom, reader: str = "", start: Annotated[int, Query(ge=0)] = 0
 ) -> Response:
     queue, end = Queue.read(room), start + _ROWS_ON_A_PAGE
-    rows, ledger = overview.list_studies(queue, reader), queue.readings.ledger
+    rows, ledger = lead.list_studies(queue, reader), queue.readings.ledger
     more = end if end < len(rows) else 0
     return page("studies", room, rows=rows[start:end], more=more, reader=reader, ledger=ledger)
 
@@ -105,9 +109,15 @@ def studies_page(
 @router.get("/studies/{alias}")
 def study_page(room: OpenRoom, study: Study) -> Response:
     readings = room.readings()
-    about, answer = display.describe_study(room, study), readings.ledger.answers.get(study)
-    opinions = readings.opinions.get(study, {}).values()
-    return page("study", room, study=about, answer=answer, opinions=opinions, split=Text.of)
+    return page(
+        "study",
+        room,
+        study=room.describe(study),
+        answer=readings.ledger.answers.get(study),
+        opinions=readings.opinions.get(study, {}).values(),
+        version=lead.answers_version(readings, study),
+        split=Text.of,
+    )
 
 
 @router.get("/studies/{alias}/images/{place}")
@@ -117,9 +127,14 @@ async def image(room: OpenRoom, study: Study, place: int) -> Response:
 
 @router.post("/studies/{alias}")
 def settle(
-    room: OpenRoom, study: Study, findings: Words = "", impression: Words = "", unusable: Words = ""
+    room: OpenRoom,
+    study: Study,
+    version: Words,
+    findings: Words = "",
+    impression: Words = "",
+    unusable: Words = "",
 ) -> Reply:
-    lead.settle(room, study, Text(findings, impression), unusable or None)
+    lead.settle(room, study, Text(findings, impression), unusable, version)
     was_read_twice = len(room.readings().opinions[study]) > 1
     return {"go": "/lead/agreement" if was_read_twice else "/lead/studies"}
 
@@ -142,8 +157,8 @@ def revoke(room: OpenRoom, key: str) -> Reply:
 
 
 @router.post("/take-back")
-def take_back(room: OpenRoom, reader: Words) -> Reply:
-    assignments.take_back(room, reader)
+def return_studies(room: OpenRoom, reader: Words) -> Reply:
+    take_back(room, reader)
     return {"message": f"The studies that {reader} had are in the queue again."}
 
 
@@ -159,7 +174,7 @@ def set_options(
     identifiers: Tick = False,
 ) -> Reply:
     change_options(
-        room,
+        room.database,
         drafts=drafts,
         twice_percent=twice_percent,
         idle_minutes=idle_minutes,
@@ -181,13 +196,13 @@ def change_budget(room: OpenRoom, budget: Annotated[int, Form(ge=0, le=10**9)]) 
 
 @router.post("/batch")
 def pick_batch(room: OpenRoom) -> Reply:
-    ask_for_batch(room)
+    jobs.ask_for_batch(room)
     return {"message": "The next batch will be picked in the background."}
 
 
 @router.post("/model")
 def prepare_model(room: OpenRoom) -> Reply:
-    ask_for_model(room)
+    jobs.ask_for_model(room)
     return {"message": "The model is being prepared. Its link appears above when it is ready."}
 
 
@@ -203,7 +218,13 @@ def upload(
 ) -> Response:
     try:
         taken = lead.submit_upload(
-            room, file.filename or "", file.file, reader, replace, skip, encoding
+            room,
+            file.filename or "",
+            file.file,
+            reader,
+            replace=replace,
+            skip=skip,
+            encoding=encoding,
         )
     except BicalError as error:  # These details quote the file, and the ids that readers see.
         return refusal(request, 400, str(error), error.details)
@@ -213,13 +234,13 @@ def upload(
 @router.get("/labelled.zip")
 def labelled_set(room: OpenRoom) -> Response:
     stack = ExitStack()
-    path = stack.enter_context(downloads.labelled_set(room))
+    path = stack.enter_context(lead.labelled_set(room))
     return FileResponse(path, filename=path.name, background=BackgroundTask(stack.close))
 
 
 @router.get("/model.zip")
 def model(room: OpenRoom) -> Response:
-    if not downloads.packed_reports(room):
+    if not jobs.packed_reports(room):
         raise BicalError("No model of the reports as they stand is ready. Prepare it first.")
     return FileResponse(room.folder.room_model, filename="model.zip")
 

@@ -2,17 +2,24 @@
 
 import gc
 import logging
+import os
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 import uvicorn
 
-from bical.campaign.room.progress import note_progress
+from bical.campaign.room import jobs
 from bical.campaign.room.state import Room
-from flows.runtime.processes import child
+from bical.campaign.start import with_overrides
+from bical.compute.processes import describe_exit, start_function
+from bical.errors import BicalError, report_storage_errors
+from bical.store import CampaignFolder
+from flows.runtime.console import log_to_console
 from flows.web.room.app import create_app
 from flows.web.room.site import Site
 
@@ -49,16 +56,33 @@ def serve_room(room: Room, listener: socket.socket, site: Site, hardware: Sequen
         worker.join()
 
 
+def work(path: str, hardware: list[str]) -> None:
+    """Do the background work. This is the second process, so that the server loads no generator."""
+    log_to_console(bars=False)
+    os.nice(5)  # Readers come before training.
+    try:
+        with report_storage_errors():
+            room = Room(CampaignFolder(Path(path)))
+            runtime = with_overrides(room.ledger().settings, hardware, "runtime").runtime
+            jobs.keep_working(room, runtime)
+    except BicalError as error:
+        log.warning("%s", error)
+        sys.exit(2)
+
+
 def _keep_worker(room: Room, hardware: list[str], stop: threading.Event) -> None:
-    """Start the worker again if it ends, as it does when the system runs out of memory."""
+    """Start the worker again whenever it ends, as it does when memory or the disk runs out."""
     while not stop.is_set():
-        with child(
-            "flows.web.room.worker:work", str(room.folder.path), hardware, env={}
-        ) as process:
-            while process.poll() is None:
-                if stop.wait(0.5):
-                    return
-        message = f"The background work ended with status {process.returncode}, and will restart."
-        log.warning("%s", message)
-        note_progress(room, doing="", error=message)
+        try:
+            with start_function(f"{__name__}:work", str(room.folder.path), hardware) as process:
+                while process.poll() is None:
+                    if stop.wait(0.5):
+                        return
+            problem = f"The background work {describe_exit(process.returncode)}."
+            jobs.record_interruption(room, problem)
+        except (BicalError, OSError) as error:
+            problem = f"The background work has stopped. {error}"
+        room.worker_problem = f"{problem} It starts again within {_RESTART_SECONDS} seconds."
+        log.warning("%s", room.worker_problem)
         stop.wait(_RESTART_SECONDS)
+        room.worker_problem = ""

@@ -2,23 +2,30 @@
 
 import io
 import json
+import re
+import threading
 import zipfile
+from contextlib import nullcontext
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pydicom
 import pytest
 from fastapi.testclient import TestClient
 
-from bical.campaign.room.opening import open_room, opening_links
-from bical.campaign.room.people import everyone
+from bical.campaign.room import jobs
+from bical.campaign.room.people import everyone, opening_links
+from bical.campaign.room.state import open_room
 from bical.errors import BicalError
 from bical.store import CampaignFolder
+from flows.web.room import server
 from flows.web.room.app import create_app
 from flows.web.room.guard import MAX_UPLOAD
 from flows.web.room.site import Site, check_site, listen
 from tests.campaign.conftest import hospital  # noqa: F401 (a fixture)
+from tests.campaign.room.world import take_picked, with_drafts
 from tests.campaign.world import reports
-from tests.release.conftest import stored  # noqa: F401 (a fixture)
+from tests.release.conftest import described, stored, stored_0208c82  # noqa: F401 (fixtures)
 
 ORIGIN = "https://reading.example.org"
 REPORT = {"findings": "Clear <script>alert(1)</script>", "impression": "=Normal."}
@@ -92,7 +99,7 @@ def test_a_readers_link_opens_only_their_own_work(site):
     own = every_request(site, "/reader")
     assert statuses(site.b, own) == {403}
     of_a_study = [(how, path.replace(site.a.home, site.b.home)) for how, path in own[3:]]
-    assert statuses(site.b, of_a_study, json=REPORT) == {404}
+    assert statuses(site.b, of_a_study, json=REPORT | {"finding": "Edema"}) == {404}
     assert not reports(site.room.folder)
 
 
@@ -134,10 +141,12 @@ def test_sizes_are_limited_and_bad_values_are_named(site):
     assert site.a.post(f"{study}/save", content=iter([b"{}"])).status_code == 411
     too_long = {"Content-Length": str(MAX_UPLOAD + 1)}
     assert "32 MiB" in site.lead.post("/lead/upload", headers=too_long).json()["error"]
-    for names, why in {"A": "already", "Lead": "another", "c, C": "same name", ",": "name"}.items():
+    for names, why in {"A": "already", "Lead": "another", "c; C": "same name", ";": "name"}.items():
         assert why in site.lead.post("/lead/readers", data={"names": names}).json()["error"]
     refused = site.lead.post("/lead/options", data=OPTIONS | {"twice_percent": 101})
     assert "0 to 100" in refused.json()["error"] and len(everyone(site.room)) == 3
+    added = site.lead.post("/lead/readers", data={"names": "Smith, John"}).json()
+    assert list(added["links"]) == ["Smith, John"]
 
 
 def test_images_are_whole_text_stays_text_and_no_identifier_is_sent(site):
@@ -158,6 +167,7 @@ def test_images_are_whole_text_stays_text_and_no_identifier_is_sent(site):
     assert all(response.status_code == 200 for response in sent + pages)
     assert not [page for page in pages if "<script>alert" in page.text]
     assert "&lt;script&gt;alert" in pages[-1].text and "Edema" in pages[3].text
+    assert "Differences to settle</a></dt><dd>1<" in pages[1].text
 
     archive = zipfile.ZipFile(io.BytesIO(site.lead.get("/lead/labelled.zip").content))
     assert archive.namelist()[-2:] == [
@@ -171,6 +181,69 @@ def test_images_are_whole_text_stays_text_and_no_identifier_is_sent(site):
     assert "0077000" in site.a.post(f"{study}/open").text
 
 
+def test_an_image_that_a_second_reader_flags_is_held_back_and_listed(site):
+    site.lead.post("/lead/options", data=OPTIONS)
+    flagged = site.room.ledger().studies.loc[site.room.study(next_study(site.a).split("/")[-1])]
+    site.a.post(f"{next_study(site.a)}/sign", json=REPORT)
+    site.b.post(
+        f"{next_study(site.b)}/sign", json=REPORT | {"unusable": "Shows who the patient is"}
+    )
+    site.a.post(f"{next_study(site.a)}/sign", json=REPORT)
+    names = zipfile.ZipFile(io.BytesIO(site.lead.get("/lead/labelled.zip").content)).namelist()
+    [image] = [name for name in names if name.endswith(".png")]
+    assert flagged["alias"] not in image
+    assert flagged["code"] in site.lead.get("/lead").text.partition("are held back")[2]
+
+
+def test_a_reader_gets_no_number_for_a_finding_that_was_not_assessed(site):
+    with with_drafts(site.room):
+        take_picked(site.room, "a")
+    draft = site.a.post(f"{site.a.home}/next").json()["draft"]
+    assert draft["not_assessed"] == ["Pneumothorax"]
+    assert re.findall(r"(\w+) <?\d+%", json.dumps(draft)) == ["Cardiomegaly", "Effusion"]
+
+
+def test_the_report_leads_back_and_says_when_it_is_out_of_date(site):
+    while jobs.work_once(site.room, None):
+        pass
+    page = site.lead.get("/lead/report").text
+    assert 'href="/lead"' in page and "</html>" in page and "out of date" not in page
+    site.a.post(f"{next_study(site.a)}/sign", json=REPORT)
+    assert "out of date" in site.lead.get("/lead/report").text
+
+
+def test_a_full_disk_and_a_damaged_database_get_plain_messages(site):
+    study, long = next_study(site.a), REPORT | {"findings": "Clear. " * 2000, "edit": 1}
+    site.room.database.run("PRAGMA max_page_count = 1")  # It can grow no further.
+    refused = site.a.post(f"{study}/save", json=long)
+    assert refused.status_code == 503 and "the disk is full" in refused.json()["error"]
+    with patch("zipfile.ZipFile", side_effect=OSError(28, "No space left on device")):
+        site.a.post(f"{study}/sign", json=REPORT)
+        assert "The disk is full" in site.lead.get("/lead/labelled.zip").json()["error"]
+    site.room.folder.room.write_bytes(b"x" * site.room.folder.room.stat().st_size)
+    refused = site.lead.get("/lead", headers={"Accept": "text/html"})
+    assert refused.status_code == 503 and "room.sqlite is damaged" in refused.text
+
+
+def test_the_worker_is_started_again_although_its_end_cannot_be_recorded(site):
+    stop, shown = threading.Event(), []
+
+    def wait(seconds):
+        shown.append(site.lead.get("/lead").text)
+        if len(shown) == 2:
+            stop.set()
+
+    with (
+        patch.object(
+            server, "start_function", return_value=nullcontext(Mock(returncode=2))
+        ) as start,
+        patch.object(jobs, "record_interruption", side_effect=BicalError("The disk is full.")),
+        patch.object(stop, "wait", wait),
+    ):
+        server._keep_worker(site.room, [], stop)
+    assert start.call_count == 2 and "has stopped. The disk is full." in shown[0]
+
+
 def test_the_lead_uploads_a_sheet(site):
     first, second = site.room.ledger().studies["code"][:2]
     text = f"Batch 1;\r\nID;Report\r\n{first};Cœur normal.\r\n{second};N/A\r\nnobody;Clear.\r\n"
@@ -182,7 +255,7 @@ def test_the_lead_uploads_a_sheet(site):
     assert upload()["error"].startswith("lot 1.csv is not utf-8")
     assert "'nobody' is unknown" in upload(encoding="cp1252")["details"]
     taken = upload(encoding="cp1252", skip="on", reader="Reader A")
-    assert taken["message"] == "Submission 1: new reports 1, not taken 1, held back 1."
+    assert taken["message"].startswith("Submission 1: new reports 1, not taken 1, held back 1")
     assert list(reports(site.room.folder).values()) == ["Cœur normal."]
     assert "Reader A" in site.lead.get("/lead").text
 
@@ -197,4 +270,14 @@ def test_a_released_campaign_opens(stored):  # noqa: F811
         assert site.a.post(f"{study}/sign", json=REPORT).json()["signed"] == 1
         assert site.lead.get("/lead").status_code == 200
     assert len(reports(folder)) == before + 1
-    assert json.loads(folder.record_file.read_text())["format_version"] == 2
+    assert json.loads(folder.record_file.read_text())["format_version"] >= 2
+
+
+def test_a_released_room_keeps_its_links_and_typing(stored_0208c82):  # noqa: F811
+    was = described("0208c82")["room"]
+    with open_room(CampaignFolder.open(stored_0208c82 / "campaign-composed")) as room:
+        site = Browsers(room)
+        earlier = site.open(was["links"]["reader-2"])
+        screen = earlier.post(f"{earlier.home}/next").json()
+        assert (screen["signed"], screen["form"]["text"]["findings"]) == (1, was["unsigned"])
+        assert room.folder.room_drafts.exists() and not take_picked(room, "a").form.draft

@@ -37,15 +37,21 @@ export async function post(address, values = {}, options = {}) {
 /** Whether the same call may work later, as when the server is restarting. */
 export const mayPass = (error) => !error.status || error.status >= 500;
 
-/** Act on Alt and a letter. `actions` has the letters in capitals. */
+/** Act on Alt and a letter or digit. `actions` has the letters in capitals. */
 export function onAltKeys(actions) {
   addEventListener("keydown", (event) => {
     // On a Mac, Alt makes the key another character, so there its place is used.
-    const letter = /^[a-z]$/i.test(event.key) ? event.key.toUpperCase() : event.code?.replace("Key", "");
+    const key = /^[a-z]$/i.test(event.key) ? event.key.toUpperCase() : event.code?.replace(/^(Key|Digit)/, "");
     const isPlain = event.altKey && !event.ctrlKey && !event.metaKey && !event.repeat;
-    if (isPlain && actions[letter] && !document.querySelector("dialog[open]")) {
-      event.preventDefault();
-      actions[letter]();
+    if (!isPlain || !actions[key] || document.querySelector("dialog[open]")) return;
+    event.preventDefault();
+    // A Mac's Alt+I and Alt+U start an accent, which preventDefault cannot stop. With no field in
+    // focus it has nowhere to go. The keys that the pages name start none.
+    if (event.key === "Dead") {
+      const field = document.activeElement;
+      field.blur();
+      setTimeout(() => document.querySelector("dialog[open]") || field.focus(), 50);
     }
+    actions[key]();
   });
 }

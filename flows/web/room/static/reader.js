@@ -1,28 +1,31 @@
 // A reader's page: one study after another.
 
+import { Field } from "./field.js";
 import { byId, element, mayPass, onAltKeys, post, request, say } from "./page.js";
 import { sendUnsent, Typing } from "./typing.js";
 import { Viewer } from "./viewer.js";
 
 const ASK_AGAIN_AFTER = 1500;
 const TOO_SOON_TO_SIGN = 500;
+const DOUBLE_CLICK = 500;
 
 const base = location.pathname;
 const viewer = new Viewer(byId("viewer"));
-const fields = { findings: byId("findings"), impression: byId("impression") };
+const fields = { findings: new Field(byId("findings"), edited), impression: new Field(byId("impression"), edited) };
 const studyAddress = (alias) => `${base}/studies/${alias}`;
 
 let screen = {}; // What the server last sent.
 let typing = null;
 let shownAt = null; // When this study's images were drawn.
 let earlier = null; // The signed studies that Back has yet to visit.
+let beforeAccepting = []; // The texts that Alt+Z goes back to.
 let busy = false;
 let timer = 0;
 
 function show(sent, { delivered = false, revisited = false } = {}) {
   clearTimeout(timer);
   typing?.close(delivered);
-  [screen, typing, shownAt] = [sent, null, null];
+  [screen, typing, shownAt, beforeAccepting] = [sent, null, null, []];
   const { study, form } = sent;
   if (!revisited) earlier = null;
   history.replaceState(null, "", revisited ? `#${study.alias}` : base);
@@ -37,8 +40,13 @@ function show(sent, { delivered = false, revisited = false } = {}) {
   byId("indication").textContent = study.indication || "None was given.";
   say(byId("identifiers"), Object.entries(study.identifiers).map((pair) => pair.join(" ")).join(" · "));
   say(byId("notice"), form.notice);
-  byId("draft").hidden = form.prefill !== "draft";
-  byId("notes").textContent = form.notes;
+  byId("draft").hidden = !sent.draft;
+  if (sent.draft) {
+    const listed = (label, names) => names.length && `${label}: ${names.join(", ")}.`;
+    say(byId("draft-warning"), sent.draft.warning);
+    say(byId("denied"), listed("The model finds these unlikely", sent.draft.denied) || "");
+    say(byId("not-assessed"), listed("It has not assessed these, whatever the template says", sent.draft.not_assessed) || "");
+  }
   byId("sign").firstChild.textContent = sent.amends ? "Sign the amendment" : "Sign and next";
   byId("skip").textContent = sent.amends ? "Go on" : "Skip";
   byId("saved").textContent = "";
@@ -46,7 +54,11 @@ function show(sent, { delivered = false, revisited = false } = {}) {
   showText(typing.text);
   showReplaced(form.replaced);
   // On a tablet, the keyboard would cover the images.
-  if (!matchMedia("(pointer: coarse)").matches) fields.findings.focus();
+  if (!matchMedia("(pointer: coarse)").matches) fields.findings.area.focus();
+  offerSentences([]);
+  request(`${typing.address}/sentences`)
+    .then((response) => response.json())
+    .then((sentences) => screen === sent && offerSentences(sentences), console.warn);
 
   viewer.show(`${studyAddress(study.alias)}/images`, study.views).then(() => {
     if (screen !== sent) return;
@@ -56,8 +68,61 @@ function show(sent, { delivered = false, revisited = false } = {}) {
   });
 }
 
+function offerSentences(sentences) {
+  for (const field of Object.values(fields)) field.sentences = sentences;
+}
+
 function showText(text) {
-  for (const [name, field] of Object.entries(fields)) if (field.value !== text[name]) field.value = text[name];
+  const offers = screen.draft?.offers ?? [];
+  const marks = offers.filter(({ stated, finding }) => stated || screen.form.accepted.includes(finding) || finding === "text");
+  for (const [name, field] of Object.entries(fields)) {
+    field.marks = marks.flatMap((offer) => offer.marks).filter(Boolean);
+    field.text = text[name];
+  }
+  for (let place = 0; place < 9; place++) altKeys[place + 1] = offers[place] && (() => accept(offers[place]));
+  byId("offers").replaceChildren(...offers.map(offerRow));
+}
+
+function edited() {
+  typing?.change({ findings: fields.findings.text, impression: fields.impression.text });
+  byId("saved").textContent = "Saving";
+  if (screen.draft) showText(typing.text);
+}
+
+/** The side on which the report has this offer's sentence: "" for none, and undefined if it lacks it. */
+const sideOf = ({ sentences }) => Object.keys(sentences).findLast((side) => typing.text.findings.includes(sentences[side]));
+
+function offerRow(offer, place) {
+  const chosen = sideOf(offer);
+  const buttons = Object.keys(offer.sentences).map((side) => {
+    const label = side ? side[0].toUpperCase() + side.slice(1) : offer.stated ? "Stated" : "Accept";
+    const key = side || place > 8 ? "" : element("kbd", {}, `Alt+${place + 1}`);
+    const button = element("button", { type: "button", onclick: () => accept(offer, side) }, label, key);
+    button.setAttribute("aria-pressed", side ? side === chosen : chosen !== undefined);
+    button.onmousedown = (event) => event.preventDefault(); // The cursor stays in the report.
+    return button;
+  });
+  const words = element("p", {}, element("strong", {}, offer.label), " ", offer.sentences[chosen ?? ""]);
+  return element("article", {}, words, element("div", { className: "buttons" }, ...buttons));
+}
+
+/** Without a `side`, a finding that is in the report already moves on to its next side. */
+const accept = (offer, side) =>
+  act(async () => {
+    const sides = Object.keys(offer.sentences);
+    side ??= sides[(sides.indexOf(sideOf(offer)) + 1) % sides.length];
+    const text = await post(`${typing.address}/accept`, { ...typing.text, finding: offer.finding, side });
+    beforeAccepting.push({ before: typing.text, after: text });
+    screen.form.accepted.push(offer.finding);
+    typing.change(text, offer.finding === "text");
+    showText(text);
+  });
+
+/** Anything that was typed since is kept, under the other versions of the text. */
+function undoAccepting() {
+  if (busy || !beforeAccepting.length) return;
+  const { before, after } = beforeAccepting.pop();
+  replaceText(before, JSON.stringify(after) !== JSON.stringify(typing.text));
 }
 
 function showReplaced(texts) {
@@ -91,7 +156,7 @@ function complain(message) {
 /** Do one thing at a time, with the text held still. `failure` starts the message if it fails. */
 async function act(work, failure = "") {
   if (busy) return;
-  const hold = (held) => Object.values(fields).forEach((field) => (field.readOnly = busy = held));
+  const hold = (held) => Object.values(fields).forEach((field) => (field.area.readOnly = busy = held));
   hold(true);
   try {
     await work();
@@ -116,7 +181,7 @@ const start = () =>
     show(own || (await post(`${base}/next`)), { revisited: Boolean(own) });
   });
 
-function sign(unusable = null) {
+function sign(unusable = null, confirmed = false) {
   if (!typing || busy) return;
   if (unusable === null && shownAt === null) return complain("The images are still loading.");
   if (unusable === null && !typing.isEdited && performance.now() - shownAt < TOO_SOON_TO_SIGN) {
@@ -125,10 +190,14 @@ function sign(unusable = null) {
   act(async () => {
     const { address, values } = typing;
     try {
-      const next = await post(`${address}/sign`, { ...values, unusable, amends: screen.amends });
+      const next = await post(`${address}/sign`, { ...values, unusable, confirmed, amends: screen.amends, images_shown: viewer.hasEveryImage });
       say(byId("warning"), next.warning && `Study ${screen.study.code} is signed. ${next.warning}`);
       show(next, { delivered: true });
     } catch (error) {
+      if (error.status === 428) {
+        byId("confirm-dialog").querySelector("p").textContent = error.message;
+        return byId("confirm-dialog").showModal();
+      }
       if (error.status === 409) screen.amends = (await post(`${address}/open`)).amends;
       throw error;
     }
@@ -137,10 +206,10 @@ function sign(unusable = null) {
 
 const skip = () => typing && act(async () => show(await post(`${typing.address}/skip`, typing.values), { delivered: true }));
 
-const replaceText = (text) =>
+const replaceText = (text, keepOld = true) =>
   act(async () => {
     await typing.save();
-    typing.change(text, true);
+    typing.change(text, keepOld);
     showText(text);
     await typing.save();
   });
@@ -182,19 +251,18 @@ reasons.onsubmit = (event) => {
   sign([reasons.reason.value, reasons.words.value.trim()].filter(Boolean).join(": "));
 };
 
-for (const field of Object.values(fields)) {
-  field.oninput = () => {
-    typing?.change({ findings: fields.findings.value, impression: fields.impression.value });
-    byId("saved").textContent = "Saving";
-  };
-}
-const buttons = { sign: () => sign(), skip, unusable: askWhyUnusable, back: goBack, list };
+// The second click of a double click would land on the next study.
+let skippedAt = -Infinity;
+const buttons = { sign: () => sign(), unusable: askWhyUnusable, back: goBack, list };
+buttons.skip = () => performance.now() - skippedAt > DOUBLE_CLICK && ((skippedAt = performance.now()), skip());
+buttons.confirm = () => (byId("confirm-dialog").close(), sign(null, true));
 buttons.normal = () => replaceText(screen.template);
 buttons.help = () => byId("help-dialog").showModal();
-for (const [id, onclick] of Object.entries(buttons)) byId(id).onclick = onclick;
+for (const [id, action] of Object.entries(buttons)) byId(id).onclick = (event) => void (event.detail < 2 && action());
 for (const button of document.querySelectorAll("[data-close]")) button.onclick = () => button.closest("dialog").close();
 
-onAltKeys({ K: skip, U: askWhyUnusable, B: goBack, L: list });
+const altKeys = { K: skip, X: askWhyUnusable, U: askWhyUnusable, B: goBack, L: list, Z: undoAccepting };
+onAltKeys(altKeys);
 addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey) || document.querySelector("dialog[open]")) return;
   event.preventDefault();

@@ -173,7 +173,7 @@ export class Viewer {
       button.onmousedown = (event) => event.preventDefault();
       button.onclick = () => (tool ? this[tool]() : this.#setDragging(drag));
     }
-    onAltKeys({ I: () => this.invert(), R: () => this.reset(), O: () => this.enlarge() });
+    onAltKeys({ W: () => this.invert(), I: () => this.invert(), R: () => this.reset(), O: () => this.enlarge() });
   }
 
   /** Show the images at `address`/0, /1 and so on. It resolves when each is drawn or has failed. */
@@ -186,6 +186,10 @@ export class Viewer {
     this.choose(this.#views[0]);
     this.#showModes();
     return Promise.all(this.#views.map((view, place) => view.load(() => this.#take(`${address}/${place}`))));
+  }
+
+  get hasEveryImage() {
+    return this.#views.every((view) => view.image);
   }
 
   /** Load a study's images now, so that `show` need not wait for them. */

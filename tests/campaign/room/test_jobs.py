@@ -1,15 +1,14 @@
+import errno
 import zipfile
 from unittest.mock import patch
 
 import pytest
 
 from bical.campaign.advance import advance
-from bical.campaign.room import background, downloads, reader
-from bical.campaign.room.drafts import read_drafts
-from bical.campaign.room.opening import open_room
-from bical.campaign.room.options import change_options, read_options
-from bical.campaign.room.progress import ask_for_model, read_progress
-from bical.campaign.room.text import Text
+from bical.campaign.room import jobs, lead, reader
+from bical.campaign.room.assistance import read_drafts
+from bical.campaign.room.options import change_options
+from bical.campaign.room.state import open_room
 from bical.campaign.start import start
 from bical.compute.runtime import Runtime
 from bical.config.resolve import resolve_settings
@@ -37,15 +36,18 @@ def fresh(phantoms, models, tmp_path):
     write_table(table, tmp_path / "images.csv")
     settings = resolve_settings("composed", overrides=overrides)
     start(tmp_path / "campaign", tmp_path / "images.csv", settings, budget=30)
-    with open_room(CampaignFolder(tmp_path / "campaign")) as room:
+    with (
+        open_room(CampaignFolder(tmp_path / "campaign")) as room,
+        patch.object(jobs, "write_report"),
+    ):
         yield room
 
 
 def test_the_campaign_runs_itself_until_the_budget_is_spent(fresh, phantoms):
     room, forms = fresh, {}
-    assert read_options(room).normal_findings == "Both lungs are clear."
-    change_options(room, drafts="all", weak_drafts=True)
-    while background.work_once(room, CPU) | bool(given := reader.take_next(room, "a")):
+    assert room.options().normal_findings == "Both lungs are clear."
+    change_options(room.database, drafts="all")
+    while jobs.work_once(room, CPU) | bool(given := reader.take_next(room, "a")):
         if given:
             forms[given.study] = given.form
             reader.sign(room, "a", given.study, typed(phantoms.at[given.study, "report"]))
@@ -54,10 +56,10 @@ def test_the_campaign_runs_itself_until_the_budget_is_spent(fresh, phantoms):
     assert 0 < len(ledger.batches[1].labelled) <= 6  # It was picked with ten of twelve answered.
     drafted = {study for study, form in forms.items() if form.prefill == "draft"}
     assert drafted == {pick["id"] for batch in ledger.batches[1:] for pick in batch.picks}
-    assert all(forms[study].text.impression for study in drafted)
+    assert all(forms[study].draft.checked for study in drafted) and not lead.problems(room)
 
-    ask_for_model(room)
-    assert background.work_once(room, CPU) and downloads.packed_reports(room) == 18
+    jobs.ask_for_model(room)
+    assert jobs.work_once(room, CPU) and jobs.packed_reports(room) == 18
     assert "model/bical.json" in zipfile.ZipFile(room.folder.room_model).namelist()
 
     # A model that has learnt a withdrawn report is neither downloaded nor drafted from.
@@ -65,32 +67,23 @@ def test_the_campaign_runs_itself_until_the_budget_is_spent(fresh, phantoms):
     study = ledger.batches[0].picks[0]["id"]
     amends = room.readings().signed["a", study].submission
     reader.sign(room, "a", study, typed(""), "Shows who the patient is", amends)
-    assert not downloads.packed_reports(room) and not read_drafts(room.ledger())
+    assert not jobs.packed_reports(room) and not read_drafts(room.ledger())
 
 
-def test_drafts_go_to_a_half_or_to_nobody_if_they_are_no_better_than_a_template(fresh):
-    room = fresh
-    background.work_once(room, CPU)
+def test_drafts_are_written_for_an_open_batch_once_they_are_allowed(fresh):
+    jobs.work_once(fresh, CPU)
     for _ in range(12):
-        report(room, "a")
-    background.work_once(room, CPU)
-    change_options(room, drafts="all", twice_percent=0)
-    assert background.work_once(room, CPU) and not background.work_once(room, CPU)
-    assert "no better than a template" in read_drafts(room.ledger()).withheld
-    assert {reader.take_next(room, f"b{n}").form.prefill for n in range(12)} == {"template"}
-
-    room.database.run("DELETE FROM assignments")
-    change_options(room, drafts="half", weak_drafts=True)
-    with patch.object(reader, "digest", side_effect=["0" * 8, "f" * 8] * 3):
-        given = [reader.take_next(room, f"c{n}") for n in range(12)]
-    pool = [one.form for one in given if room.ledger().studies.at[one.study, "split"] == "train"]
-    assert [form.prefill for form in pool] == ["draft", "template"] * 3
-    assert [one.form for one in given if one.form.randomised] == pool
-    assert pool[1].text == Text("Both lungs are clear.", read_options(room).normal_impression)
+        report(fresh, "a")
+    jobs.work_once(fresh, CPU)
+    assert not read_drafts(fresh.ledger())
+    change_options(fresh.database, drafts="all")
+    jobs.work_once(fresh, CPU)
+    picks = {pick["id"] for pick in fresh.ledger().batches[1].picks}
+    assert set(read_drafts(fresh.ledger()).by_study) == picks
 
 
 def test_a_model_is_packed_although_a_report_is_signed_while_it_trains(fresh):
-    background.work_once(fresh, CPU)
+    jobs.work_once(fresh, CPU)
     while len(fresh.ledger().reports("train")) < 3:
         report(fresh, "a")
     learn = loop.learn
@@ -100,10 +93,10 @@ def test_a_model_is_packed_although_a_report_is_signed_while_it_trains(fresh):
         while len(fresh.ledger().reports("train")) < 4:
             report(fresh, "a")
 
-    ask_for_model(fresh)
+    jobs.ask_for_model(fresh)
     with patch.object(loop, "learn", learn_while_a_reader_signs):
-        background.work_once(fresh, CPU)
-    assert downloads.packed_reports(fresh) == 3
+        jobs.work_once(fresh, CPU)
+    assert jobs.packed_reports(fresh) == 3
 
 
 def test_a_batch_that_a_command_has_just_picked_is_not_picked_again(room):
@@ -112,14 +105,16 @@ def test_a_batch_that_a_command_has_just_picked_is_not_picked_again(room):
 
 
 def test_a_failure_is_shown_without_its_details_and_tried_again(fresh):
-    failures = [RuntimeError("Surname7"), KeyboardInterrupt]
+    failures = [RuntimeError("Surname7"), OSError(errno.ENOSPC, "No space left on device")]
     with (
-        patch.object(background, "advance", side_effect=failures),
-        patch.object(background, "_RETRY_SECONDS", 0),
-        patch.object(background, "_POLL_SECONDS", 0),
-        pytest.raises(KeyboardInterrupt),
+        patch.object(jobs, "advance", side_effect=failures),
+        patch.object(jobs, "_RETRY_SECONDS", 0),
     ):
-        background.keep_working(fresh, CPU)
-    error = read_progress(fresh).error
-    assert "RuntimeError" in error and "Surname7" not in error
-    assert "Surname7" in fresh.folder.work.error_log.read_text()
+        jobs.work_once(fresh, CPU)
+        [problem] = lead.problems(fresh)
+        assert "RuntimeError" in problem and "Surname7" not in problem
+        assert "Surname7" in fresh.folder.work.error_log.read_text()
+        jobs.work_once(fresh, CPU)
+        assert "The disk is full" in lead.problems(fresh)[0]
+    jobs.work_once(fresh, CPU)
+    assert len(fresh.ledger().batches) == 1 and not lead.problems(fresh)
