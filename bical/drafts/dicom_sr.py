@@ -17,8 +17,10 @@ from bical.compute.cache import digest
 from bical.compute.files import atomic
 from bical.compute.progress import track
 from bical.data.io.headers import read_header
-from bical.drafts.drafting import PRELIMINARY, Draft
+from bical.drafts.drafting import PRELIMINARY, Drafted
+from bical.drafts.inputs import Request
 from bical.drafts.text import printable
+from bical.generator.drafts import Draft
 
 _SCHEME = "99BICAL"
 _SERIES_NUMBER = 9001
@@ -39,24 +41,23 @@ class _NoReportError(Exception):
     """A study cannot be given a structured report. The text is the reason, in a few words."""
 
 
-def write_structured_reports(drafts: Sequence[Draft], folder: Path) -> dict[str, str]:
+def write_structured_reports(drafts: Sequence[Drafted], folder: Path) -> dict[str, str]:
     """Write a file for each DICOM study. Return the reason for each of the others, by its id."""
     skipped = {}
-    for draft in track(drafts, "Writing DICOM SR"):
+    for request, draft in track(drafts, "Writing DICOM SR"):
         try:
             # pydicom's and highdicom's warnings about odd values quote them, and they can be names.
             with warnings.catch_warnings(action="ignore"):
-                report = structured_report(draft)
-                with atomic(folder / _file_name(report, draft)) as path:
+                report = structured_report(request, draft)
+                with atomic(folder / _file_name(report, request)) as path:
                     report.save_as(path, enforce_file_format=True)
         except _NoReportError as error:
-            skipped[draft.request.id] = str(error)
+            skipped[request.id] = str(error)
     return skipped
 
 
-def structured_report(draft: Draft) -> pydicom.Dataset:
+def structured_report(request: Request, draft: Draft) -> pydicom.Dataset:
     """Make an Enhanced SR that is marked PRELIMINARY, UNVERIFIED and PARTIAL."""
-    request = draft.request
     if not (request.study and request.dicom):
         raise _NoReportError("its image is not DICOM, so there is no study to join")
     paths = [Path(image.path) for image in request.study.images]
@@ -114,7 +115,7 @@ def _content(draft: Draft, sources: Sequence[pydicom.Dataset]) -> hd.sr.Containe
     observer = hd.sr.DeviceObserverIdentifyingAttributes(
         uid.generate_uid(entropy_srcs=["bical", __version__]), name=f"bical {__version__}"
     )
-    cautions = [PRELIMINARY, draft.warning and f"Warning: {draft.warning}", draft.notes]
+    cautions = [PRELIMINARY, draft.warning and f"Warning: {draft.warning}", *draft.side_notes]
     summary = codes.cid7001.Summary
     items = [
         *hd.sr.LanguageOfContentItemAndDescendants(hd.sr.CodedConcept("en", "RFC5646", "English")),
@@ -124,8 +125,8 @@ def _content(draft: Draft, sources: Sequence[pydicom.Dataset]) -> hd.sr.Containe
     for heading, text in draft.sections.items():
         title, element = _SECTIONS[heading]
         items.append(_section(title, [_text(element, text)]))
-    if draft.probabilities:
-        numbers = [_probability(*finding) for finding in draft.ranked_probabilities.items()]
+    if draft.shown_probabilities:
+        numbers = [_probability(*finding) for finding in draft.shown_probabilities.items()]
         items.append(_section(Code("PROBABILITIES", _SCHEME, "Model's probabilities"), numbers))
     images = [
         hd.sr.ImageContentItem(
@@ -159,9 +160,9 @@ def _probability(finding: str, probability: float) -> hd.sr.NumContentItem:
     return hd.sr.NumContentItem(name, round(100 * probability, 2), unit, None, _CONTAINS)
 
 
-def _file_name(report: pydicom.Dataset, draft: Draft) -> str:
+def _file_name(report: pydicom.Dataset, request: Request) -> str:
     """The same study gets the same name, so drafting again replaces its file."""
     label = re.sub(r"[^A-Za-z0-9]+", "-", str(report.AccessionNumber)).strip("-") or "draft"
-    assert draft.request.study
-    key = digest(report.StudyInstanceUID, draft.request.study.images[0].digest, draft.request.id)
+    assert request.study
+    key = digest(report.StudyInstanceUID, request.study.images[0].digest, request.id)
     return f"{label}-{key[:12]}.dcm"

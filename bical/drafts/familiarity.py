@@ -1,10 +1,8 @@
-"""Find the images that are unlike any that a model has seen."""
+"""Compare new studies with a sample of the pool, for a generator that cannot judge them itself."""
 
 import logging
 
 import numpy as np
-from sklearn.covariance import LedoitWolf
-from sklearn.model_selection import KFold
 
 from bical.compute.array_cache import ArrayCache
 from bical.compute.cache import digest, file_digests
@@ -12,43 +10,31 @@ from bical.data.studies import Studies
 from bical.data.verify import file_problems
 from bical.data.views import is_lateral
 from bical.drafts.models import Model
-from bical.generator.interface import Embeds, Familiarity
+from bical.generator.familiarity import FEWEST_IMAGES, KnownImages, KnownKinds
 from bical.store.tables import read_studies
 
 log = logging.getLogger(__name__)
 
-_MOST_EXAMPLES, _FEWEST_EXAMPLES = 128, 20
-_FOLDS = 8
-_USUAL_SHARE, _MARGIN = 0.98, 1.1
+_MOST_EXAMPLES = 128
 
 
-def unfamiliarity(model: Model, studies: Studies) -> np.ndarray:
-    """Return (studies,). Above 1, the main image is unlike those that the model learnt from.
+def doubts_from_pool(model: Model, studies: Studies) -> list[str]:
+    """Say why each study is outside what the model learnt from, or give "" if it is not.
 
-    A generator with no measure of its own is asked to embed a sample of its pool. If that cannot
-    be done, every score is 0 and the log says so.
+    If the generator cannot embed images or its pool is gone, none is doubted and the log says so.
     """
-    if isinstance(model.generator, Familiarity):
-        return model.generator.unfamiliarity(studies)
-    can_embed = isinstance(model.generator, Embeds)
-    if not can_embed or len(examples := _pool_sample(model)) < _FEWEST_EXAMPLES:
+    if not len(studies) or hasattr(model.generator, "doubts"):
+        return [""] * len(studies)
+    examples = _pool_sample(model)
+    of_images = [""] * len(studies)
+    can_compare = hasattr(model.generator, "embed") and len(examples) >= FEWEST_IMAGES
+    if can_compare and (known := KnownImages.fit(_embed_once(model, examples)[:, None])):
+        scores = known.scores(model.generator.embed(studies)[:, None])
+        of_images = known.doubts(scores, as_batch=True)
+    else:
         log.info("The images are not compared with those that this model learnt from")
-        return np.zeros(len(studies))
-    return relative_distances(model.generator.embed(studies), _embed_once(model, examples))
-
-
-def relative_distances(new: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Return each new point's Mahalanobis distance from the known ones, over the usual distance.
-
-    What is usual is measured on held-out known points, as those that were fitted lie nearer.
-    """
-
-    def distances(points: np.ndarray, fitted: np.ndarray) -> np.ndarray:
-        return np.asarray(np.sqrt(LedoitWolf().fit(fitted).mahalanobis(points)))
-
-    held_out = [distances(known[out], known[kept]) for kept, out in KFold(_FOLDS).split(known)]
-    usual = np.quantile(np.concatenate(held_out), _USUAL_SHARE) * _MARGIN
-    return distances(new, known) / max(float(usual), 1e-9)
+    kinds = KnownKinds.of(examples)
+    return [kinds.doubt(study) or doubt for study, doubt in zip(studies, of_images, strict=True)]
 
 
 def _pool_sample(model: Model) -> Studies:
@@ -66,8 +52,8 @@ def _embed_once(model: Model, examples: Studies) -> np.ndarray:
     files = sorted(file for file in model.folder.rglob("*") if file.is_file())
     cache = ArrayCache(f"pool-sample-{digest(file_digests(files))}")
     cache.fill(
-        examples.digests,
+        examples.cache_keys,
         lambda rows: model.generator.embed(examples[rows]),
         "Embedding a sample of the pool",
     )
-    return cache.get(examples.digests)
+    return cache.get(examples.cache_keys)

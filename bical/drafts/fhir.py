@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from bical.compute.files import write_text
-from bical.drafts.drafting import PRELIMINARY, Draft
+from bical.drafts.drafting import PRELIMINARY, Drafted
 from bical.drafts.inputs import Request
 from bical.drafts.text import printable
+from bical.generator.drafts import Draft
 
 Json = dict[str, Any]
 
@@ -27,22 +28,21 @@ _IMAGING_REPORT = {"system": "http://loinc.org", "code": "18748-4"}
 _ACCESSION = {"system": f"{_HL7}/v2-0203", "code": "ACSN"}
 
 
-def write_bundle(drafts: Sequence[Draft], target: Path) -> None:
+def write_bundle(drafts: Sequence[Drafted], target: Path) -> None:
     now = datetime.now(UTC).isoformat(timespec="seconds")
     bundle: Json = {"resourceType": "Bundle", "type": "collection", "timestamp": now}
     if drafts:
-        reports = [diagnostic_report(draft, now) for draft in drafts]
+        reports = [diagnostic_report(request, draft, now) for request, draft in drafts]
         bundle["entry"] = [{"fullUrl": f"urn:uuid:{one['id']}", "resource": one} for one in reports]
     write_text(json.dumps(bundle, indent=1, ensure_ascii=False), target)
 
 
-def diagnostic_report(draft: Draft, issued: str) -> Json:
+def diagnostic_report(request: Request, draft: Draft, issued: str) -> Json:
     """FHIR has no flag for "unverified", so every text in the report starts by saying so."""
     warning = draft.warning and f"Warning: {draft.warning}"
     sections = [f"{heading}: {text}" for heading, text in draft.sections.items()]
-    paragraphs = [
-        printable(part) for part in (PRELIMINARY, warning, *sections, draft.notes) if part
-    ]
+    conclusion = [printable(part) for part in (PRELIMINARY, warning, *sections) if part]
+    paragraphs = [*conclusion, *map(printable, draft.side_notes)]
     text = "\n\n".join(paragraphs)
     narrative = "".join(f"<p>{html.escape(paragraph)}</p>" for paragraph in paragraphs)
     report = {
@@ -53,13 +53,13 @@ def diagnostic_report(draft: Draft, issued: str) -> Json:
             "status": "generated",
             "div": f'<div xmlns="http://www.w3.org/1999/xhtml">{narrative}</div>',
         },
-        "identifier": [{"value": _value(draft.request.id)}],
+        "identifier": [{"value": _value(request.id)}],
         "status": "preliminary",
         "category": [{"coding": [_RADIOLOGY]}],
         "code": {"coding": [_IMAGING_REPORT], "text": "Chest radiograph report, unverified draft"},
-        **_links(draft.request),
+        **_links(request),
         "issued": issued,
-        "conclusion": text,
+        "conclusion": "\n\n".join(conclusion),
         "presentedForm": [
             {
                 "contentType": "text/plain; charset=utf-8",
@@ -67,7 +67,7 @@ def diagnostic_report(draft: Draft, issued: str) -> Json:
             }
         ],
     }
-    if probabilities := draft.ranked_probabilities:
+    if probabilities := draft.shown_probabilities:
         report["contained"] = [_observation(probabilities)]
         report["result"] = [{"reference": "#probabilities"}]
     return report

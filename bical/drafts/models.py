@@ -1,6 +1,7 @@
 """Open the trained model of a run, a campaign or an exported folder."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,15 +9,17 @@ from typing import Any
 import pandas as pd
 
 from bical.campaign.ledger import Ledger
-from bical.campaign.rounds import latest_model
+from bical.campaign.models import latest_model
+from bical.campaign.results import latest_against_template
 from bical.compute.runtime import Runtime
 from bical.config.settings import Settings
 from bical.config.stored import recorded_settings
 from bical.errors import BicalError
-from bical.experiment.rounds import open_generator
-from bical.generator.exported import EXPORT_RECORD, open_export
+from bical.experiment.rounds import open_generator, run_labeler
+from bical.experiment.scoring import round_against_template
+from bical.generator.exported import EXPORT_RECORD, export_beats_template, open_export
 from bical.store import CampaignFolder, RoundFolder, RunFolder
-from bical.store.damage import naming_damage
+from bical.store.damage import report_corrupt_files
 
 log = logging.getLogger(__name__)
 
@@ -24,20 +27,22 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Model:
     generator: Any
-    """It has `generate`, and may have the other protocols of `bical.generator.interface`."""
+    """It has `generate`, and may have the optional methods of `bical.generator.interface`."""
     source: Path
     """The run, campaign or exported model."""
     folder: Path
     """Where the generator is saved."""
     studies_file: Path | None = None
     """Lists the pool that it learnt from. An exported model has no such list."""
+    beats_template: Callable[[], bool] = lambda: False
+    """Whether it was better than the normal template on test studies. That takes time to tell."""
 
 
 def open_model(source: str | Path, strategy: str | None, seed: int | None, device: str) -> Model:
     """Open the model that had the most labels. In a run, `strategy` and `seed` narrow that down."""
     path, runtime = Path(source).expanduser().absolute(), Runtime(device=device)
     runtime.check()
-    with naming_damage(path):
+    with report_corrupt_files(path):
         return _open(path, strategy, seed, runtime)
 
 
@@ -46,17 +51,33 @@ def _open(path: Path, strategy: str | None, seed: int | None, runtime: Runtime) 
     if not (is_export or campaign.record_file.exists()):
         run = RunFolder.open(path)
         settings = _on_this_machine(recorded_settings(run), runtime)
-        folder = _choose_round(run, strategy, seed).model
-        return Model(open_generator(settings, folder), path, folder, run.studies)
+        chosen = _choose_round(run, strategy, seed)
+        return Model(
+            open_generator(settings, chosen.model),
+            path,
+            chosen.model,
+            run.studies,
+            lambda: round_against_template(run, chosen, run_labeler(settings)).better,
+        )
     if (strategy, seed) != (None, None):
         raise BicalError(f"{path} has one model. Leave out --strategy and --seed.")
     if is_export:
-        return Model(open_export(path, runtime), path, path)
+        return Model(
+            open_export(path, runtime), path, path, None, lambda: export_beats_template(path)
+        )
     ledger = Ledger.read(campaign)
-    latest, labels = latest_model(ledger)
-    log.info("Using the model of %d of %d reports", labels, len(ledger.reports("train")))
+    latest = latest_model(ledger)
+    log.info(
+        "Using the model of %d of %d reports", len(latest.reports), len(ledger.reports("train"))
+    )
     settings = _on_this_machine(ledger.settings, runtime)
-    return Model(open_generator(settings, latest.model), path, latest.model, campaign.studies)
+    return Model(
+        open_generator(settings, latest.folder.model),
+        path,
+        latest.folder.model,
+        campaign.studies,
+        lambda: latest_against_template(ledger).better,
+    )
 
 
 def _on_this_machine(settings: Settings, runtime: Runtime) -> Settings:

@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bical.data.io.tables import find_manifests, table_format, write_table
-from bical.drafts.drafting import Draft, Drafts
+from bical.drafts.drafting import Drafts
 from bical.drafts.fhir import write_bundle
 from bical.drafts.inputs import Request
+from bical.drafts.models import Model
 from bical.drafts.page import write_page
 from bical.errors import BicalError
+from bical.generator.drafts import Draft
 
 _PAGES = (".html", ".htm")
 _MOST_NAMED = 5
@@ -50,6 +52,16 @@ class Outputs:
         if self.dicom_sr:
             _check_writable(self.dicom_sr, self.dicom_sr)
 
+    def check_model(self, model: Model) -> None:
+        """Refuse to send a text model's own output to a reporting system until it has earned it."""
+        is_checked = hasattr(model.generator, "draft")
+        if (self.dicom_sr or self.fhir) and not (is_checked or model.beats_template()):
+            raise BicalError(
+                "This model gives no probabilities, and it has not been shown to beat the normal "
+                "template on test studies, so its text does not go to a reporting system. Use "
+                "--out to read its drafts, or use a model of the preset composed."
+            )
+
     def check_studies(self, requests: Sequence[Request]) -> None:
         if self.dicom_sr and not any(request.dicom for request in requests):
             raise BicalError(
@@ -65,9 +77,9 @@ class Outputs:
                     write_table(drafts.table(), file)
                 else:
                     write_page(drafts, file)
-            yield f"Wrote {sum(bool(d.request.study) for d in drafts.items):,} draft(s) to {file}."
-        unfit = {draft.request.id: why for draft in drafts.items if (why := _unfit(draft))}
-        reports = [draft for draft in drafts.items if not _unfit(draft)]
+            yield f"Wrote {sum(bool(one.study) for one, _ in drafts.items):,} draft(s) to {file}."
+        unfit = {one.id: why for one, draft in drafts.items if (why := _unfit(one, draft))}
+        reports = [item for item in drafts.items if not _unfit(*item)]
         if self.fhir:
             with _writing(self.fhir):
                 write_bundle(reports, self.fhir)
@@ -83,13 +95,11 @@ class Outputs:
             yield from _left_out(unfit | skipped)
 
 
-def _unfit(draft: Draft) -> str:
+def _unfit(request: Request, draft: Draft) -> str:
     """Say why a draft must not reach a reporting system, or return ""."""
-    if not draft.text.strip():
-        return "it has no draft"
-    return (
-        "its header says that it is no chest radiograph" if draft.request.other_examination else ""
-    )
+    if request.other_examination:
+        return "its header says that it is no chest radiograph"
+    return "" if draft.checked or draft.text.strip() else "it has no draft"
 
 
 def _left_out(reasons: dict[str, str]) -> Iterator[str]:

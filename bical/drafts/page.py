@@ -5,6 +5,7 @@ import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -13,15 +14,17 @@ from bical import __version__
 from bical.compute.files import write_text
 from bical.compute.progress import track
 from bical.data import load_image
+from bical.data.findings import NO_FINDING
 from bical.data.studies import Studies
-from bical.drafts.drafting import PRELIMINARY, Draft, Drafts
-from bical.generator.interface import HeatMaps
+from bical.drafts.drafting import PRELIMINARY, Drafted, Drafts
+from bical.drafts.inputs import Request
+from bical.generator.drafts import Draft, percent
 from bical.report.templating import templates_of
 
 MOST_CARDS = 200
 """Only this many studies are shown with their images, which keeps the page under about 20 MB."""
 MOST_ROWS = 2_000
-"""This many further studies are listed as text, and so are this many warnings."""
+"""This many further studies are listed as text."""
 
 _MOST_IMAGES, _MOST_MAPS = 4, 3
 _MAIN_PIXELS, _SMALL_PIXELS = 512, 224
@@ -37,6 +40,7 @@ class Picture:
 
 @dataclass(frozen=True)
 class Card:
+    request: Request
     draft: Draft
     images: list[Picture]
     maps: list[Picture]
@@ -44,11 +48,15 @@ class Card:
 
 def write_page(drafts: Drafts, target: Path) -> None:
     ranked = sorted(drafts.items, key=_urgency, reverse=True)
-    shown = [draft for draft in ranked if draft.request.study][:MOST_CARDS]
+    shown = [(request, draft) for request, draft in ranked if request.study][:MOST_CARDS]
     rest = ranked[len(shown) :]
     maps = _heat_maps(drafts.model.generator, shown)
-    cards = [_card(*pair) for pair in track(list(zip(shown, maps, strict=True)), "Drawing studies")]
-    warned = [(place, draft) for place, draft in enumerate(ranked, 1) if draft.warning]
+    pairs = list(zip(shown, maps, strict=True))
+    cards = [_card(*item, own) for item, own in track(pairs, "Drawing studies")]
+    warned: dict[str, list[tuple[int, str]]] = {}
+    for place, (request, draft) in enumerate(ranked, 1):
+        if draft.warning:
+            warned.setdefault(draft.warning, []).append((place, request.id))
     templates = templates_of("bical.drafts")
     templates.filters["percent"] = percent
     page = templates.get_template("drafts.html").render(
@@ -57,9 +65,8 @@ def write_page(drafts: Drafts, target: Path) -> None:
         rest=rest,
         warned=warned,
         most_rows=MOST_ROWS,
-        has_probabilities=any(draft.probabilities for draft in shown),
+        has_probabilities=any(draft.probabilities for _, draft in shown),
         has_maps=any(maps),
-        predicts_findings=drafts.predicts_findings,
         model=drafts.model.source.name,
         notice=PRELIMINARY,
         version=__version__,
@@ -67,41 +74,37 @@ def write_page(drafts: Drafts, target: Path) -> None:
     write_text(page, target)
 
 
-def percent(probability: float) -> str:
-    """Never round to 0% or 100%, which would read as certain."""
-    if probability < 0.01:
-        return "<1%"
-    return ">99%" if probability > 0.99 else f"{probability:.0%}"
+def _urgency(item: Drafted) -> tuple[bool, float, int]:
+    request, draft = item
+    abnormal = max(draft.probabilities.values(), default=0)
+    if NO_FINDING in draft.probabilities:
+        abnormal = 1 - draft.probabilities[NO_FINDING]
+    return request.study is not None, abnormal, len(draft.stated + draft.suggested)
 
 
-def _urgency(draft: Draft) -> tuple[bool, float, int]:
-    return draft.request.study is not None, draft.abnormality or 0, len(draft.findings)
-
-
-def _heat_maps(generator: object, drafts: Sequence[Draft]) -> list[dict[str, np.ndarray]]:
-    """Give each draft the maps of the findings that it names, or else of its likeliest one."""
-    if not (drafts and isinstance(generator, HeatMaps)):
-        return [{} for _ in drafts]
-    studies = Studies(tuple(draft.request.study for draft in drafts if draft.request.study))
+def _heat_maps(generator: Any, items: Sequence[Drafted]) -> list[dict[str, np.ndarray]]:
+    """Give each draft the maps of the findings that it states or suggests."""
+    if not (items and hasattr(generator, "heat_maps")):
+        return [{} for _ in items]
+    studies = Studies(tuple(request.study for request, _ in items if request.study))
     chosen = []
-    for draft, maps in zip(drafts, generator.heat_maps(studies), strict=True):
+    for (_, draft), maps in zip(items, generator.heat_maps(studies), strict=True):
         by_finding = dict(zip(generator.findings, maps, strict=True))
-        ranked = list(draft.ranked_probabilities or draft.findings)
-        names = [name for name in ranked if name in draft.findings + draft.hedged] or ranked[:1]
-        chosen.append({name: by_finding[name] for name in names[:_MOST_MAPS]})
+        named = [one.finding for one in draft.stated + draft.suggested if one.finding in by_finding]
+        chosen.append({name: by_finding[name] for name in named[:_MOST_MAPS]})
     return chosen
 
 
-def _card(draft: Draft, maps: dict[str, np.ndarray]) -> Card:
-    assert draft.request.study
-    first, *others = draft.request.study.images[:_MOST_IMAGES]
+def _card(request: Request, draft: Draft, maps: dict[str, np.ndarray]) -> Card:
+    assert request.study
+    first, *others = request.study.images[:_MOST_IMAGES]
     main = _reduced(load_image(first.path), _MAIN_PIXELS)
     images = [_picture(first.view, main)]
     for other in others:
         images.append(_picture(other.view, _reduced(load_image(other.path), _SMALL_PIXELS)))
     small = _reduced(main, _SMALL_PIXELS)
     overlays = [_picture(name, _overlay(small, heat)) for name, heat in maps.items()]
-    return Card(draft, images, overlays)
+    return Card(request, draft, images, overlays)
 
 
 def _overlay(image: Image.Image, heat: np.ndarray) -> Image.Image:

@@ -9,22 +9,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from bical.data.findings import NO_FINDING
 from bical.data.studies import Studies
 from bical.generator.interface import PROBABILITY
 
-UNFAMILIAR_IMAGE = "The image is unlike those that the model learnt from."
-UNFAMILIAR_BATCH = (
-    "Many of these images are unlike those that the model learnt from, as if they came from "
-    "another site or machine."
-)
-ONLY_SUGGESTS = "So the model states and denies nothing, and only suggests."
-
-# About one familiar image in a hundred looks unfamiliar, so this many are no accident.
-_UNFAMILIAR_SHARE, _FEWEST_UNFAMILIAR = 0.25, 3
+ONLY_SUGGESTS = "The model states and denies nothing, and only suggests."
 
 
 @dataclass(frozen=True)
@@ -85,17 +76,23 @@ class Draft:
         hidden = (NO_FINDING, *self.not_assessed)
         return {name: value for name, value in ranked if self.checked and name not in hidden}
 
+    @property
+    def side_notes(self) -> list[str]:
+        """The sentences that go beside the text."""
+        lists = {"Suggested, not stated": self.suggested, "Not assessed": self.not_assessed}
+        notes = [f"{title}: {', '.join(map(str, own))}." for title, own in lists.items() if own]
+        return [*notes, self.notes] if self.notes else notes
+
     def only_suggesting(self, reason: str) -> "Draft":
         """Return the draft for a study that lies outside what the model learnt from."""
         suggested = (*self.stated, *self.suggested)
         named = {NO_FINDING, *(prediction.finding for prediction in suggested)}
-        earlier = self.warning.removesuffix(ONLY_SUGGESTS).strip()
         return Draft(
             suggested=tuple(sorted(suggested, key=lambda one: -(one.probability or 0))),
             not_assessed=tuple(name for name in self.probabilities if name not in named),
             probabilities=self.probabilities,
             log_probability=self.log_probability,
-            warning=" ".join(filter(None, [earlier, reason, ONLY_SUGGESTS])),
+            warning=f"{reason} {ONLY_SUGGESTS}",
             checked=self.checked,
         )
 
@@ -106,14 +103,13 @@ def write_drafts(
     *,
     doubts: Sequence[str] | None = None,
     as_batch: bool = False,
-    unfamiliarity: np.ndarray | None = None,
     label: Callable[[Sequence[str]], pd.DataFrame] | None = None,
 ) -> list[Draft]:
     """Return a draft for each study.
 
     `doubts` has a sentence for each study whose image is in doubt, and "" for each other one.
     With `as_batch`, the studies are also judged as a whole; leave it off for a strategy's picks,
-    which are unusual on purpose. `unfamiliarity` stands in for the generator's method of that name.
+    which are unusual on purpose.
     `label` reads the findings from the text of a model that names none.
     """
     if not len(studies):
@@ -122,15 +118,10 @@ def write_drafts(
         drafts = generator.draft(studies)
     else:
         drafts = _unchecked_drafts(generator.generate(studies), label)
-    if unfamiliarity is None and hasattr(generator, "unfamiliarity"):
-        unfamiliarity = generator.unfamiliarity(studies)
-    unfamiliar = np.zeros(len(studies), bool) if unfamiliarity is None else unfamiliarity > 1
-    many = unfamiliar.sum() >= max(_FEWEST_UNFAMILIAR, _UNFAMILIAR_SHARE * len(studies))
-    of_batch = UNFAMILIAR_BATCH if as_batch and many else ""
-    reasons = [
-        doubt or (UNFAMILIAR_IMAGE if is_unfamiliar else of_batch)
-        for doubt, is_unfamiliar in zip(doubts or [""] * len(studies), unfamiliar, strict=True)
-    ]
+    reasons = list(doubts or [""] * len(studies))
+    if hasattr(generator, "doubts"):
+        own = generator.doubts(studies, as_batch)
+        reasons = [given or found for given, found in zip(reasons, own, strict=True)]
     return [
         draft.only_suggesting(reason) if reason else draft
         for draft, reason in zip(drafts, reasons, strict=True)

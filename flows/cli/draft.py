@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_MOST_WARNINGS = 10
+_MOST_WARNINGS, _MOST_NAMED = 10, 3
 
 
 @app.command()
@@ -59,6 +59,7 @@ def draft(
     outputs, settings = Outputs(out or (), dicom_sr, fhir), data_settings(overrides or [])
     outputs.check(images)
     model = open_model(run, strategy, seed, device)
+    outputs.check_model(model)
     requests = read_requests(images, settings)
     outputs.check_studies(requests)
     drafts = make_drafts(model, requests)
@@ -70,23 +71,24 @@ def draft(
 
 
 def _drafts(drafts: Drafts) -> Iterator[str]:
-    for one in drafts.items:
-        yield one.request.id
-        if one.request.study:
-            yield "  " + one.text.replace("\n", "\n  ")
-            if drafts.predicts_findings:
-                yield f"  Predicted findings: {'; '.join(one.findings) or 'none'}"
-        if one.notes:
-            yield f"  Notes: {one.notes}"
-        if one.warning:
-            yield f"  Warning: {one.warning}"
+    for request, draft in drafts.items:
+        yield request.id
+        if request.study:
+            yield "  " + (draft.text or "(Nothing is stated or denied.)").replace("\n", "\n  ")
+        yield from (f"  {note}" for note in draft.side_notes)
+        if draft.warning:
+            yield f"  Warning: {draft.warning}"
 
 
 def _warnings(drafts: Drafts) -> Iterator[str]:
-    warned = [one for one in drafts.items if one.warning]
+    warned: dict[str, list[str]] = {}
+    for request, draft in drafts.items:
+        if draft.warning:
+            warned.setdefault(draft.warning, []).append(request.id)
     if warned:
-        yield f"With a warning: {len(warned):,} of {len(drafts.items):,}."
-    for one in warned[:_MOST_WARNINGS]:
-        yield f"  {one.request.id}: {one.warning}"
+        yield f"With a warning: {sum(map(len, warned.values())):,} of {len(drafts.items):,}."
+    for warning, ids in list(warned.items())[:_MOST_WARNINGS]:
+        more = f" and {len(ids) - _MOST_NAMED:,} more" if len(ids) > _MOST_NAMED else ""
+        yield f"  {', '.join(ids[:_MOST_NAMED])}{more}: {warning}"
     if len(warned) > _MOST_WARNINGS:
-        yield f"  ... and {len(warned) - _MOST_WARNINGS:,} more."
+        yield "  The table's column `warning` has the others."

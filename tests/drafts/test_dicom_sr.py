@@ -39,7 +39,8 @@ def test_a_report_joins_its_study_and_is_marked_preliminary_and_unverified(tmp_p
     assert evidence == [source.SOPInstanceUID for source in sources]
 
     texts = [(i.ConceptNameCodeSequence[0].CodeMeaning, i.TextValue) for i in items(report, "TEXT")]
-    assert texts[-2:] == [("Finding", "The heart is enlarged."), ("Impression", "Cardiomegaly.")]
+    assert texts[-2:] == [("Finding", "The heart is enlarged."), ("Impression", "Echo is advised.")]
+    assert ("Summary", "Not assessed: Fracture.") in texts and len(items(report, "NUM")) == 2
     assert any("research only" in text for _, text in texts)
     first = items(report, "NUM")[0]
     assert first.ConceptNameCodeSequence[0].CodeMeaning == "Probability of Cardiomegaly"

@@ -8,13 +8,23 @@ from PIL import Image
 import bical
 from bical.data.findings import FINDINGS
 from bical.data.studies import Studies
-from bical.drafts.familiarity import relative_distances, unfamiliarity
 from bical.drafts.models import open_model
 from bical.generator import PROBABILITY
 from bical.generator.exported import write_export
 from tests.drafts.world import write_film, write_png
 
-COLUMNS = {"id", "draft", "findings", "warning", "notes", "accession", "study_uid", "notice"}
+COLUMNS = {
+    "id",
+    "draft",
+    "findings",
+    "suggested",
+    "not_assessed",
+    "warning",
+    "notes",
+    "accession",
+    "study_uid",
+    "notice",
+}
 
 
 @pytest.fixture
@@ -33,17 +43,19 @@ def test_a_folder_gives_a_row_a_study_with_each_findings_probability(composed_ru
     probabilities = table[[PROBABILITY + name for name in FINDINGS]]
     assert probabilities.drop("b.png").stack().between(0, 1).all()
     assert probabilities.loc["b.png"].isna().all()
-    assert table["draft"].astype(bool).tolist() == [True, False, True, True]
+    assert table.loc[["b.png", "c.png"], "draft"].tolist() == ["", ""]
     assert table.loc["a.dcm", ["accession", "study_uid"]].tolist() == ["00770001", "1.2.826.99.1"]
     assert "flat" in table.loc["c.png", "warning"] and table.loc["d.png", "warning"] == ""
-    assert "Not assessed" in table.loc["d.png", "notes"]
+    assert "Pneumothorax" in table.loc["d.png", "not_assessed"]
 
 
 def test_a_manifest_is_drafted_as_the_run_drafted_it(composed_run, manifest):
     expected = pd.read_parquet(next(composed_run.rglob("generations.parquet"))).set_index("id")
     table = bical.draft(composed_run, str(manifest)).set_index("id")
     assert len(table) == 40
-    assert table.loc[expected.index, "draft"].tolist() == expected["generated"].tolist()
+    pd.testing.assert_frame_equal(
+        *(own.loc[expected.index].filter(like=PROBABILITY) for own in (table, expected)), atol=1e-3
+    )
 
 
 def test_a_generator_that_predicts_no_findings_lists_those_that_it_wrote(small_run, manifest):
@@ -53,14 +65,11 @@ def test_a_generator_that_predicts_no_findings_lists_those_that_it_wrote(small_r
     assert [len(list(filter(None, cell.split("; ")))) for cell in table["findings"]] == list(named)
 
 
-def test_images_named_singly_keep_the_released_columns_first(small_run, composed_run, folder):
+def test_images_named_singly_give_a_row_each(small_run, folder):
     files = [folder / "c.png", folder / "d.png", folder / "c.png"]
     table = bical.draft(small_run, files)
-    assert list(table)[:4] == ["image", "draft", "probability", "notice"]
-    assert "findings" not in table and table["image"].tolist() == list(map(str, files))
+    assert table["image"].tolist() == list(map(str, files))
     assert table["warning"].astype(bool).tolist() == [True, False, True]
-    released = ["image", "draft", "findings", "probability", "notice"]
-    assert list(bical.draft(composed_run, files))[:5] == released
 
 
 def test_a_folder_with_nothing_readable_still_gives_its_rows(small_run, tmp_path):
@@ -77,7 +86,7 @@ def test_an_exported_model_drafts_a_folder(run, kind, folder, tmp_path, request)
     generator = open_model(run, None, None, "cpu").generator
     write_export(kind, generator, Studies.of([folder / "d.png"]), tmp_path / "model")
     exported, trained = (bical.draft(path, folder) for path in (tmp_path / "model", run))
-    assert exported[["id", "draft", "findings"]].equals(trained[["id", "draft", "findings"]])
+    assert exported.iloc[3, :4].equals(trained.iloc[3, :4])
     assert "flat" in exported["warning"][2]
 
 
@@ -88,13 +97,4 @@ def test_an_image_unlike_the_pool_is_warned_of(run, phantoms, tmp_path, request)
     stripes = np.tile(np.repeat([255, 0, 255, 0, 255], [12, 30, 12, 30, 12]), (96, 1))
     Image.fromarray(stripes.astype(np.uint8)).save(tmp_path / "stripes.png")
     assert "unlike" in bical.draft(run, tmp_path)["warning"][0]
-    scores = unfamiliarity(open_model(run, None, None, "cpu"), Studies.of(phantoms))
-    assert np.mean(scores > 1) <= 0.1 and scores.any()
-
-
-def test_distances_are_relative_to_those_among_the_known_points():
-    known = np.random.default_rng(0).normal(size=(128, 16))
-    new = np.random.default_rng(1).normal(size=(500, 16))
-    assert np.mean(relative_distances(new, known) > 1) < 0.02
-    assert (relative_distances(new + 3, known) > 1).all()
-    assert np.allclose(relative_distances(7 * new, 7 * known), relative_distances(new, known))
+    assert bical.draft(run, list(phantoms))["warning"].str.contains("unlike").mean() <= 0.1

@@ -16,8 +16,10 @@ def test_an_outside_parser_reads_a_preliminary_report_of_the_study(tmp_path):
     [report] = parse(tmp_path, drafts_of(tmp_path / "new"))
     assert report.get_resource_type() == "DiagnosticReport" and report.status == "preliminary"
     assert report.conclusion.startswith("PRELIMINARY AND UNVERIFIED")
-    assert "Findings: The heart is enlarged.\n\nImpression: Cardiomegaly." in report.conclusion
-    assert report.presentedForm[0].data.decode() == report.conclusion
+    assert "Findings: The heart is enlarged.\n\nImpression: Echo is advised." in report.conclusion
+    assert report.presentedForm[0].data.decode() == (
+        f"{report.conclusion}\n\nSuggested, not stated: Edema (25%).\n\nNot assessed: Fracture."
+    )
     assert report.subject.identifier.value == "MRN00007" and not report.resultsInterpreter
     assert report.basedOn[0].identifier.value == "00770007"
     assert report.imagingStudy[0].identifier.value == "urn:oid:1.2.826.99.7"
@@ -25,13 +27,18 @@ def test_an_outside_parser_reads_a_preliminary_report_of_the_study(tmp_path):
     assert report.result[0].reference == f"#{observation.id}"
     assert {part.code.text: part.valueQuantity.value for part in observation.component} == {
         "Probability of Cardiomegaly": 70,
-        "Probability of Edema": 5,
+        "Probability of Edema": 25,
     }
 
 
 def test_a_plain_image_gets_a_report_with_its_warning_and_text_stays_text(tmp_path):
     write_png(tmp_path / "new/1.png", "black")
-    changes = {"text": "<b>Clear</b> &\x00", "findings_section": "", "probabilities": {}}
+    changes = {
+        "text": "<b>Clear</b> &\x00",
+        "findings_section": "",
+        "impression_section": "",
+        "probabilities": {},
+    }
     [report] = parse(tmp_path, drafts_of(tmp_path / "new", **changes))
     assert report.identifier[0].value == "1.png" and not (report.subject or report.contained)
     paragraphs = [paragraph.text for paragraph in ElementTree.fromstring(report.text.div)]

@@ -13,6 +13,7 @@ from playwright.sync_api import sync_playwright
 from bical.drafts import page
 from bical.drafts.drafting import Drafts
 from bical.drafts.models import Model
+from bical.generator.drafts import Draft, Prediction
 from tests.drafts.world import drafts_of, write_png
 
 HOSTILE = "<img src=x onerror=alert(1)>" + "W" * 120
@@ -31,7 +32,7 @@ class TopRight:
 
 def write(tmp_path, drafts, generator=None):
     model = Model(generator, Path("run"), Path("run"))
-    page.write_page(Drafts(drafts, model, True), tmp_path / "page.html")
+    page.write_page(Drafts(drafts, model), tmp_path / "page.html")
     return (tmp_path / "page.html").read_text()
 
 
@@ -46,36 +47,35 @@ def drafts(tmp_path):
     (tmp_path / "new/a.png").touch()
     unreadable, *others = drafts_of(tmp_path / "new")
     return [unreadable] + [
-        replace(draft, probabilities=draft.probabilities | {"No Finding": normal})
-        for draft, normal in zip(others, [0.5, 1.0, 0.1], strict=True)
+        (request, replace(draft, probabilities=draft.probabilities | {"No Finding": normal}))
+        for (request, draft), normal in zip(others, [0.5, 1.0, 0.1], strict=True)
     ]
 
 
 def test_the_likeliest_abnormal_comes_first_and_the_unreadable_last(tmp_path, drafts):
     html = write(tmp_path, drafts)
     assert order(html) == ["d.png", "b.png", "c.png", "a.png"]
-    assert "Abnormal: &lt;1%" in html and "UNVERIFIED" in html and "eat map" not in html
+    assert "UNVERIFIED" in html and "eat map" not in html
 
 
 def test_without_probabilities_the_most_findings_come_first(tmp_path, drafts):
-    plain = [replace(d, probabilities={}, findings=("X",) * n) for n, d in enumerate(drafts)]
+    plain = [(one, Draft(stated=(Prediction("X"),) * n)) for n, (one, _) in enumerate(drafts)]
     assert order(write(tmp_path, plain)) == ["d.png", "c.png", "b.png", "a.png"]
 
 
 def test_a_heat_map_tints_its_own_findings_place_and_is_called_a_hint(tmp_path, drafts):
     html = write(tmp_path, drafts[1:2], TopRight())
-    [(data, caption)] = re.findall(r'"A heat map" src="[^,]*,([^"]*)"><figcaption>(\w*)', html)
+    [(data, caption), _] = re.findall(r'"A heat map" src="[^,]*,([^"]*)"><figcaption>(\w*)', html)
     pixels = np.asarray(Image.open(io.BytesIO(base64.b64decode(data))), int)
     tint = pixels[..., 0] - pixels[..., 2]
     assert caption == "Cardiomegaly" and tint[5, -5] > 100 and abs(tint[-5, 5]) < 10
     assert "a hint, not a localisation" in html
 
 
-def test_a_stated_finding_is_not_folded_away_however_improbable(tmp_path, drafts):
-    probabilities = dict.fromkeys("ABCDEF", 0.3) | {"Cardiomegaly": 0.05}
-    html = write(tmp_path, [replace(drafts[1], probabilities=probabilities)])
-    shown, folded = (re.findall(r'"row">(\w+)', part) for part in html.split("Other findings"))
-    assert shown == [*"ABCDE", "Cardiomegaly"] and folded == ["F"]
+def test_a_finding_that_was_not_assessed_is_listed_with_no_number(tmp_path, drafts):
+    html = write(tmp_path, drafts[1:2])
+    assert re.findall(r'"row">(\w+)', html) == ["Cardiomegaly", "Edema"]
+    assert "<p>Fracture</p>" in html and "Edema (25%)" in html and ">3%" not in html
 
 
 def test_a_large_folder_gives_a_bounded_page_that_says_what_it_lacks(tmp_path, drafts, monkeypatch):
@@ -90,13 +90,11 @@ def test_a_large_folder_gives_a_bounded_page_that_says_what_it_lacks(tmp_path, d
 @pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
 def test_text_stays_text_and_fits_a_phone(tmp_path, drafts):
     hostile = [
-        replace(
-            draft,
-            request=replace(draft.request, id=HOSTILE, accession=HOSTILE),
-            findings_section=HOSTILE,
-            warning=HOSTILE,
+        (
+            replace(request, id=HOSTILE, accession=HOSTILE),
+            replace(draft, findings_section=HOSTILE, warning=HOSTILE),
         )
-        for draft in drafts
+        for request, draft in drafts
     ]
     write(tmp_path, hostile, TopRight())
     with sync_playwright() as playwright:
@@ -104,5 +102,5 @@ def test_text_stays_text_and_fits_a_phone(tmp_path, drafts):
         tab = browser.new_page(viewport={"width": 390, "height": 800})
         tab.goto((tmp_path / "page.html").as_uri())
         assert tab.evaluate("document.documentElement.scrollWidth") == 390
-        assert tab.evaluate("[...document.images].map(image => image.naturalWidth)") == [96] * 6
+        assert tab.evaluate("[...document.images].map(image => image.naturalWidth)") == [96] * 9
         assert tab.locator("article .text").first.inner_text() == HOSTILE

@@ -5,8 +5,8 @@ import pydicom
 from PIL import Image
 
 from bical.data.settings import DataSettings
-from bical.drafts.drafting import Draft
 from bical.drafts.inputs import read_requests
+from bical.generator.drafts import Draft, Prediction
 from tests.campaign.world import write_dicom
 
 
@@ -46,14 +46,16 @@ def requests_by_id(*sources, **settings):
 def drafts_of(source, **changes):
     """The same made-up draft for each study, so that the writers are tested without a model."""
     usual = {
-        "text": "The heart is enlarged. Cardiomegaly.",
+        "text": "The heart is enlarged. Echo is advised.",
         "findings_section": "The heart is enlarged.",
-        "impression_section": "Cardiomegaly.",
-        "findings": ("Cardiomegaly",),
-        "probabilities": {"No Finding": 0.2, "Edema": 0.05, "Cardiomegaly": 0.7},
-        "notes": "Not assessed: Fracture.",
+        "impression_section": "Echo is advised.",
+        "stated": (Prediction("Cardiomegaly", 0.7, "The heart is enlarged."),),
+        "suggested": (Prediction("Edema", 0.25, "There is edema."),),
+        "not_assessed": ("Fracture",),
+        "probabilities": {"No Finding": 0.2, "Edema": 0.25, "Cardiomegaly": 0.7, "Fracture": 0.03},
+        "checked": True,
     }
     return [
-        Draft(request, " ".join(request.warnings), **(usual | changes if request.study else {}))
-        for request in requests_by_id(source).values()
+        (one, Draft(warning=" ".join(one.warnings), **(usual | changes if one.study else {})))
+        for one in requests_by_id(source).values()
     ]

@@ -84,10 +84,9 @@ def denied_by(sentence: str, findings: Collection[str], wording: Wording) -> set
     denied = {name for name in findings if names(name, sentence)}
     denied.update(wording.denials.get(sentence, ()))
     subjects = set(known.subjects_of(sentence))
-    unlisted = any(
-        not any(names(name, word) for name in findings)
-        for word in known.abnormalities.intersection(words)
-    )
+    # Words that name something: a known abnormality, or whatever else a site's template holds.
+    nouns = set(words) - (known.normal_vocabulary - known.abnormalities)
+    unlisted = any(not any(names(name, word) for name in findings) for word in nouns)
     if subjects == {"heart"} and not unlisted:
         denied.update(name for name in findings if known.entry(name).contradicts == ("heart",))
     elif unlisted or not denied or _calls_something_normal(words):

@@ -27,6 +27,7 @@ from bical.generator.composed.calibration import (
 )
 from bical.generator.composed.terms import inverse_frequencies, term_counts, tf_idf
 from bical.generator.composed.views import FRONTAL, LATERAL, StudyFeatures
+from bical.generator.ridge import ridge
 
 _INDICATION_BUCKETS, _REPORT_BUCKETS = 4096, 8192
 
@@ -187,22 +188,6 @@ def fit_findings(
     labelled = sigmoid(scores * slopes + intercepts)
     others = model.from_vectors(all_vectors[count:], all_distances[count:])
     return Fit(model, labelled, np.concatenate([labelled, others])[pool])
-
-
-def ridge(
-    vectors: torch.Tensor, targets: np.ndarray, penalty: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Ridge regression in its dual form, with a further feature that is always 1.
-
-    Returns the dual coefficients, and each row's prediction from all the other rows.
-    """
-    used = vectors.numpy().compress(vectors.any(0).numpy(), axis=1)
-    # numpy computes only half of a symmetric product.
-    system = torch.from_numpy(used @ used.T).double() + 1
-    system.diagonal().add_(penalty)
-    inverse = torch.cholesky_inverse(torch.linalg.cholesky(system))
-    duals = (inverse @ torch.from_numpy(targets)).numpy()
-    return duals, targets - duals / inverse.diagonal().numpy()[:, None]
 
 
 def _likeness_to_labelled(vectors: torch.Tensor, labelled: int, pool: np.ndarray) -> np.ndarray:

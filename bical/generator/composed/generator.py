@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -11,11 +11,13 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from bical.compute.models import resolve_model
+from bical.compute.models import encoder_width, resolve_model
 from bical.compute.runtime import Runtime
 from bical.compute.seeds import derive_rng
+from bical.data.findings import NO_FINDING
 from bical.data.studies import Studies, Study
-from bical.encoders.patches import Encoding, PatchEncoder
+from bical.encoders.image import ImageEncoder
+from bical.encoders.settings import Encoding
 from bical.errors import BicalError
 from bical.generator.composed.composer import compose
 from bical.generator.composed.decisions import decide
@@ -29,8 +31,9 @@ from bical.generator.composed.views import FRONTAL, LATERAL, StudyFeatures, gath
 from bical.generator.composed.wording import SiteWording, read_site_file
 from bical.generator.composed.words import spelt_as
 from bical.generator.drafts import Draft, names
+from bical.generator.familiarity import UNFAMILIAR_IMAGE, KnownImages, KnownKinds
 from bical.generator.interface import PROBABILITY, Context, Traits
-from bical.generator.model_checks import IMAGE_ENCODER, ModelUse
+from bical.generator.model_checks import image_encoder_use
 
 log = logging.getLogger(__name__)
 
@@ -39,9 +42,11 @@ MOST_STUDIES = 10_000
 
 PNEUMOTHORAX = "Pneumothorax"
 
+_TOO_LITTLE_EVIDENCE = "The model has too little evidence to state or deny any finding."
 _CHUNK = 512
 _EXPORTED_ENCODER = "encoder"
 _USUAL_SHARE, _MARGIN = 0.99, 1.1
+_FEWEST_KNOWN, _MOST_KNOWN = 300, 800
 
 
 @dataclass(frozen=True)
@@ -55,32 +60,31 @@ class Composed:
 
     def __init__(self, settings: ComposedSettings, context: Context) -> None:
         self._options, self._context = settings.options, context
-        self._encoder = PatchEncoder(_encoding(self._options), context.runtime)
+        self._encoder = ImageEncoder(_encoding(self._options), context.runtime)
         self._learnt: Trained | None = None
 
     @staticmethod
     def traits(settings: ComposedSettings) -> Traits:
         options = settings.options
-        # The sizes are for an encoder that is 384 wide, as the default one is.
-        features = 384 * options.grid**2 * (2 if options.other_views else 1)
         return Traits(
             models=(options.encoder,),
-            model_uses=(ModelUse("composed.encoder", options.encoder, IMAGE_ENCODER),),
+            model_uses=(image_encoder_use("composed.encoder", _encoding(options)),),
+            frozen_features=_encoding(options),
             files={"composed.template": Path(options.template)} if options.template else {},
             uses_labeler=True,
             uses_whole_study=options.other_views or options.indication,
-            model_bytes=80 * features,
-            cache_bytes=2 * features,
         )
 
     @staticmethod
-    def patch_encoding(settings: ComposedSettings) -> Encoding:
-        return _encoding(settings.options)
+    def check_settings(settings: ComposedSettings, runtime: Runtime) -> None:
+        _site_wording(settings.options)
 
     @staticmethod
-    def check_models(settings: ComposedSettings) -> None:
-        _site_wording(settings.options)
-        PatchEncoder(_encoding(settings.options), Runtime(device="cpu")).check()
+    def disk_bytes(settings: ComposedSettings, runtime: Runtime) -> tuple[int, int]:
+        options = settings.options
+        width = encoder_width(options.encoder)
+        features = width * options.grid**2 * (2 if options.other_views else 1)
+        return 80 * features + 4 * width**2, 2 * features
 
     @property
     def findings(self) -> list[str]:
@@ -91,6 +95,7 @@ class Composed:
         """Fit afresh, in one step. The loss is the log loss of the held-out probabilities."""
         options, label = self._options, self._context.label
         studies, reports = self._at_most(studies, reports)
+        studies, reports = _readable(studies, reports, label)
         labels = label(reports)
         critical = [PNEUMOTHORAX, *spelt_as(options.critical, labels.columns, "composed.critical")]
         pool = self._context.pool() if self._context.pool else studies
@@ -101,7 +106,7 @@ class Composed:
         row_of = {study: row for row, study in enumerate(everything)}
         pool_rows = np.array([row_of[study] for study in pool])
 
-        self._encoder = PatchEncoder(_encoding(options), self._context.runtime)
+        self._encoder = ImageEncoder(_encoding(options), self._context.runtime)
         images = self._encode(everything)
         centres = view_centres(everything, images)
         features = gather(everything, images, centres)
@@ -109,6 +114,8 @@ class Composed:
             features, labels, reports, pool_rows, Tuning(), options.abnormal_share
         )
 
+        # A draft's No Finding must be safe to call normal. The best guess keeps CheXpert's.
+        strict = label(reports, strict=True)[labels.columns]
         decisions = decide(labels, held_out, population, options)
         site, assessed = _site_wording(options), decisions.assessed
         wording = learn_wording(reports, labels, assessed, label, site, options.headings)
@@ -120,8 +127,10 @@ class Composed:
             decisions,
             wording,
             len(studies),
-            thresholds_of(labels, held_out, population, critical, options.abnormal_share),
+            thresholds_of(strict, held_out, population, critical, options.abnormal_share),
             misread(wording, label),
+            KnownKinds.of(studies),
+            _known_images(features, len(studies)),
         )
         right = np.where(labels == 1, held_out, 1 - held_out)
         return pd.DataFrame({"step": [1], "loss": [-np.log(right.clip(1e-9)).mean()]})
@@ -141,8 +150,9 @@ class Composed:
         trained, probabilities = self._trained, self.finding_probabilities(studies)
         drafts = drafts_from(probabilities, trained.thresholds, trained.wording)
         confidence = trained.decisions.log_probabilities(probabilities.to_numpy()).tolist()
+        is_silent = all(t.state_from > 1 and not t.deny_below for t in trained.thresholds.values())
         return [
-            replace(draft, log_probability=value)
+            replace(draft, log_probability=value, notes=_TOO_LITTLE_EVIDENCE if is_silent else "")
             for draft, value in zip(drafts, confidence, strict=True)
         ]
 
@@ -179,18 +189,28 @@ class Composed:
             maps.append(self._trained.model.contributions(chunk)[np.arange(len(chunk)), views])
         return np.concatenate(maps)
 
-    def unfamiliarity(self, studies: Studies) -> np.ndarray:
-        """(studies,): above 1, the main image is unlike the frontal images of the pool."""
-        scaler = self._trained.model.scaler
-        distances = [scaler.distances(images) for images in self._main_images(studies)]
-        return np.concatenate(distances) / self._trained.usual_distance
+    def doubts(self, studies: Studies, as_batch: bool) -> list[str]:
+        """Say why each study is outside what the model learnt from, or give "" if it is not."""
+        trained, distances, scores = self._trained, [], []
+        for images in self._main_images(studies):
+            distances.append(trained.model.scaler.distances(images))
+            if trained.known_images:
+                scores.append(trained.known_images.scores(_cells(images)))
+        of_site = [""] * len(studies)
+        if trained.known_images:
+            of_site = trained.known_images.doubts(np.concatenate(scores), as_batch)
+        is_far = np.concatenate(distances) > trained.usual_distance
+        return [
+            trained.known_kinds.doubt(study) or site or (UNFAMILIAR_IMAGE if far else "")
+            for study, site, far in zip(studies, of_site, is_far, strict=True)
+        ]
 
     def save(self, folder: Path) -> None:
         save_trained(self._trained, folder)
 
     def load(self, folder: Path) -> None:
         self._learnt = load_trained(folder)
-        self._encoder = PatchEncoder(self._learnt.encoding, self._context.runtime)
+        self._encoder = ImageEncoder(self._learnt.encoding, self._context.runtime)
 
     def export(self, folder: Path, examples: Studies) -> None:
         encoding = replace(self._trained.encoding, encoder=_EXPORTED_ENCODER)
@@ -209,7 +229,7 @@ class Composed:
         generator._learnt = load_trained(folder)
         encoder = str(folder.absolute() / _EXPORTED_ENCODER)
         encoding = replace(generator._learnt.encoding, encoder=encoder)
-        generator._encoder = PatchEncoder(encoding, runtime, cached=False)
+        generator._encoder = ImageEncoder(encoding, runtime, needs_cache=False)
         return generator
 
     @property
@@ -239,9 +259,7 @@ class Composed:
 
     def _main_images(self, studies: Studies) -> Iterator[np.ndarray]:
         for start in range(0, len(studies), _CHUNK):
-            some = studies[start : start + _CHUNK]
-            features = self._encoder.encode([study.images[0] for study in some])
-            yield np.stack([features[digest] for digest in some.digests])
+            yield self._encoder.features(studies[start : start + _CHUNK])
 
     def _best_guesses(self, probabilities: np.ndarray) -> pd.DataFrame:
         decisions, wording = self._trained.decisions, self._trained.wording
@@ -268,12 +286,39 @@ def _site_wording(options: ComposedOptions) -> SiteWording:
 def _as_read(studies: Studies, options: ComposedOptions) -> Studies:
     """The studies without what the settings leave out."""
     last = None if options.other_views else 1
-    return Studies(
-        tuple(
-            Study(study.images[:last], study.indication if options.indication else "")
-            for study in studies
+    read = (
+        study._replace(
+            images=study.images[:last], indication=study.indication if options.indication else ""
         )
+        for study in studies
     )
+    return Studies(tuple(read))
+
+
+def _readable(
+    studies: Studies, reports: list[str], label: Callable[..., pd.DataFrame]
+) -> tuple[Studies, list[str]]:
+    """Leave out the reports that the labeler cannot read, which would count as normal."""
+    rows = np.flatnonzero(label(reports, strict=True)[NO_FINDING].notna())
+    if not len(rows):
+        raise BicalError(
+            "The labeler can read none of the labelled reports, so there are no findings to learn. "
+            "The built-in labeler reads English chest X-ray reports."
+        )
+    if left_out := len(reports) - len(rows):
+        log.warning("Not learning from %d report(s) that the labeler cannot read", left_out)
+    return studies[rows], [reports[row] for row in rows]
+
+
+def _known_images(studies: StudyFeatures, labelled: int) -> KnownImages | None:
+    """Describe the labelled frontal images. While they are few, some of the pool's are added."""
+    rows = np.flatnonzero(studies.present[: max(labelled, _FEWEST_KNOWN), FRONTAL])
+    rows = rows[:: len(rows) // _MOST_KNOWN + 1]
+    return KnownImages.fit(_cells(studies.images[rows, FRONTAL]))
+
+
+def _cells(images: np.ndarray) -> np.ndarray:
+    return images.reshape(len(images), images.shape[1] * images.shape[2], images.shape[3])
 
 
 def _usual_distance(scaler: Scaler, studies: StudyFeatures) -> float:

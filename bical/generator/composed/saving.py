@@ -8,13 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from bical.compute.records import Record, RecordFormat
-from bical.encoders.patches import Encoding
+from bical.encoders.settings import Encoding
 from bical.errors import DamagedError
 from bical.generator.composed.decisions import Decisions
 from bical.generator.composed.findings import FindingsModel, Scaler
 from bical.generator.composed.summary import summary
 from bical.generator.composed.thresholds import SUGGEST_FROM, Thresholds, upper_bound
 from bical.generator.composed.wording import Wording
+from bical.generator.familiarity import KnownImages, KnownKinds
 
 
 def _add_thresholds(record: Record) -> Record:
@@ -31,11 +32,11 @@ def _add_thresholds(record: Record) -> Record:
             thresholds[name]["suggest_from"] = SUGGEST_FROM
     del record["decisions"]["drafted_normal"], record["decisions"]["missed"]
     misread = [name for name, own in counts.items() if not own["read_back"]]
-    return record | {"thresholds": thresholds, "misread": misread}
+    return record | {"thresholds": thresholds, "misread": misread, "known_kinds": {}}
 
 
 RECORD = RecordFormat("composed model", "composed.json", [_add_thresholds])
-_ARRAYS = "findings.npz"
+_ARRAYS, _KNOWN = "findings.npz", "known_"
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class Trained:
     thresholds: Mapping[str, Thresholds]
     misread: list[str]
     """The findings that the labeler does not read back from their sentences."""
+    known_kinds: KnownKinds
+    known_images: KnownImages | None
 
 
 def save_trained(trained: Trained, folder: Path) -> None:
@@ -60,6 +63,8 @@ def save_trained(trained: Trained, folder: Path) -> None:
     model = trained.model
     arrays = vars(model) | vars(model.scaler)
     del arrays["scaler"]
+    if trained.known_images:
+        arrays |= {_KNOWN + name: array for name, array in vars(trained.known_images).items()}
     np.savez(folder / _ARRAYS, view_centres=trained.view_centres, **arrays)
     record = {
         "encoding": asdict(trained.encoding),
@@ -69,6 +74,7 @@ def save_trained(trained: Trained, folder: Path) -> None:
         "labelled": trained.labelled,
         "thresholds": {name: asdict(own) for name, own in trained.thresholds.items()},
         "misread": trained.misread,
+        "known_kinds": asdict(trained.known_kinds),
     }
     RECORD.write(folder, record)
     text = summary(trained.labelled, trained.thresholds, trained.misread)
@@ -82,6 +88,11 @@ def load_trained(folder: Path) -> Trained:
         with np.load(folder / _ARRAYS) as stored:
             arrays = dict(stored)
         scaler = Scaler(**{field.name: arrays.pop(field.name) for field in fields(Scaler)})
+        known = {
+            name.removeprefix(_KNOWN): arrays.pop(name)
+            for name in list(arrays)
+            if name.startswith(_KNOWN)
+        }
         centres, encoding = arrays.pop("view_centres"), record["encoding"]
         return Trained(
             Encoding(**encoding | {"depths": tuple(encoding["depths"])}),
@@ -93,6 +104,8 @@ def load_trained(folder: Path) -> Trained:
             record["labelled"],
             {name: Thresholds(**own) for name, own in record["thresholds"].items()},
             record["misread"],
+            KnownKinds(**record["known_kinds"]),
+            KnownImages(**known) if known else None,
         )
     except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
         raise DamagedError(

@@ -15,10 +15,13 @@ from bical.generator.composed.calibration import class_weights, stratum_weights
 NEVER = 2.0
 """A threshold that no probability reaches."""
 
-SUGGEST_FROM, STATE_FROM = 0.15, 0.5
+SUGGEST_FROM = 0.15
 # The share of a finding's cases that may be denied, and the confidence that it is no more.
 USUAL_MISSES, CRITICAL_MISSES = (0.1, 0.75), (0.02, 0.95)
-_STATING_CONFIDENCE = 0.9
+# High probabilities come out somewhat too high, so a statement needs more than a half. Its evidence
+# is taken from a little lower, which counts more studies and errs on the safe side.
+_STATE_FROM, _EVIDENCE_MARGIN = (0.57, 0.67, 0.77), 0.07
+_FEWEST_STATEMENTS, _STATING_CONFIDENCE = 8, 0.7
 _FEWEST_POSITIVES = 5
 _Z_95 = 1.645  # one-sided
 
@@ -106,9 +109,9 @@ def _finds_it(held_out: np.ndarray, present: np.ndarray) -> bool:
 def _state_from(held_out: np.ndarray, present: np.ndarray, weights: np.ndarray) -> float:
     """Return the lowest threshold from which statements have been shown to be mostly right."""
     # Few thresholds are tried, as the best of many would pass by luck.
-    for threshold in (STATE_FROM, 0.6, 0.7, 0.8):
-        stated = held_out >= threshold
-        if stated.any():
+    for threshold in _STATE_FROM:
+        stated = held_out >= threshold - _EVIDENCE_MARGIN
+        if stated.sum() >= _FEWEST_STATEMENTS:
             wrong = stated.sum() * np.average(~present[stated], weights=weights[stated])
             if upper_bound(wrong, stated.sum(), _STATING_CONFIDENCE) < 0.5:
                 return threshold

@@ -4,7 +4,7 @@ import torch
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from bical.generator.composed.calibration import fit_logistic, safe_risk, sigmoid, thresholds
-from bical.generator.composed.findings import ridge
+from bical.generator.ridge import ridge
 
 
 def test_held_out_scores_equal_refitting_without_each_row():

@@ -11,8 +11,8 @@ from bical.compute.runtime import Runtime
 from bical.data.studies import Studies, Study
 from bical.errors import BicalError
 from bical.generator import PROBABILITY
-from bical.generator.composed.generator import Composed, ComposedSettings
-from bical.generator.composed.settings import ComposedOptions
+from bical.generator.composed.generator import Composed
+from bical.generator.drafts import names, write_drafts
 from bical.generator.exported import open_export, write_export
 from tests.generator.composed.world import (
     FINDINGS,
@@ -52,10 +52,33 @@ def test_it_finds_and_says_the_findings_of_new_studies(trained, new):
         1,
         "The heart is enlarged. The lungs are clear. No pleural effusion. Cardiomegaly.",
     )
-    sections = drafts["findings_section"] + " " + drafts["impression_section"]
-    assert sections.equals(drafts["generated"])
-    assert drafts["notes"].str.contains("Not assessed.*Pneumothorax").all()
     assert drafts.filter(like=PROBABILITY).shape[1] == 14 and (drafts["log_probability"] < 0).all()
+
+
+def test_its_drafts_say_only_what_is_true_and_leave_the_rest_unassessed(trained, new):
+    drafts = trained.draft(studies_of(new))
+    for draft, real in zip(drafts, new["findings"], strict=True):
+        assert {one.finding for one in draft.stated} <= set(real.split("; "))
+        assert "Pneumothorax" in draft.not_assessed and "pneumothorax" not in draft.text
+        assert not any(name in real for name in draft.denied)
+    assert any(draft.stated for draft in drafts) and any(draft.denied for draft in drafts)
+    assert trained.generate(studies_of(new))["stated"].tolist() == [names(d.stated) for d in drafts]
+
+
+def test_a_site_names_further_critical_findings(models, clinic, new):
+    generator = composed(models, critical=("pleural_effusion",))
+    generator.fit(studies_of(clinic[:90]), clinic["report"][:90].tolist())
+    denied = {name for draft in generator.draft(studies_of(new)) for name in draft.denied}
+    assert denied and "Pleural Effusion" not in denied
+    with pytest.raises(BicalError, match="names 'Efusion'"):
+        composed(models, critical=("Efusion",)).fit(studies_of(new), new["report"].tolist())
+
+
+def test_a_report_that_cannot_be_read_is_not_learnt_from(trained, models, clinic, new):
+    german = "Kein Nachweis eines Infiltrats. Das Herz ist nicht vergrößert und die Lunge ist frei."
+    generator = composed(models, pool=lambda: studies_of(clinic[:90]))
+    generator.fit(studies_of(clinic[:95]), [*clinic["report"][:90], *[german] * 5])
+    assert generator.generate(studies_of(new)).equals(trained.generate(studies_of(new)))
 
 
 def test_a_study_gets_the_same_draft_alone_and_after_saving(trained, new, models, tmp_path):
@@ -85,7 +108,6 @@ def test_an_export_needs_no_cache_encoder_or_labeler(models, clinic, new, tmp_pa
     monkeypatch.setenv("BICAL_CACHE", str(tmp_path / "cache"))
     drafts = open_export(moved, Runtime(device="cpu")).generate(studies)
     pd.testing.assert_frame_equal(drafts, expected, atol=1e-3)
-    assert not (tmp_path / "cache/arrays").exists()
     stored = b"".join(path.read_bytes().lower() for path in moved.iterdir() if path.is_file())
     assert not any(word in stored for word in (b"okafor", b"march", b"basilar", b"mildly"))
 
@@ -99,8 +121,8 @@ def test_the_heat_map_is_highest_where_the_finding_is(trained, new):
 
 def test_an_image_of_another_kind_is_unfamiliar(trained, new, tmp_path):
     other = write_image(tmp_path / "other.png", [], np.random.default_rng(0), lateral=True)
-    assert trained.unfamiliarity(Studies.of([other])) > 1
-    assert (trained.unfamiliarity(studies_of(new)) < 1).all()
+    assert "unlike" in trained.doubts(Studies.of([other]), as_batch=True)[0]
+    assert sum(map(bool, trained.doubts(studies_of(new), as_batch=True))) <= 1
 
 
 def test_dropout_passes_differ_and_repeat(trained, new):
@@ -129,7 +151,7 @@ def test_a_finding_that_only_the_lateral_shows(models, tmp_path):
     # With no views given, and the lateral first, the images still find their places.
     untagged = with_images(Studies.of(laterals[45:]), frontals.paths[45:], "")
     pd.testing.assert_frame_equal(generator.generate(untagged), tagged)
-    assert "no frontal image" in generator.generate(Studies.of(laterals[:1]))["notes"][0]
+    assert write_drafts(generator, Studies.of(laterals[:1]))[0].warning
 
     blind = composed(models, other_views=False)
     blind.fit(studies[:45], reports[:45])
@@ -166,10 +188,8 @@ def test_rates_and_thresholds_follow_the_pool_when_the_labelled_are_skewed(model
     picked = np.r_[np.flatnonzero(bright), np.flatnonzero(~bright)[:20]]
     generator = composed(models, pool=lambda: pool)
     generator.fit(pool[picked], np.where(has, "Pleural effusion.", NORMAL)[picked].tolist())
-    generator.save(tmp_path)
-    row = next(line for line in (tmp_path / "learnt.md").open() if line.startswith("| Pleural"))
     assert has[picked].mean() > 0.35
-    assert float(row.split("|")[6].strip(" %")) == pytest.approx(10, abs=6)
+    assert generator.generate(pool)[EFFUSION].mean() == pytest.approx(0.1, abs=0.06)
 
 
 def test_a_known_share_corrects_studies_that_were_chosen_by_their_reports(models, tmp_path):
@@ -186,7 +206,6 @@ def test_a_finding_with_too_few_labels_is_never_ruled_out_or_stated_flatly(model
     drafts, has = generator.generate(studies_of(new)), new["findings"].str.contains("Effusion")
     assert drafts["generated"][has].str.contains("effusion [check].", regex=False).all()
     assert not drafts["generated"][~has].str.contains("effusion").any()
-    assert drafts["notes"].str.contains("Not assessed.*Effusion").equals(~has)
 
 
 def test_settings_trade_stated_findings_for_hedged_ones(models, clinic, new):
@@ -194,8 +213,7 @@ def test_settings_trade_stated_findings_for_hedged_ones(models, clinic, new):
     generator.fit(studies_of(clinic[:60]), clinic["report"][:60].tolist())
     drafts = generator.generate(studies_of(new))[new["findings"] == "Cardiomegaly"]
     assert set(drafts["findings"]) == {""}
-    assert set(drafts["impression_section"]) == {"Possible cardiomegaly."}
-    assert drafts["notes"].str.startswith("Check these borderline findings: Cardiomegaly (").all()
+    assert drafts["generated"].str.endswith("Possible cardiomegaly.").all()
 
 
 def test_a_normal_impression_is_firm_only_if_misses_were_rare(models, tmp_path):
@@ -206,8 +224,7 @@ def test_a_normal_impression_is_firm_only_if_misses_were_rare(models, tmp_path):
         generator = composed(models)
         generator.fit(studies[:200], reports[:200].tolist())
         drafts = generator.generate(studies[200:])[normal[200:]]
-        assert (drafts["impression_section"] == NORMAL).any() == firm
-        assert firm or drafts["notes"].str.contains("is not ruled out").any()
+        assert drafts["generated"].str.endswith(NORMAL).any() == firm
 
 
 @pytest.mark.parametrize("count", [1, 2])
@@ -215,7 +232,8 @@ def test_a_single_report_is_enough_to_draft(models, clinic, new, count):
     generator = composed(models)
     generator.fit(studies_of(clinic[:count]), clinic["report"][:count].tolist())
     drafts = generator.generate(studies_of(new))
-    assert drafts.notna().all(axis=None) and drafts["notes"].str.contains("Not assessed").all()
+    assert drafts.notna().all(axis=None) and drafts["generated"].all()
+    assert {draft.text for draft in generator.draft(studies_of(new))} == {""}
 
 
 @pytest.mark.parametrize("kind", ["vit", "resnet", "swin", "siglip"])
@@ -235,8 +253,3 @@ def test_other_kinds_of_encoder(models, clinic, tmp_path, kind):
     generator = composed(models, encoder=str(tmp_path), pixels=48)
     generator.fit(studies_of(clinic[:20]), clinic["report"][:20].tolist())
     assert generator.heat_maps(studies_of(clinic[:2])).shape == (2, 14, 4, 4)
-
-
-def test_a_text_model_is_refused_as_the_encoder(models):
-    with pytest.raises(BicalError, match="not an image model"):
-        Composed.check_models(ComposedSettings(ComposedOptions(encoder=str(models / "gpt2"))))

@@ -72,7 +72,7 @@ def test_every_strategy_runs_or_is_refused_by_name(rows, settings, tmp_path):
     assert set(table(out, "metrics")["strategy"]) == set(able.split(","))
     run_on(rows, tmp_path / "own", [*settings, "strategies=bical", "encoders.image=generator"])
     for setting, message in (
-        ("strategies=cal", "needs a generator with `log_probabilities`"),
+        ("strategies=cal", "log_probabilities"),
         ("guidance.enabled=true", "has no guidance"),
     ):
         with pytest.raises(BicalError, match=message):
@@ -88,7 +88,7 @@ def test_the_template_counts_by_its_content(rows, settings, tmp_path):
     run_on(rows, tmp_path / "run", [*settings, f"composed.template={template}"])
 
     moved = template.rename(tmp_path / "moved.yaml")
-    assert "Two views were read." in draft_reports(tmp_path / "run", rows["image"][:1])["draft"][0]
+    assert b"Two views were read." in b"".join(saved_models(tmp_path / "run").values())
     run_on(rows, tmp_path / "run", [*settings, f"composed.template={moved}"])
     moved.write_text("normal:\n  findings: One view was read.\n")
     for changed in ([f"composed.template={moved}"], []):
@@ -101,7 +101,7 @@ def test_a_campaign_learns_and_its_export_drafts_alone(rows, settings, tmp_path,
     chosen = resolve_settings("composed", overrides=[*settings, "strategies=bical", "batch=15"])
     start(tmp_path / "campaign", tmp_path / "images.csv", chosen)
     campaign, reports = CampaignFolder.open(tmp_path / "campaign"), rows.set_index("id")["report"]
-    with patch("bical.campaign.page.write_report"):
+    with patch("bical.campaign.results.write_report"):
         for _ in range(2):
             advance(campaign, pick=True)
             answers = reports[Ledger.read(campaign).batches[-1].ids].to_dict()
@@ -110,7 +110,7 @@ def test_a_campaign_learns_and_its_export_drafts_alone(rows, settings, tmp_path,
     assert export_model(Ledger.read(campaign), tmp_path / "model") == 30
 
     expected = draft_reports(campaign.path, rows["image"][40:])
-    assert expected["findings"].nunique() > 1
+    assert expected["suggested"].nunique() > 1
     shutil.rmtree(campaign.path)
     shutil.rmtree(cache)
     drafted = draft_reports(tmp_path / "model", rows["image"][40:])

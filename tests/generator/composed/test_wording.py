@@ -11,7 +11,7 @@ import pytest
 from bical.data.findings import FINDINGS
 from bical.errors import BicalError
 from bical.generator.composed.composer import compose
-from bical.generator.composed.learning import learn_wording, read_back
+from bical.generator.composed.learning import learn_wording, misread
 from bical.generator.composed.sentences import is_normal, split_sentences, trim, without_details
 from bical.generator.composed.wording import SiteWording, read_site_file
 from tests.generator.composed.world import label
@@ -162,7 +162,7 @@ def test_headings_follow_the_reports_and_other_sections_are_not_read():
 def test_reports_with_nothing_to_reuse_still_give_a_draft():
     wording = learn(["Herz normal groß.", ""])
     assert compose(wording).findings.startswith("The heart is normal in size.")
-    assert all(read_back(wording, label).values())
+    assert not misread(wording, label)
 
 
 def test_a_sites_own_findings_are_stated_and_not_contradicted():
@@ -181,7 +181,7 @@ def test_a_sites_own_findings_are_stated_and_not_contradicted():
     assert "mediastinal contours are normal" not in hernia
     assert "There is emphysema." in emphysema and "clear" not in emphysema
     assert "normal." not in urgent and "clear" not in urgent
-    assert all(read_back(wording, classifier).values())
+    assert not misread(wording, classifier)
 
 
 def test_a_sites_file_comes_before_what_is_learnt(tmp_path):
@@ -208,7 +208,12 @@ def test_a_sites_file_comes_before_what_is_learnt(tmp_path):
 
 
 def test_the_learnt_wording_can_be_given_back_as_a_sites_file(wording, tmp_path):
-    assert learn(site=site_file(tmp_path, wording.as_site_file())) == wording
+    again = learn(site=site_file(tmp_path, wording.as_site_file()))
+    assert (again.template, again.statements, again.conclusions) == (
+        wording.template,
+        wording.statements,
+        {},
+    )
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

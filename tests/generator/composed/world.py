@@ -9,6 +9,7 @@ from bical.data.studies import Studies, Study
 from bical.generator import Context
 from bical.generator.composed.generator import Composed, ComposedSettings
 from bical.generator.composed.settings import ComposedOptions
+from bical.labelers import label_reports
 from bical.labelers.rules import RulesLabeler
 
 LABELER = RulesLabeler()
@@ -25,8 +26,8 @@ FINDINGS = {
 NORMAL = "No acute cardiopulmonary abnormality."
 
 
-def label(texts):
-    return pd.DataFrame(LABELER.label(list(texts)), columns=list(LABELER.findings))
+def label(texts, strict=False):
+    return label_reports(LABELER, texts, strict)
 
 
 def write_image(path, cells, rng, lateral=False):
