@@ -16,15 +16,15 @@ from bical.config.stored import stored_settings
 from bical.config.strategies import named_strategy
 from bical.data.splits import split_by_patient
 from bical.errors import BicalError, report_storage_errors
+from bical.evaluation.forecast import FEWEST_PATIENTS
 from bical.experiment import preflight
 from bical.experiment.runs import fit_budget
 from bical.schema.layers import read_override, read_settings_file
 from bical.store import FULL_TUNE, CampaignFolder
 from bical.store.folders import is_free
 
-ENOUGH_TEST_STUDIES = 200
-"""With fewer, a campaign can seldom show that its model has learnt (see docs/results.md)."""
-
+# With fewer test studies, even a model of 500 reports may not be clearly better than chance.
+_ENOUGH_TEST_STUDIES = 100
 _SMALLEST_BATCH = 10  # A smaller one is not worth sending to a reader.
 
 
@@ -70,7 +70,7 @@ def start(
     intake.cap_patients(filters.per_patient, settings.data.seed)
     # By default, the test sample is a fifth of all reports, and up to a third if that is too few.
     reports = min(budget or settings.rounds * settings.batch * 5 / 4, len(intake.rows))
-    usual = max(reports / 5, min(ENOUGH_TEST_STUDIES, reports / 3), 1)
+    usual = max(reports / 5, min(_ENOUGH_TEST_STUDIES, reports / 3), 1)
     _set_test_aside(intake, test, round(usual), settings.data.seed)
     budget, batch = _choose_budget(intake, settings, budget)
     preflight.check_models(settings)
@@ -112,24 +112,31 @@ def describe_plan(ledger: Ledger) -> list[str]:
     )
     if spare > 0:
         plan += f" The other {spare:,} reports are for images that you add."
-    return [plan, sample_power(len(ledger.usable("test")))]
+    patients = ledger.studies.loc[ledger.usable("test"), "patient_id"]
+    return [plan, _describe_test_sample(len(patients), patients.str.casefold().nunique())]
 
 
-def sample_power(studies: int) -> str:
+def _describe_test_sample(studies: int, patients: int) -> str:
     """Say what a test sample can show, by the normal approximation and the rule of three."""
-    limit = (
-        f"A test sample of {studies:,} cannot be relied on to show whether the model has learnt, "
-        f"or whether more reports would help: that takes about {ENOUGH_TEST_STUDIES}."
-    )
-    if studies < 10:
-        return limit
-    precision = (
-        f"With {studies:,} test studies, accuracy is known to about "
-        f"±{98 / math.sqrt(studies):.0f} points (95%), and less closely where patients repeat. A "
-        f"finding in 5% of studies will be in about {0.05 * studies:.0f} of them, and one rarer "
-        f"than {min(3 / studies, 1):.1%} may be in none."
-    )
-    return precision if studies >= ENOUGH_TEST_STUDIES else f"{limit} {precision}"
+    sentences = []
+    if studies < _ENOUGH_TEST_STUDIES:
+        sentences.append(
+            f"A test sample of {studies:,} cannot reliably show whether the model is better than "
+            f"chance, which takes about {_ENOUGH_TEST_STUDIES}, or better than the template."
+        )
+    if patients < FEWEST_PATIENTS:
+        sentences.append(
+            f"With fewer than {FEWEST_PATIENTS} patients, it cannot forecast what more reports "
+            "would bring. For that, start again with a larger --test."
+        )
+    if studies >= 10:
+        sentences.append(
+            f"With {studies:,} test studies, accuracy is known to about "
+            f"±{98 / math.sqrt(studies):.0f} points (95%), so a small gain will not show. A "
+            f"finding in 5% of studies will be in about {0.05 * studies:.0f} of them, and one "
+            f"rarer than {3 / studies:.1%} may be in none."
+        )
+    return " ".join(sentences)
 
 
 def set_budget(folder: CampaignFolder, budget: int) -> None:
@@ -150,6 +157,10 @@ def with_overrides(settings: Settings, overrides: Sequence[str], section: str) -
 
 
 adjusted = with_overrides
+
+
+def sample_power(studies: int) -> str:
+    return _describe_test_sample(studies, studies)
 
 
 def _one_trial(settings: Settings) -> Settings:
