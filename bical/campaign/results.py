@@ -4,7 +4,6 @@ The scoring is `bical.evaluation`'s. Neither the results nor the page hold an im
 """
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,9 +15,7 @@ from pydantic import TypeAdapter
 
 from bical import __version__
 from bical.campaign.ledger import Ledger
-from bical.campaign.rounds import Stage as Model
-from bical.campaign.rounds import curve_stages as curve_models
-from bical.campaign.rounds import latest_model
+from bical.campaign.models import Model, curve_models, latest_model, outputs_on_test
 from bical.compute.cache import Memo, digest
 from bical.compute.seeds import derive_rng
 from bical.evaluation.controls import fixed_report_scores
@@ -33,7 +30,7 @@ from bical.evaluation.intervals import interval, patient_weights
 from bical.evaluation.model import Evaluation, evaluate
 from bical.evaluation.scores import HEADLINES, Tally, normal_template, tally_reports
 from bical.evaluation.template import TemplateComparison, compare_with_template
-from bical.labelers import Labeler, label_reports, load_labeler
+from bical.labelers import Labeler, labels_to_show, load_labeler
 from bical.metrics.clinical import CONVENTIONS
 from bical.metrics.edits import EDIT_METRICS
 from bical.metrics.protocols import convention_of, rouge_notes
@@ -42,8 +39,6 @@ from bical.report import evaluation as shared_parts
 from bical.report import plots
 from bical.report.page import Block, Conclusions, Facts, Section, Table, Text, write_page
 from bical.report.wording import count
-from bical.store import RoundFolder
-from bical.store.damage import report_corrupt_files
 
 # Raise the number when a `_Point` or an `Evaluation` is worked out in another way.
 _SCORES = Memo(f"campaign-scores-{__version__}-3")
@@ -141,15 +136,10 @@ class _TestSample:
     def convention(self) -> str:
         return convention_of(self.protocol, self.ledger.settings.report.convention)
 
-    def outputs(self, folder: RoundFolder) -> pd.DataFrame | None:
-        """Return what the folder's model wrote for the reported studies, if it has yet."""
-        ids = self.references.index
-        # Another process may be pruning the folder.
-        with report_corrupt_files(self.ledger.folder.path), suppress(FileNotFoundError):
-            outputs = pd.read_parquet(folder.generations).set_index("id")
-            if len(ids) and ids.isin(outputs.index).all():
-                return outputs.loc[ids]
-        return None
+    def outputs(self, model: Model) -> pd.DataFrame | None:
+        """Return what the model wrote for the reported studies, or None if it cannot be scored."""
+        outputs = outputs_on_test(self.ledger, model) if len(self.references) else None
+        return None if outputs is None else outputs.loc[self.references.index]
 
     def point(self, model: Model, outputs: pd.DataFrame) -> _Point:
         def score() -> _Point:
@@ -198,7 +188,7 @@ def score_campaign(ledger: Ledger) -> Results:
     """Score every model so far on the test reports as they stand now."""
     sample, rows, curve, last = _TestSample(ledger), [], {}, None
     for model in curve_models(ledger):
-        if (outputs := sample.outputs(model.folder)) is not None:
+        if (outputs := sample.outputs(model)) is not None:
             point, place = sample.point(model, outputs), (model.folder.number, len(model.reports))
             rows += [(*place, metric, *values) for metric, values in point.scores.items()]
             curve[len(model.reports)], last = np.array(point.resampled), (model, outputs)
@@ -222,7 +212,7 @@ def score_campaign(ledger: Ledger) -> Results:
 def latest_against_template(ledger: Ledger) -> TemplateComparison:
     """Compare the model that drafts and exports use with the template, on today's test reports."""
     sample = _TestSample(ledger)
-    if (outputs := sample.outputs(latest_model(ledger)[0])) is None:
+    if (outputs := sample.outputs(latest_model(ledger))) is None:
         return TemplateComparison()
     references = sample.references.tolist()
     return compare_with_template(references, outputs, sample.patients, sample.labeler)
@@ -340,7 +330,7 @@ def _findings_seen(ledger: Ledger, labeler: Labeler) -> pd.DataFrame:
     latest = training[training.index.isin(next((batch.ids for batch in answered), []))]
     groups = {"training": training, "last_batch": latest, "test": test}
     return pd.DataFrame(
-        {name: (label_reports(labeler, texts) == 1).sum() for name, texts in groups.items()}
+        {name: (labels_to_show(labeler, texts) == 1).sum() for name, texts in groups.items()}
     )
 
 

@@ -178,6 +178,7 @@ def read_probabilities(outputs: pd.DataFrame) -> pd.DataFrame:
         if bad := int((~np.isfinite(values)).sum()):
             raise BicalError(
                 f"{name!r} is missing or is not a finite number for {bad:,} of {len(table):,} "
-                "studies, so these outputs cannot be scored."
+                "studies, so these outputs cannot be scored. If they are stored, delete that "
+                "round's folder (in a campaign, the folder `work`) to train the model again."
             )
     return table.rename(columns=lambda name: name.removeprefix(PROBABILITY))

@@ -17,14 +17,13 @@ Models = Mapping[str, Sequence[Evaluation]]
 """The evaluations of each model that a page names: one for each seed, or only one."""
 
 SCORED_TEXT = (
-    "These scores are of the model's full best-guess report, which is what papers score. A model "
-    "that gives probabilities never shows that text to a reader: its drafts say only what it is "
-    "sure of, and have a section of their own."
+    "The scores are of each model's full best-guess report, which is what papers score. A model "
+    "that gives probabilities shows readers a more careful draft instead: see the section Drafts."
 )
 _COUNTS = ("real", "stated", "right", "denied", "suggested", "suggested_right", "corrections")
 _NOT_RECORDED = (
     "Its stored outputs hold only the best-guess report, as those of earlier releases do, so what "
-    "its drafts would be worth is not known. `composed` records them for each new model."
+    "its drafts would be worth is not known. Newly trained models record them."
 )
 
 
@@ -160,9 +159,9 @@ def forecast_sentence(rows: pd.DataFrame) -> str:
     """Give the gain from the next batch, which is the first row of `forecast`."""
     row = next(rows.itertuples())
     return (
-        f"Going from {row.n_labelled:,} reports to {row.n_labelled + row.more:,} should change "
-        f"clinical macro F1 by {signed(row.expected)} ({COVERAGE:.0%} range {signed(row.low)} to "
-        f"{signed(row.high)})."
+        f"Learning from {row.n_labelled + row.more:,} reports in place of {row.n_labelled:,} is "
+        f"forecast to change clinical macro F1 by {signed(row.expected)} ({COVERAGE:.0%} range "
+        f"{signed(row.low)} to {signed(row.high)})."
     )
 
 
@@ -172,7 +171,7 @@ def cost_sentence(reports: int, timed_minutes: float | None = None) -> str:
     pace = "at the readers' own" if timed_minutes else "at an assumed"
     return (
         f"A batch of {reports:,} costs about {_duration(reports * minutes / 60)} of readers' time, "
-        f"{pace} {minutes:.2g} minutes a report."
+        f"{pace} {minutes:.3g} minutes a report."
     )
 
 

@@ -132,7 +132,8 @@ def _verdict_blocks(results: Results, verdicts: list[Verdict], warnings: list[st
         Text(overall(verdicts, results)),
         Conclusions([(verdict.tone, verdict.heading, verdict.reason) for verdict in verdicts]),
         *(Text(warning, "caution") for warning in warnings),
-        Text(f"{account_for_studies(results.runs[0])} {evaluation.SCORED_TEXT}", "note"),
+        Text(evaluation.SCORED_TEXT),
+        Text(account_for_studies(results.runs[0])),
     ]
     if any(verdict.comparison for verdict in verdicts):
         blocks += [
