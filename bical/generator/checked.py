@@ -46,7 +46,6 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "finding_probabilities": require_finite,
     "embed": require_finite,
     "heat_maps": require_finite,
-    "unfamiliarity": require_finite,
 }
 
 

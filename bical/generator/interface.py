@@ -1,11 +1,10 @@
 """What a generator must do, and what it may do. docs/extending.md shows how to add one."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Protocol, runtime_checkable
+from typing import Any, ClassVar, Protocol
 
-import numpy as np
 import pandas as pd
 
 from bical.compute.runtime import Runtime
@@ -57,10 +56,6 @@ class Traits:
     are downloaded."""
     frozen_features: Encoding | None = None
     """The image features that it reads. The pass that embeds images for a strategy caches them."""
-    has_dropout: bool = True
-    model_bytes: int = 0
-    trained_models: tuple[str, ...] = ()
-    cache_bytes: int = 0
 
 
 class Generator(Protocol):
@@ -98,64 +93,3 @@ class Generator(Protocol):
 
     def load(self, folder: Path) -> None:
         """Take on the model that `save` wrote."""
-
-
-@runtime_checkable
-class ChecksModels(Protocol):
-    @staticmethod
-    def check_models(settings: Any) -> None:
-        """Raise `BicalError` if a pretrained model is of the wrong kind, before the run starts."""
-
-
-@runtime_checkable
-class ChecksLibraries(Protocol):
-    @staticmethod
-    def check_libraries() -> None:
-        """Raise `BicalError` if an optional library is missing, before anything is downloaded."""
-
-
-@runtime_checkable
-class DropoutPasses(Protocol):
-    def generate_with_dropout(self, studies: Studies, passes: int, seed: int) -> pd.DataFrame:
-        """As `generate`, with `passes` rows for each study in turn, numbered in `pass`."""
-
-
-@runtime_checkable
-class TokenProbabilities(Protocol):
-    def log_probabilities(self, studies: Studies, report: str) -> Iterator[np.ndarray]:
-        """Yield (tokens, vocabulary) for each study: the next token at each place in `report`."""
-
-
-@runtime_checkable
-class Embeds(Protocol):
-    def embed(self, studies: Studies) -> np.ndarray:
-        """Return (studies, width): each study as the generator's own encoder sees it."""
-
-
-@runtime_checkable
-class PredictsFindings(Protocol):
-    def finding_probabilities(self, studies: Studies) -> pd.DataFrame:
-        """Return a row a study and a column a finding, without writing any report."""
-
-
-@runtime_checkable
-class HeatMaps(Protocol):
-    @property
-    def findings(self) -> list[str]:
-        """The findings that the maps are for."""
-
-    def heat_maps(self, studies: Studies) -> np.ndarray:
-        """Return (studies, findings, rows, columns): how far each part of the main image speaks
-        for the finding (above 0) or against it."""
-
-
-@runtime_checkable
-class Familiarity(Protocol):
-    def unfamiliarity(self, studies: Studies) -> np.ndarray:
-        """Return (studies,). Above 1, the main image is unlike those that the model learnt from."""
-
-
-@runtime_checkable
-class Adapts(Protocol):
-    def adapt(self, texts: Sequence[str], example: Studies) -> pd.DataFrame:
-        """As `fit`, on text alone. `example` only shows what a study's input looks like."""
