@@ -43,18 +43,16 @@ def check_targets(ledger: Ledger, manifest: Path | None, model: Path | None) -> 
 
 
 def held_back(ledger: Ledger) -> dict[str, str]:
-    """Return the reported studies that a pseudonymised export leaves out, each with its reason."""
-    flagged = {
-        answer.id
+    """Return the answered studies that a pseudonymised export holds back, each with its reason."""
+    reasons = {
+        answer.id: FLAGGED
         for entry in ledger.active_submissions
         for answer in (*entry.accepted, *entry.set_aside)
         if answer.unusable and privacy.shows_patient(answer.unusable)
     }
-    studies, reasons = _reported(ledger), {}
+    studies = _reported(ledger).drop(index=list(reasons), errors="ignore")
     for name, study in studies.to_dict("index").items():
-        if name in flagged:
-            reasons[name] = FLAGGED
-        elif study["burned_in"] or any(_burned_in(o["image"]) for o in study["other_images"]):
+        if study["burned_in"] or any(_burned_in(o["image"]) for o in study["other_images"]):
             reasons[name] = BURNED_IN
         elif ledger.find_identifier(name, study["report"]):
             reasons[name] = NAMES_SOMEBODY
@@ -117,15 +115,16 @@ def _reported(ledger: Ledger) -> pd.DataFrame:
 def _hold_back(ledger: Ledger, studies: pd.DataFrame, copies: Path) -> pd.DataFrame:
     """Return what may be exported of these studies, and list the rest for the lead."""
     reasons, listed = held_back(ledger), []
-    for name, study in studies.to_dict("index").items():
-        text = study["report"] if name in reasons else study["indication"]
+    for name in studies.index.union(list(reasons)):
+        text = studies["report" if name in reasons else "indication"].get(name, "")
         if (found := ledger.find_identifier(name, text)) or name in reasons:
-            listed.append((name, study["alias"], reasons.get(name, INDICATION_ONLY), found))
+            alias = ledger.studies.at[name, "alias"]
+            listed.append((name, alias, reasons.get(name, INDICATION_ONLY), found))
     table = pd.DataFrame(listed, columns=["id", "pseudonym", "reason", "found"], dtype=str)
     write_table(table, ledger.folder.held_back)
-    for copy in study_images(studies.loc[list(reasons)])["name"]:  # An earlier export's.
+    for copy in study_images(ledger.studies.loc[list(reasons)])["name"]:  # An earlier export's.
         (copies / copy).unlink(missing_ok=True)
-    studies = studies.drop(index=list(reasons))
+    studies = studies.drop(index=list(reasons), errors="ignore")
     if studies.empty:
         raise BicalError(
             "Every reported study may identify its patient, so nothing was exported. "

@@ -156,10 +156,6 @@ class Ledger:
         undone = {entry.undoes for entry in self.submissions}
         return [s for s in self.submissions if not s.undoes and s.number not in undone]
 
-    @property
-    def standing(self) -> list[Submission]:
-        return self.active_submissions
-
     @cached_property
     def answers(self) -> dict[str, Answer]:
         """The answer that counts for each study.

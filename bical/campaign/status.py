@@ -104,9 +104,6 @@ def _write_report(ledger: Ledger, found: Status) -> Path:
     return results.write_report(ledger, found.results, progress, found.next_step)
 
 
-why_drafts_are_withheld = results.why_drafts_are_withheld
-
-
 def why_no_batch(ledger: Ledger) -> str:
     if len(ledger.unasked("train")) or len(ledger.unasked("test")):
         return "The budget is spent. `bical campaign budget` raises it."

@@ -119,8 +119,8 @@ def next_batch(
 ) -> None:
     """Train on the reports so far and write the next batch, or write the open batch again."""
     from bical.campaign import sheets
-    from bical.campaign.room.handouts import sheet_paths, write_sheets
     from bical.campaign.room.people import reader_names
+    from bical.campaign.room.queue import sheet_paths, write_sheets
     from bical.campaign.start import with_overrides
     from bical.campaign.status import why_no_batch
     from flows.launch import advance_campaign
@@ -172,8 +172,8 @@ def serve(
 
     campaign = CampaignFolder.open(folder)
     check_site(host, url)
-    from bical.campaign.room.opening import open_room, opening_links
-    from bical.campaign.room.people import reader_names
+    from bical.campaign.room.people import opening_links, reader_names
+    from bical.campaign.room.state import open_room
     from bical.campaign.start import with_overrides
     from flows.web.room.server import serve_room
 

@@ -1,6 +1,6 @@
 import pytest
 
-from bical.campaign.room.opening import open_room
+from bical.campaign.room.state import open_room
 from tests.campaign.world import IDS, begin, pick, write_dicom, write_manifest
 
 

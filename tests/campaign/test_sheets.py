@@ -138,18 +138,23 @@ def test_an_export_holds_back_what_may_identify_a_patient_and_lists_it(tmp_path,
     assert shows_the_patient(batch(campaign, tmp_path / "batch.csv", "--pacs"), "a")
 
     written = dict.fromkeys("abcdefg", "Clear.") | {"d": "Clear. Told Dr. Example."}
+    del written["a"]  # Its first reader flags it, and a second reader flags e.
     submit(campaign, sheet(tmp_path / "a.csv", written), "A")
-    second = sheet(tmp_path / "b.csv", {"e": ""}, unusable=["Shows who the patient is"])
+    second = sheet(tmp_path / "b.csv", {"a": "", "e": ""}, unusable="Shows who the patient is")
     submit(campaign, second, "B", skip=True)
     out = tmp_path / "out"
     said = command("campaign", "export", campaign.path, "--manifest", out / "labelled.csv")
-    reasons = [exports.BURNED_IN] * 3 + [
-        exports.NAMES_SOMEBODY,
-        exports.FLAGGED,
-        exports.INDICATION_ONLY,
-    ]
+    reasons = (
+        [exports.FLAGGED]
+        + [exports.BURNED_IN] * 2
+        + [
+            exports.NAMES_SOMEBODY,
+            exports.FLAGGED,
+            exports.INDICATION_ONLY,
+        ]
+    )
     assert (
-        read_table(campaign.held_back)["reason"].tolist() == reasons and "burned-in text: 3" in said
+        read_table(campaign.held_back)["reason"].tolist() == reasons and "burned-in text: 2" in said
     )
     exported = read_dataset(out / "labelled.csv", DataSettings()).studies
     kept = Ledger.read(campaign).studies.loc[["f", "g"]]
@@ -162,8 +167,8 @@ def test_an_export_holds_back_what_may_identify_a_patient_and_lists_it(tmp_path,
         "campaign", "export", campaign.path, "--manifest", out / "all.csv", "--include-held-back"
     )
     command("campaign", "export", campaign.path, "--manifest", out / "real.csv", "--identifiers")
-    assert len(read_table(out / "all.csv")) == 8 and "MRN0" not in (out / "all.csv").read_text()
-    assert set(read_table(out / "real.csv")["patient_id"]) == {f"MRN0000{n}" for n in range(7)}
+    assert len(read_table(out / "all.csv")) == 7 and "MRN0" not in (out / "all.csv").read_text()
+    assert set(read_table(out / "real.csv")["patient_id"]) == {f"MRN0000{n}" for n in range(1, 7)}
 
 
 def test_a_stored_campaign_hides_file_names_and_still_takes_its_old_sheets(tmp_path, models):
