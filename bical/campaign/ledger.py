@@ -3,13 +3,14 @@
 import json
 import os
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bical.compute.cache import file_digests
@@ -185,18 +186,18 @@ class Ledger:
 
     def usable(self, split: str) -> pd.Index:
         ids = self.studies.index[self.studies["split"] == split]
-        return ids[~ids.isin(self.unusable)]
+        return ids[~among(ids, self.unusable)]
 
     def reports(self, split: str) -> pd.Series:
         """Return the usable reports of the pool ("train") or the "test" sample, sorted by id."""
         ids = self.usable(split)
-        ids = ids[ids.isin(self.answers.keys())]
-        return pd.Series([self.answers[study].report for study in ids], ids, str, "report")
+        ids = ids[among(ids, self.answers)]
+        return pd.Series([self.answers[study].report for study in ids.tolist()], ids, str, "report")
 
     def unasked(self, split: str) -> pd.Index:
         """Return the studies that are in no batch and have no answer."""
         ids = self.usable(split)
-        return ids[~ids.isin(self.asked | self.answers.keys())]
+        return ids[~among(ids, self.asked | self.answers.keys())]
 
     def pending(self, batch: Batch) -> list[str]:
         return [study for study in batch.ids if study not in self.answers]
@@ -254,6 +255,11 @@ class Ledger:
 @lru_cache(maxsize=2**16)  # The reading room screens every report after each new one.
 def _find_identifier(text: str, known: frozenset[str]) -> str:
     return privacy.find_identifier(text, known, RulesLabeler().knows)
+
+
+def among(ids: pd.Index, chosen: Container[str]) -> np.ndarray:
+    """Do what `ids.isin(chosen)` does. That is slow for text, as it converts each chosen value."""
+    return np.array([study in chosen for study in ids.tolist()], dtype=bool)
 
 
 def now() -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from bical.campaign.ledger import Ledger
+from bical.campaign.ledger import Ledger, among
 from bical.compute.cache import digest
 from bical.compute.runtime import Runtime
 from bical.data.studies import Studies
@@ -44,14 +44,14 @@ def planned_models(ledger: Ledger) -> list[Model]:
     site_files, further = _site_files(ledger), _further_inputs(ledger)
     # Until `advance` has removed the models of an edited file, none may pass for a planned one.
     edited = ["edited"] if site_files is None else []
-    labelled = [reports[reports.index.isin(batch.labelled)] for batch in ledger.batches]
-    is_test = further.index.isin(ledger.studies.index[ledger.studies["split"] == "test"])
+    labelled = [reports[among(reports.index, set(batch.labelled))] for batch in ledger.batches]
+    is_test = (ledger.studies.loc[further.index, "split"] == "test").to_numpy()
     for number, learnt in enumerate([*labelled, reports]):
         if learnt.empty or (models and learnt.index.equals(models[-1].reports.index)):
             continue
         before = models[-1].folder if models and ledger.settings.continue_training else None
         inputs = [learnt.index.tolist(), learnt.tolist(), before and before.path.name]
-        inputs += further[is_test | further.index.isin(learnt.index)].tolist()
+        inputs += further[is_test | among(further.index, set(learnt.index.tolist()))].tolist()
         folder = ledger.folder.round("learning", number, digest(*inputs, *edited))
         models.append(Model(folder, learnt, digest(folder.path.name, site_files), before))
     return models
@@ -131,7 +131,11 @@ def _current(ledger: Ledger, folders: list[RoundFolder]) -> list[Model]:
 
 def _site_files(ledger: Ledger) -> str | None:
     """Return a digest of the labeler and the template, or None if the models learnt from others."""
-    files, work = user_file_fingerprints(ledger.settings), ledger.folder.work
+    settings, work = ledger.settings, ledger.folder.work
+    has_own_labeler = settings.labeler.name != "rules" or settings.labeler.vocabulary
+    if not (has_own_labeler or settings.composed.template or settings.generator_parameters):
+        return ""  # Nothing can be edited, and asking the generator would take seconds to load it.
+    files = user_file_fingerprints(settings)
     if work.record_file.exists():
         with report_corrupt_files(ledger.folder.path):
             record = work.record()
@@ -143,7 +147,7 @@ def _site_files(ledger: Ledger) -> str | None:
 def _further_inputs(ledger: Ledger) -> pd.Series:
     """Return the indication and further images of the reported and test studies that have any."""
     rows = ledger.studies
-    rows = rows[rows.index.isin(ledger.answers.keys()) | (rows["split"] == "test")]
+    rows = rows[among(rows.index, ledger.answers) | (rows["split"] == "test")]
     inputs = {
         name: (study.indication, [image.digest for image in study.images[1:]])
         for name, study in zip(rows.index, Studies.from_table(rows), strict=True)
