@@ -20,7 +20,6 @@ from bical.data.findings import NO_FINDING
 from bical.labelers import load_labeler
 from bical.labelers.settings import LabelerSettings
 from bical.report import curves, plots
-from bical.report.controls import measure_controls
 from bical.report.results import Arm, Results, gather
 from bical.report.verdicts import comparison_table, judge
 from bical.store import RunFolder
@@ -127,7 +126,7 @@ def rounds_table(results: Results) -> pd.DataFrame:
 
 def paper_table(results: Results) -> pd.DataFrame:
     own = results.arms[0].last_rounds[0].scores["paper"]
-    fixed = measure_controls(results).fixed.loc["bleu_4"]
+    fixed = results.evaluations[results.arms[0].name][0].fixed
     rows = [
         {"Outputs": name, "BLEU-4": f"{row['bleu_4']:.3f}", "ROUGE-L": f"{row['rouge_l']:.3f}"}
         for name, row in (("ViT and GPT-2", own), ("One fixed report", fixed))

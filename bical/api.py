@@ -9,7 +9,7 @@ import pandas as pd
 
 from bical.config.resolve import Overrides, read_request, resolve_settings
 from bical.errors import BicalError, report_storage_errors
-from bical.experiment.scoring import score_reports
+from bical.evaluation.scores import score_reports
 from bical.labelers import Labeler, labels_to_show, load_labeler, warn_if_unfamiliar
 from bical.metrics.added import read_metrics
 from bical.store.damage import report_corrupt_files

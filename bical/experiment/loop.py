@@ -46,7 +46,7 @@ PLAIN_STEPS = Steps()
 
 def run_trial(run: RunFolder, trial: Trial, settings: Settings, steps: Steps = PLAIN_STEPS) -> None:
     """Run the rounds that one strategy still lacks with one seed."""
-    settings = join_run(run, settings)
+    join_run(run, settings)
     with run.lock(str(trial)):
         make_folder(run.trial_path(trial))
         prepare_pool(run, trial, settings, steps)

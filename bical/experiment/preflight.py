@@ -9,7 +9,6 @@ from bical.compute.models import resolve_model
 from bical.config.generators import plan_generator
 from bical.config.settings import GENERATOR_SECTIONS, Settings
 from bical.config.strategies import NamedStrategy, named_strategies
-from bical.data import view_detection
 from bical.data.datasets.phantoms import ID_PREFIX
 from bical.data.io.tables import read_table
 from bical.data.prepare import Prepared
@@ -21,7 +20,7 @@ from bical.experiment.scoring import added_metrics
 from bical.generator.encoder_decoder.settings import Architecture
 from bical.generator.model_checks import TEXT_ENCODER, ModelUse, check_model, image_encoder_use
 from bical.labelers import load_labeler
-from bical.metrics.added_scores import check_metrics
+from bical.metrics.radeval import check_metrics
 from bical.store import FULL_TUNE
 from bical.store.migrations import TRAINING_LABELER
 from bical.tracking.client import check_tracking
@@ -52,8 +51,7 @@ def pretrained_models(settings: Settings) -> list[str]:
 def hub_models(settings: Settings) -> list[str]:
     """Everything that the run would download, the labeler's tokenizer included."""
     labeler = [settings.labeler.tokenizer] if settings.labeler.name == "chexbert" else []
-    views = [view_detection.ENCODER] if settings.data.detect_views else []
-    names = dict.fromkeys([*pretrained_models(settings), *labeler, *views])
+    names = dict.fromkeys([*pretrained_models(settings), *labeler])
     return [name for name in names if not Path(name).exists()]
 
 

@@ -30,7 +30,6 @@ from bical.experiment import preflight
 from bical.experiment.identity import check_same_run, run_name, same_settings
 from bical.experiment.rounds import run_labeler
 from bical.experiment.splits import draw_splits
-from bical.experiment.views import view_features
 from bical.labelers import label_reports, warn_if_unfamiliar
 from bical.store import RunFolder, Trial
 from bical.store.folders import is_free
@@ -149,7 +148,6 @@ def prepare_data(data: Path, settings: Settings) -> Prepared:
         settings.data,
         settings.scoring.split,
         label,
-        view_features(settings),
         validation_in_pool=settings.scoring.repeated_splits,
     )
 
@@ -279,7 +277,7 @@ def trials_of(run: RunFolder, settings: Settings) -> list[Trial]:
     return [known[key] for key in wanted]
 
 
-def join_run(run: RunFolder, settings: Settings) -> Settings:
+def join_run(run: RunFolder, settings: Settings) -> None:
     """Check that this machine has the run's models, and record its hardware and versions."""
     settings.runtime.check()
     here = run.record() | describe_setup(settings)
@@ -291,7 +289,6 @@ def join_run(run: RunFolder, settings: Settings) -> Settings:
             started = datetime.now(UTC).isoformat(timespec="seconds")
             record["circumstances"].append({"started": started, **now})
             run.write_record(record)
-    return settings
 
 
 def _code_of_finished_rounds(run: RunFolder, now: dict[str, str]) -> dict[str, str]:

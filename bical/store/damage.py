@@ -27,9 +27,6 @@ def report_corrupt_files(folder: Path) -> Iterator[None]:
         raise BicalError(f"{damaged} is damaged. {_cure(damaged, folder)}", repr(error)) from error
 
 
-naming_damage = report_corrupt_files
-
-
 def find_damaged(folder: Path) -> Path | None:
     import pyarrow.parquet as pq
     from safetensors import safe_open

@@ -8,7 +8,6 @@ import typer
 _PRESETS = "composed, small, guided, vision-language, paper or paper-ablation."
 
 Preset = Annotated[str | None, typer.Option(help=_PRESETS, show_default="composed")]
-TrainingPreset = Preset
 Config = Annotated[Path | None, typer.Option(help="A YAML file of settings, laid over the preset.")]
 Overrides = Annotated[
     list[str] | None,

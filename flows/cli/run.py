@@ -78,12 +78,9 @@ def show_settings(
 def _run_and_print(
     data: Path, request: Request, out: Path | None, workers: int = 1, only: int | None = None
 ) -> None:
-    from bical.experiment.runs import plan_run
     from flows.launch import launch
 
-    settings, _, folder = plan_run(data, request, out)
-    out = folder.path if folder else None
-    if report := launch(data, settings, out, workers, only):
+    if report := launch(data, request, out, workers, only):
         print_report(report)
     else:
         print(f"Trial {only} is finished. The job that finishes last writes the report.")
