@@ -1,6 +1,6 @@
 """Learning curves, and the differences between them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import cycle
 from typing import Any
 
@@ -11,13 +11,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy import special
 
+from bical.config.scoring import ReportSettings
 from bical.evaluation.intervals import ALPHA
 from bical.labelers import Labeler
-from bical.metrics.protocols import PROTOCOLS
 from bical.report import plots
-from bical.report.results import RANDOM, Results
+from bical.report.results import RANDOM, Results, gather
 from bical.report.verdicts import Verdict
-from bical.report.wording import metric_heading, metric_title
+from bical.report.wording import metric_title
 from bical.store import FULL_TUNE, RunFolder
 
 X_LABEL = "Labelled reports"
@@ -25,12 +25,12 @@ X_LABEL = "Labelled reports"
 Style = dict[str, Any]
 
 
-def styles(kinds: Mapping[str, str]) -> dict[str, Style]:
-    """A line style for each strategy, given its kind: the same in every figure."""
+def arm_styles(results: Results) -> dict[str, Style]:
+    """Return a line style for each strategy, which is the same in every figure."""
     colours, markers = cycle(plots.PALETTE), cycle(plots.MARKERS)
     greys, dashes = cycle((plots.MUTED, "#9aa4af", plots.INK)), cycle(("--", "-.", ":"))
     chosen: dict[str, Style] = {}
-    for name, kind in kinds.items():
+    for name, kind in ((arm.name, arm.kind) for arm in results.planned):
         if kind == FULL_TUNE:
             chosen[name] = {"color": plots.INK, "linestyle": next(dashes), "linewidth": 1}
         else:
@@ -38,10 +38,6 @@ def styles(kinds: Mapping[str, str]) -> dict[str, Style]:
             chosen[name] = {"color": colour, "marker": next(markers), "markersize": 3.5}
         chosen[name]["label"] = plots.plain(name)
     return chosen
-
-
-def arm_styles(results: Results) -> dict[str, Style]:
-    return styles({arm.name: arm.kind for arm in results.planned})
 
 
 def draw_curve(panel: Axes, curve: pd.DataFrame, style: Style, band: bool = False) -> None:
@@ -84,8 +80,8 @@ def endpoint_figure(results: Results) -> Figure:
 
 def overview_figure(results: Results, metrics: Sequence[str]) -> Figure:
     """A panel for each metric, with every strategy's mean."""
-    style = arm_styles(results)
-    figure, axes = plots.panels([results.heading(metric) for metric in metrics], 4, 2.2)
+    style, columns = arm_styles(results), min(len(metrics), 4)
+    figure, axes = plots.panels([results.heading(metric) for metric in metrics], columns, 2.2)
     for panel, metric in zip(axes, metrics, strict=True):
         for arm in results.arms:
             draw_curve(panel, arm.curve(results.protocol, metric), style[arm.name])
@@ -119,21 +115,6 @@ def differences_figure(verdicts: Sequence[Verdict], metric: str) -> Figure:
 
 
 def learning_curves_png(run: RunFolder, labeler: Labeler, protocol: str) -> bytes:
-    """The curves so far, from metrics.parquet: means over the seeds that have each round."""
-    metrics = ("clinical_macro_f1", "bleu_4", "rouge_l")
-    style = styles({name: entry["kind"] for name, entry in run.record()["strategies"].items()})
-    figure, axes = plots.panels([metric_heading(metric) for metric in metrics], 3, 2.8)
-    if run.metrics.exists():
-        wanted = {
-            "labeler": labeler.name,
-            "labeler_version": labeler.version,
-            "protocol": protocol,
-            "convention": PROTOCOLS[protocol].convention,
-        }
-        table = pd.read_parquet(run.metrics, filters=[(k, "==", v) for k, v in wanted.items()])
-        for panel, metric in zip(axes, metrics, strict=True):
-            for name in style:
-                rows = table[(table["metric"] == metric) & (table["strategy"] == name)]
-                curve = rows.pivot_table("value", "n_labelled", "seed")
-                draw_curve(panel, curve, style[name], band=len(style) <= 3)
-    return plots.png(plots.finish(figure, X_LABEL))
+    """Draw the curves so far, as means over the seeds that have finished each round."""
+    results = gather([run], ReportSettings(), labeler, [protocol])
+    return plots.png(overview_figure(results, ("clinical_macro_f1", "bleu_4", "rouge_l")))

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from itertools import groupby
 from pathlib import PurePath, PureWindowsPath
 from typing import Any
 
@@ -14,11 +13,21 @@ from bical.metrics.added import ADDED_METRICS
 from bical.metrics.clinical import CONVENTIONS
 from bical.metrics.protocols import PROTOCOLS
 from bical.report.page import Block, Facts, Table
-from bical.report.results import Arm, Results, Round, run_label
+from bical.report.results import Results, Round, run_label
 from bical.report.wording import count, heading, listed, metric_title, number
 from bical.schema.layers import flatten
 from bical.store import RunFolder
 from bical.store.migrations import TRAINING_LABELER
+
+_INTERVAL = (
+    "Each trial is paired with the baseline's trial of the same seed. The 95% t-interval of their "
+    f"differences is widened by {RESAMPLES} bootstrap samples of the scored patients. It covers "
+    "other seeds and other patients like these, and not another pool or hospital."
+)
+_VERDICT = (
+    "Better or worse needs p < 0.05 after Holm's correction across the strategies. No clear "
+    "difference does not mean no difference: the interval shows what is still possible."
+)
 
 
 def account_for_studies(run: RunFolder) -> str:
@@ -47,7 +56,7 @@ def data_blocks(results: Results) -> list[Block]:
         ("Notes", "\n".join(data["notes"])),
         ("Fingerprint", data["fingerprint"]),
     ]
-    blocks: list[Block] = [Facts([(term, text) for term, text in facts if text])]
+    blocks: list[Block] = [Facts(facts)]
     if run.subset.exists():
         blocks.append(_subset_table(pd.read_parquet(run.subset)))
     return blocks
@@ -84,32 +93,14 @@ def method_blocks(results: Results) -> list[Block]:
     facts = [
         (
             "Endpoint",
-            f"The area under the curve of {metric_title(settings.endpoint)} against the number of "
-            "labels, divided by the curve's width so that it reads as a mean height. "
-            f"{'Lower' if results.wants_lower(settings.endpoint) else 'Higher'} is better. "
-            "The other tables describe the run, and test nothing.",
+            f"The mean height of the curve of {metric_title(settings.endpoint)} against the number "
+            f"of labels. {'Lower' if results.wants_lower(settings.endpoint) else 'Higher'} is "
+            "better. The other tables describe the run, and test nothing.",
         ),
-        (
-            "Pairing",
-            f"Each trial is paired with {settings.baseline}'s trial of the same seed, on the "
-            "largest block of seeds and rounds that both have finished. One seed gives no verdict.",
-        ),
-        (
-            "Interval",
-            "A 95% t-interval over the seeds' differences, widened by their standard error over "
-            f"{RESAMPLES} bootstrap samples of the scored patients. The two half-widths add in "
-            "quadrature. It covers other seeds and other patients like these, and not another "
-            "pool or hospital. With repeated splits, each bootstrap sample is of all patients and "
-            "serves every seed, so patients that several seeds score are not counted as new.",
-        ),
-        (
-            "Verdict",
-            "Better or worse needs p < 0.05 after Holm's correction across the strategies. No "
-            "clear difference does not mean no difference: the interval shows what is still "
-            "possible, and more seeds narrow it.",
-        ),
+        ("Interval", _INTERVAL),
+        ("Verdict", _VERDICT),
         ("Labeler", f"{labeler.name}, version {labeler.version}, on both reports of each pair."),
-        *_training_labelers(results),
+        ("Labeler of the training reports", ", ".join(_rounds_by_labeler(results))),
         *(
             (
                 f"Protocol: {name}",
@@ -141,24 +132,16 @@ def method_blocks(results: Results) -> list[Block]:
             for name, value in _without_data_paths(record["settings"]).items()
             if name not in ("strategies", "variants", "seeds", "report", "labeler")
         ]
-        blocks.append(
-            Facts(
-                [fact for fact in details if fact[1]],
-                folded=f"Models, versions, hardware and settings{place}",
-            )
-        )
+        blocks.append(Facts(details, folded=f"Models, versions, hardware and settings{place}"))
     return blocks
 
 
 def labeler_cautions(results: Results) -> list[str]:
     """A warning if the rounds' generators did not all learn from one version of the labeler."""
-    readers = {reader for arm in results.arms for reader in _rounds_by_labeler(arm)}
-    if len(readers) < 2:
+    if len(rounds := _rounds_by_labeler(results)) < 2:
         return []
-    return [
-        f"The rounds learnt their findings from different labelers: {listed(sorted(readers))}. "
-        "That can move a curve by itself. The section Method says which one read each round."
-    ]
+    which = listed(f"{name} (round {listed(sorted(rounds[name]))})" for name in sorted(rounds))
+    return [f"The models learnt from different labelers: {which}. That can move a curve by itself."]
 
 
 def _added_metric(results: Results, name: str) -> tuple[str, str]:
@@ -169,24 +152,12 @@ def _added_metric(results: Results, name: str) -> tuple[str, str]:
     return metric.title, metric.description + source
 
 
-def _training_labelers(results: Results) -> list[tuple[str, str]]:
-    lines = [
-        f"{arm.name}: {reader} in {'; '.join(rounds)}"
-        for arm in results.arms
-        for reader, rounds in _rounds_by_labeler(arm).items()
-    ]
-    return [("Labeler that read the training reports", "\n".join(lines))] if lines else []
-
-
-def _rounds_by_labeler(arm: Arm) -> dict[str, list[str]]:
-    """For each labeler version that the arm's generator learnt from, the rounds of each seed."""
-    found = defaultdict(list)
-    for seed, rounds in arm.trials.items():
-        for reader, group in groupby(rounds, _training_labeler):
-            first, *rest = (round_.folder.number for round_ in group)
-            span = f"rounds {first} to {rest[-1]}" if rest else f"round {first}"
-            if reader:
-                found[reader].append(f"{span} of seed {seed}")
+def _rounds_by_labeler(results: Results) -> dict[str, set[int]]:
+    """Return the rounds whose generators learnt from each version of a labeler, in any trial."""
+    found = defaultdict(set)
+    for round_ in (round_ for arm in results.arms for round_ in arm.rounds):
+        if labeler := _training_labeler(round_):
+            found[labeler].add(round_.folder.number)
     return found
 
 

@@ -92,7 +92,7 @@ class Drawing:
     """A figure as SVG, for a wide screen and for a phone."""
 
     wide: str
-    narrow: str
+    narrow: str = ""
 
 
 @dataclass(frozen=True)
@@ -101,23 +101,17 @@ class Plot:
     title: str
     figure: Figure | Drawing
     note: str = ""
+    for_paper: bool = False
+    """Keep its size and layout on any screen, and offer it as PDF too."""
 
     @cached_property
     def drawing(self) -> Drawing:
-        return self.figure if isinstance(self.figure, Drawing) else draw(self.figure)
+        if isinstance(self.figure, Drawing):
+            return self.figure
+        return Drawing(_svg(self.figure)) if self.for_paper else draw(self.figure)
 
 
-@dataclass(frozen=True)
-class PaperPlot:
-    """A figure that keeps its size and layout on any screen, and downloads as PDF."""
-
-    name: str
-    title: str
-    figure: Figure
-    note: str = ""
-
-
-Block = Text | Conclusions | Facts | Card | Table | Plot | PaperPlot
+Block = Text | Conclusions | Facts | Card | Table | Plot
 
 
 @dataclass(frozen=True)
@@ -156,17 +150,29 @@ def draw(figure: Figure) -> Drawing:
 
 
 def latex(table: Table) -> str:
-    """A table float. It needs the booktabs package, and with `groups` also graphicx."""
+    """Return a float for the package booktabs.
+
+    With `groups`, it spans both columns of a page, and needs graphicx to shrink if it is wider.
+    """
+    columns, caption = table.shown.columns, _latex_text(f"{table.title}. {table.note}".strip())
+    rows = [[_latex_cell(table, row, column) for column in columns] for row in table.shown.index]
+    body = [
+        rf"\begin{{tabular}}{{l{('c' if table.groups else 'r') * (len(columns) - 1)}}}",
+        r"\toprule",
+        *_latex_groups(table.groups),
+        " & ".join(map(_latex_text, columns)) + r" \\",
+        r"\midrule",
+        *(" & ".join(cells) + r" \\" for cells in rows),
+        r"\bottomrule",
+        r"\end{tabular}%",
+    ]
     if table.groups:
-        return _grouped_latex(table)
-    styled = table.shown.style.format(_latex_text).format_index(_latex_text, axis="columns")
-    return styled.hide().to_latex(
-        column_format="l" + "r" * (table.shown.shape[1] - 1),
-        position_float="centering",
-        hrules=True,
-        caption=_latex_text(f"{table.title}. {table.note}".strip()),
-        label=f"tab:{table.name}",
-    )
+        shrink = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+        body = [r"\setlength{\tabcolsep}{4pt}", shrink, *body, "}"]
+    kind = "table*" if table.groups else "table"
+    head = [rf"\begin{{{kind}}}[t]", r"\centering", rf"\caption{{{caption}}}"]
+    head += [rf"\label{{tab:{table.name}}}", r"\smallskip"]
+    return "\n".join([*head, *body, rf"\end{{{kind}}}", ""])
 
 
 def pdf(figure: Figure) -> bytes:
@@ -177,37 +183,14 @@ def pdf(figure: Figure) -> bytes:
     return drawn.getvalue()
 
 
-def _grouped_latex(table: Table) -> str:
-    """A float across both columns of a page. It shrinks if it is wider than that."""
+def _latex_groups(groups: Sequence[tuple[str, int]]) -> list[str]:
     headings, rules, first = [], [], 1
-    for title, span in table.groups:
+    for title, span in groups:
         headings.append(rf"\multicolumn{{{span}}}{{c}}{{{_latex_text(title)}}}")
         if title:
             rules.append(rf"\cmidrule(lr){{{first}-{first + span - 1}}}")
         first += span
-    columns = table.shown.columns
-    rows = [[_latex_cell(table, row, column) for column in columns] for row in table.shown.index]
-    lines = [
-        r"% Needs \usepackage{booktabs,graphicx}",
-        r"\begin{table*}[t]",
-        r"\centering",
-        rf"\caption{{{_latex_text(f'{table.title}. {table.note}'.strip())}}}",
-        rf"\label{{tab:{table.name}}}",
-        r"\smallskip",
-        r"\setlength{\tabcolsep}{4pt}",
-        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{l{'c' * (len(columns) - 1)}}}",
-        r"\toprule",
-        " & ".join(headings) + r" \\",
-        " ".join(rules),
-        " & ".join(map(_latex_text, columns)) + r" \\",
-        r"\midrule",
-        *(" & ".join(cells) + r" \\" for cells in rows),
-        r"\bottomrule",
-        r"\end{tabular}}",
-        r"\end{table*}",
-    ]
-    return "\n".join(lines) + "\n"
+    return [" & ".join(headings) + r" \\", " ".join(rules)] if groups else []
 
 
 def _latex_cell(table: Table, row: int, column: str) -> str:
@@ -220,7 +203,6 @@ def _latex_cell(table: Table, row: int, column: str) -> str:
 
 
 def _latex_text(text: object) -> str:
-    # pandas' own escaping covers neither captions, nor symbols such as ± and <.
     return str(text).translate(_LATEX)
 
 
@@ -233,13 +215,11 @@ def _save(block: Block, folder: Path) -> list[Path]:
     if isinstance(block, Plot):
         svg = folder / f"{block.name}.svg"
         write_text(block.drawing.wide, svg)
+        if block.for_paper and isinstance(block.figure, Figure):
+            with atomic(printed := folder / f"{block.name}.pdf") as path:
+                path.write_bytes(pdf(block.figure))
+            return [svg, printed]
         return [svg]
-    if isinstance(block, PaperPlot):
-        svg, printed = folder / f"{block.name}.svg", folder / f"{block.name}.pdf"
-        write_text(_svg(block.figure), svg)
-        with atomic(printed) as path:
-            path.write_bytes(pdf(block.figure))
-        return [svg, printed]
     return []
 
 

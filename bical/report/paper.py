@@ -14,7 +14,7 @@ from bical.metrics.auc import MEAN_AUC
 from bical.metrics.text import TEXT_METRICS
 from bical.report import plots
 from bical.report.curves import X_LABEL, arm_styles, draw_curve
-from bical.report.page import Block, PaperPlot, Table
+from bical.report.page import Block, Plot, Table
 from bical.report.results import Results
 from bical.report.tables import last_round
 from bical.report.wording import count, score_format
@@ -48,7 +48,7 @@ def paper_blocks(results: Results) -> list[Block]:
         figure = main_figure(results, results.settings.endpoint)
         bands = ", with a band of one standard deviation" if _has_bands(results) else ""
         note = f"Means over seeds{bands}. It is {COLUMN_WIDTH} inches wide, for one column of two."
-        blocks.append(PaperPlot("main-figure", "All strategies", figure, note))
+        blocks.append(Plot("main-figure", "All strategies", figure, note, for_paper=True))
     return blocks
 
 

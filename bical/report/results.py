@@ -257,7 +257,7 @@ def gather(
     _add_run_to_names(ordered, runs)
     firsts = [rounds[0] for arm in ordered for rounds in arm.trials.values()]
     ids = sorted({study for round_ in firsts for study in round_.scored})
-    patients = pd.Series(read_patients(firsts[0].run, ids), ids)
+    patients = pd.Series(read_patients(runs[0], ids), ids)
     return Results(runs, settings, labeler, protocols, ordered, patients)
 
 
@@ -279,6 +279,8 @@ def _add_run_to_names(arms: list[Arm], runs: Sequence[RunFolder]) -> None:
 def _read_rounds(
     run: RunFolder, settings: ReportSettings, labeler: Labeler, protocols: Sequence[str]
 ) -> dict[tuple[str, int], list[Round]]:
+    if not run.metrics.exists():
+        return {}
     table = pd.read_parquet(run.metrics)
     ours = (table["labeler"] == labeler.name) & (table["labeler_version"] == labeler.version)
     table = table[ours | (table["protocol"] == "outside")]

@@ -7,8 +7,6 @@ from collections.abc import Iterable
 from bical.metrics.added import ADDED_METRICS, ADDED_SCORES
 
 MISSING = "–"
-HEADLINES = ("clinical_macro_f1", "clinical_micro_f1", "bleu_4", "rouge_l")
-EDITS_NOTE = "An edit inserts, deletes or replaces one word. Case and punctuation do not count."
 
 
 def metric_title(metric: str) -> str:

@@ -40,7 +40,7 @@ def test_a_chart_is_drawn_again_for_a_phone_with_text_of_the_same_size():
 
 def test_text_stays_text_in_latex():
     assert (
-        r"{[}a\_b] \& 5\% \textbackslash{}input\{x\} & $-$0.1 $\pm$ 0.2 \\"
+        r"{[}a\_b] \& 5\% \textbackslash{}input\{x\} & $-$0.1{\scriptsize\,$\pm$0.2} \\"
         in latex(table("t", r"[a_b] & 5% \input{x}")).splitlines()
     )
 

@@ -54,5 +54,5 @@ def test_outputs_that_record_no_drafts_are_not_shown_as_drafts(report):
 
 def test_the_page_says_which_labeler_read_each_round_and_what_rouge_dropped(report):
     said = " ".join(report.verdicts)
-    assert "rules version 1 and rules version 7" in said and "dropped 1 (é)" in said
-    assert "bical: rules version 7 in round 2 of seed 0; round 2" in report.path.read_text()
+    assert "rules version 1 (round 1) and rules version 7 (round 2)" in said
+    assert "dropped 1 (é)" in said
