@@ -13,6 +13,8 @@ from bical.campaign.room.state import NotFoundError, Room, StalePageError
 from bical.campaign.room.text import Text, contradicted_sentences, make_answer
 from bical.errors import BicalError
 from bical.generator.drafts import Draft
+from bical.labelers import can_read
+from bical.labelers.rules import RulesLabeler
 
 _MOST_REPLACED = 20
 
@@ -172,7 +174,7 @@ def sign(
                 add_submission(room.folder, replace(entry, set_aside=[answer]))
     _move(room, reader, study, SIGNED)
     return " ".join(
-        filter(None, [_who_came_first(held, reader, form), _name_warning(room, answer)])
+        filter(None, [_who_came_first(held, reader, form), _text_warning(room, answer)])
     )
 
 
@@ -307,7 +309,11 @@ def _who_came_first(held: Answer | None, reader: str, form: Form) -> str:
     return ""
 
 
-def _name_warning(room: Room, answer: Answer) -> str:
-    if hint := room.ledger().find_identifier(answer.id, answer.report):
+def _text_warning(room: Room, answer: Answer) -> str:
+    ledger, labeler = room.ledger(), RulesLabeler()
+    if hint := ledger.find_identifier(answer.id, answer.report):
         return f"{hint!r} looks like a name or a record number. If it is one, go back and amend."
+    is_labelled_by_rules = answer.report and ledger.settings.labeler.name == labeler.name
+    if is_labelled_by_rules and not can_read(labeler, [answer.report])[0]:
+        return "The labeler cannot read it, so no finding is learnt from it. It reads English."
     return ""

@@ -76,6 +76,8 @@ def test_what_is_no_report_is_refused_and_kept(room):
     warning = reader.sign(room, "a", study, typed("Clear.\x00\ud800 MRN 1234567."))
     assert "1234567" in warning and reports(room.folder)[study].startswith("FINDINGS: Clear.  ")
     reader.sign(room, "a", study, typed(""), unusable="Rotated", amends=1)
+    german = typed("Kein Nachweis eines Ergusses, das Herz ist nicht vergrößert.")
+    assert "cannot read" in reader.sign(room, "a", take(room, "a"), german)
     assert Ledger.read(room.folder).unusable == {study}
 
 
