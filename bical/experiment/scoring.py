@@ -18,7 +18,6 @@ from bical.evaluation.scores import (
     added_scores,
     normal_template,
     read_probabilities,
-    score_reports,  # noqa: F401
     tally_reports,
 )
 from bical.evaluation.template import TemplateComparison, compare_with_template
