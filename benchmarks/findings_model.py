@@ -24,8 +24,8 @@ from bical.compute.files import atomic, write_text
 from bical.compute.models import resolve_model
 from bical.data.findings import NO_FINDING
 from bical.encoders.backbone import load_backbone
-from bical.encoders.patches import drop_layers_after, every_layer, patch_grids, pool_layers
 from bical.encoders.pixels import Preprocessing
+from bical.encoders.read_outs import drop_layers_after, every_layer, patch_grids, pool_layers
 from bical.generator.composed.decisions import decide
 from bical.generator.composed.findings import Tuning, fit_findings
 from bical.generator.composed.settings import ComposedOptions

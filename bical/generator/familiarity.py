@@ -114,7 +114,7 @@ def _whiten(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     mean = images.mean(0)
     cells = (images - mean).reshape(-1, images.shape[-1])
     variances, directions = np.linalg.eigh(cells.T @ cells / len(cells))
-    floor = _SHRINKAGE * variances.mean() + 1e-12
+    floor = max(_SHRINKAGE, len(variances) / len(cells) / 4) * variances.mean() + 1e-12
     return mean, (directions / np.sqrt(variances.clip(0) + floor)).astype(np.float32)
 
 
