@@ -1,6 +1,7 @@
-"""A labelling campaign: a trial's loop, which stops in the middle of each round for its readers."""
+"""A campaign in Prefect's UI: pick a batch, hand it out, suspend, take the answers, and refit."""
 
 import logging
+from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
@@ -12,9 +13,9 @@ from pydantic import Field
 
 from bical.campaign.advance import advance as advance_with
 from bical.campaign.ledger import Ledger
-from bical.campaign.settings import campaign_settings
-from bical.campaign.sheets import Extras
-from bical.campaign.start import sample_power, set_budget, start
+from bical.campaign.models import untrained_models
+from bical.campaign.sheets import Extras, check_request
+from bical.campaign.start import campaign_settings, describe_plan, set_budget, start
 from bical.campaign.status import why_no_batch
 from bical.compute.files import remove
 from bical.compute.runtime import Runtime
@@ -22,6 +23,7 @@ from bical.config.resolve import DEFAULT_PRESET
 from bical.config.settings import Settings
 from bical.errors import BicalError, ReportedError
 from bical.experiment.runs import runs_folder
+from bical.report.wording import listed
 from bical.store import CampaignFolder, RunFolder
 from flows.fields import Count, read_path
 from flows.runtime import pools
@@ -83,53 +85,57 @@ def campaign(
 
     Args:
         folder: The campaign's folder, as the workers see it. Batches go to its to-report folder.
-        data: A folder of images, or a manifest. A new campaign needs it, and an existing one does
-            not read it. `bical campaign init` starts a campaign with more options.
+        data: Only for a new campaign: a folder of images, or a manifest. `bical campaign init`
+            starts a campaign with more options.
         preset: Only for a new campaign: the settings to start from.
-        batch: Only for a new campaign: studies picked in each round. 0 uses the preset's.
-        budget: Reports in all. 0 keeps an existing campaign's budget, and gives a new one ten
-            batches and a test sample.
+        batch: Only for a new campaign: studies picked in each round. 0 fits it to the budget.
+        budget: Reports in all. 0 keeps an existing campaign's budget, and gives a new one a
+            budget that fits its images.
         settings: Only for a new campaign: changes to single settings, such as 'seeds=1'.
         sheet: What the readers get.
         drafts: Include the model's drafts, which can bias the readers.
-        pacs: Include accession numbers and study UIDs.
+        pacs: Include accession numbers and study UIDs, for readers who may know the patients.
     """
     place = CampaignFolder(read_path(folder) or Path("campaign").absolute())
+    suffix, extras = _SUFFIXES[sheet], Extras(drafts, pacs)
     with get_client(sync_client=True) as client:
-        turn = len(client.read_flow_run(flow_run.id).empirical_policy.pause_keys or ())
+        this_run = client.read_flow_run(flow_run.id)
+    turn = len(this_run.empirical_policy.pause_keys or ())
 
+    news, accepted = "", True
     if turn:
         # A resumed run starts again from the top. Its last suspension returns what was entered.
         # The earlier ones are never repeated, as their files may since have been changed or undone.
-        warning = _submit(place, _suspend(turn, ""))
-    elif place.record_file.exists():
-        filled = {
-            "data": data,
-            "preset": preset != DEFAULT_PRESET,
-            "batch": batch,
-            "settings": settings,
-        }
-        warning = _reopen(place, budget, [name for name, value in filled.items() if value])
-    else:
+        news, accepted = _submit(place, _suspend(turn, ""))
+    elif not place.record_file.exists():
         with redact_errors("starting the campaign", None):
-            _start(place, data, campaign_settings(preset, None, settings, batch or None), budget)
-        warning = ""
-    if warning:
-        log.warning("%s", warning)
+            chosen = campaign_settings(preset, None, settings, batch or None)
+            _start(place, data, chosen, budget, suffix, extras)
+    elif this_run.run_count == 1 or not _was_started_after(place, this_run.start_time):
+        own_preset = preset != DEFAULT_PRESET
+        fields = {"data": data.strip(), "preset": own_preset, "batch": batch, "settings": settings}
+        filled = [name for name, value in fields.items() if value]
+        with redact_errors("reading the form", None):
+            _reopen(place, budget, filled, suffix, extras)
+    if news:
+        log.log(logging.INFO if accepted else logging.WARNING, "%s", news)
 
-    if not Ledger.read(place).open_batches:
-        pools.run_on_worker(advance, path=place.path, report=False)
+    ledger = Ledger.read(place)
+    if not ledger.open_batches or (drafts and untrained_models(ledger)):
+        pools.run_on_worker(advance, path=place.path, pick=not ledger.open_batches, report=False)
     steps.report_progress(place.work, place)
     ledger = Ledger.read(place)
-    if not ledger.open_batches and not (turn and warning):
+    if accepted and not ledger.open_batches:
         log.info("%s", why_no_batch(ledger))
         return
-    request = _hand_out(ledger, _SUFFIXES[sheet], Extras(drafts, pacs))
+    request = _hand_out(ledger, suffix, extras)
     log.info("%s\n%s", request, _HOW_TO_RESUME)
-    _suspend(turn + 1, f"{warning}\n{request}".strip())
+    _suspend(turn + 1, f"{news}\n{request}".strip())
 
 
-def _start(folder: CampaignFolder, data: str, settings: Settings, budget: int) -> None:
+def _start(
+    folder: CampaignFolder, data: str, settings: Settings, budget: int, suffix: str, extras: Extras
+) -> None:
     """Start a campaign and pick its first batch. If that fails, the folder is left empty."""
     if not (source := read_path(data)):
         raise BicalError(
@@ -137,10 +143,11 @@ def _start(folder: CampaignFolder, data: str, settings: Settings, budget: int) -
             "folder of images or a manifest."
         )
     admitted = start(folder.path, source, settings, budget=budget or None)
+    ledger = Ledger.read(folder)
     left_out = [f"Left out, {why}: {n:,}." for why, n in admitted.left_out.items()]
-    power = sample_power(len(Ledger.read(folder).usable("test")))
-    log.info("%s", "\n".join([*left_out, *admitted.notes, power]))
+    log.info("%s", "\n".join([*left_out, *admitted.notes, *describe_plan(ledger)]))
     try:
+        check_request(ledger, folder.sheet(1, suffix), extras)
         pools.run_on_worker(advance, path=folder.path, report=False)
     except ReportedError as error:
         if folder.batches():
@@ -153,17 +160,38 @@ def _start(folder: CampaignFolder, data: str, settings: Settings, budget: int) -
         raise BicalError(f"The campaign was not started. {cause}", details) from None
 
 
-def _reopen(folder: CampaignFolder, budget: int, unread: list[str]) -> str:
-    """Apply a new budget, and return a warning about the fields that cannot be applied."""
+def _was_started_after(folder: CampaignFolder, time: datetime | None) -> bool:
+    """A run that is retried may find the campaign that its own first attempt started."""
+    return bool(time and datetime.fromisoformat(folder.record()["started"]) >= time)
+
+
+def _reopen(
+    folder: CampaignFolder, budget: int, for_new: list[str], suffix: str, extras: Extras
+) -> None:
+    """Apply a new budget, unless some field cannot take effect. Then nothing is changed."""
+    if for_new:
+        raise BicalError(
+            f"{folder.path} is a campaign already, so {_quoted(for_new)} cannot take effect. "
+            "Nothing was changed. For a new campaign, choose another `folder`. To go on with this "
+            "one, fill in only its `folder`; `bical campaign add` gives it more images."
+        )
+    ledger = Ledger.read(folder)
+    ticked = [name for name in ("drafts", "pacs") if getattr(extras, name)]
+    for batch in ledger.open_batches:
+        if ticked and (out := folder.sheet(batch.number, suffix)).exists():
+            raise BicalError(
+                f"Batch {batch.number} is already with its readers, so {_quoted(ticked)} cannot "
+                f"take effect. Nothing was changed. Submit its answers first, or move {out} away "
+                "to have it written again."
+            )
+    check_request(ledger, folder.sheet(len(ledger.batches) + 1, suffix), extras)
     if budget and budget != folder.record()["budget"]:
         set_budget(folder, budget)
         log.info("The budget is now %d reports.", budget)
-    if not unread:
-        return ""
-    return (
-        f"{folder.path} is a campaign already, so these fields were not read: {', '.join(unread)}. "
-        "`bical campaign add` gives it more images. For other settings, choose a new folder."
-    )
+
+
+def _quoted(fields: list[str]) -> str:
+    return listed(f"`{name}`" for name in fields)
 
 
 def _hand_out(ledger: Ledger, suffix: str, extras: Extras) -> str:
@@ -188,12 +216,14 @@ def _suspend(turn: int, message: str) -> Answers:
     return suspend_flow_run(wait_for_input=form, key=f"answers-{turn}", timeout=None)
 
 
-def _submit(folder: CampaignFolder, given: Answers) -> str:
-    """Return why the file was refused, if it was. The run then asks again, and does not fail."""
-    if file := read_path(given.path):
-        options = (given.reader.strip() or "unnamed", given.replace, given.skip, given.encoding)
-        try:
-            steps.submit_answers(folder.work, folder, file, *options)
-        except BicalError as error:
-            return str(error)
-    return ""
+def _submit(folder: CampaignFolder, given: Answers) -> tuple[str, bool]:
+    """Return what to tell the user, and whether all is well. If it is not, the run asks again."""
+    if not (file := read_path(given.path)):
+        if Ledger.read(folder).open_batches:
+            return "`path` was empty, so no file was submitted.", False
+        return "", True  # The answers came by the command line or the reading room.
+    options = (given.reader.strip() or "unnamed", given.replace, given.skip, given.encoding)
+    try:
+        return steps.submit_answers(folder.work, folder, file, *options), True
+    except BicalError as error:
+        return str(error), False

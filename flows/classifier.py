@@ -11,7 +11,7 @@ from bical.errors import BicalError
 from flows.fields import Count, read_path
 from flows.runtime import pools
 from flows.runtime.hardware import share_machine
-from flows.runtime.processes import run_side_by_side
+from flows.runtime.side_by_side import run_side_by_side
 from tasks import classifier as steps
 from tasks.step import redact_errors
 

@@ -10,7 +10,7 @@ from bical.errors import BicalError, ReportedError
 from bical.store import RunFolder, Trial
 from flows.runtime import pools
 from flows.runtime.hardware import share_machine
-from flows.runtime.processes import run_side_by_side
+from flows.runtime.side_by_side import run_side_by_side
 from flows.trial import trial as trial_flow
 
 log = logging.getLogger("bical")

@@ -49,11 +49,11 @@ def advance_campaign(
     ledger: Ledger, hardware: Sequence[str], pick: bool = False, further: bool = False
 ) -> Ledger:
     """Train what a campaign lacks, and `pick` a batch. `hardware` is as for `--set runtime.*`."""
-    from bical.campaign.rounds import stages_to_learn
-    from bical.campaign.start import adjusted
+    from bical.campaign.models import untrained_models
+    from bical.campaign.start import with_overrides
 
-    runtime = adjusted(ledger.settings, hardware, "runtime").runtime
-    if not (pick or stages_to_learn(ledger)):
+    runtime = with_overrides(ledger.settings, hardware, "runtime").runtime
+    if not (pick or untrained_models(ledger)):
         return ledger
     from flows.runtime.server import any_server
 

@@ -1,11 +1,10 @@
-"""The steps that a campaign has and a simulation has not. Each first takes the work folder."""
+"""The steps that only a campaign has. `work` is the folder whose errors.log takes a failure."""
 
 from pathlib import Path
 
-from bical.campaign import page, sheets, submitting
+from bical.campaign import answers, sheets
 from bical.campaign.ledger import Ledger
-from bical.campaign.status import MEANINGS, status
-from bical.report import plots
+from bical.campaign.status import MEANINGS, status, write_report
 from bical.store import CampaignFolder, RunFolder
 from tasks.artifacts import publish_facts, publish_link, publish_plot, remove_earlier
 from tasks.step import step
@@ -17,7 +16,8 @@ def write_batch(
 ) -> None:
     ledger = Ledger.read(folder)
     studies = sheets.write_batch(ledger, ledger.batches[number - 1], out, extras)
-    publish_facts("batch", {"batch": number, "studies": studies, "file": str(out)}, "To report")
+    facts = {"batch": number, "studies": studies, "file": str(out)}
+    publish_facts("batch", facts, f"Batch {number}, for the readers")
 
 
 @step("submit answers")
@@ -29,21 +29,30 @@ def submit_answers(
     replace: bool,
     skip: bool,
     encoding: str,
-) -> None:
-    receipt = submitting.submit(folder, file, reader, replace=replace, skip=skip, encoding=encoding)
-    publish_facts("submission", {"number": receipt.number} | receipt.counts(), "What was accepted")
+) -> str:
+    """Return what became of the file's rows. They are named by their places in the file alone."""
+    receipt = answers.submit(folder, file, reader, replace=replace, skip=skip, encoding=encoding)
+    places = {
+        "Held back, as they are neither a report nor clearly unusable": receipt.held_back_rows,
+        "Not taken, as they are unknown or conflict": receipt.rejected_rows,
+        "Taken, but they may name somebody": receipt.may_name_somebody,
+        "Taken, but the labeler cannot read them": receipt.unreadable,
+    }
+    named = {what: ", ".join(rows) for what, rows in places.items() if rows}
+    facts = {"number": receipt.number} | receipt.counts() | named
+    publish_facts("submission", facts, receipt.summary())
+    return "\n".join([receipt.summary(), *(f"{what}: {rows}." for what, rows in named.items())])
 
 
 @step("report progress")
 def report_progress(work: RunFolder, folder: CampaignFolder) -> None:
     ledger = Ledger.read(folder)
     found = status(ledger)
-    path = page.write_report(ledger, found)
-    facts = {MEANINGS[key]: count for key, count in found.counts.items()}
+    page, results = write_report(ledger, found), found.results
     remove_earlier("campaign", "campaign-curve", "report")
+    facts = {MEANINGS[key]: count for key, count in found.counts.items()}
     publish_facts("campaign", facts, "Where the campaign stands")
-    if len(found.curve):
-        plot = plots.png(page.curve_figure(found.curve))
-        publish_plot("campaign-curve", plot, "Scores on the test sample", on_card=True)
-    advice = f"{found.advice.heading} {found.advice.reason}"
-    publish_link(work, path, [advice, found.trend.sentence])
+    if results.latest:
+        curve = results.curve_png()
+        publish_plot("campaign-curve", curve, "Scores on the test sample", on_card=True)
+    publish_link(work, page, [results.forecast_text, results.template_text])

@@ -24,13 +24,13 @@ from flows.cli.output import size
 from flows.runtime import hardware, pools
 from flows.runtime.server import configured_server
 
-Finding = tuple[str, str, str]
-"""ok, note or problem; the subject; and the detail."""
+Check = tuple[str, str, str]
+"""Its state (ok, note or problem), its subject, and the detail."""
 
 _LOW_DISK = 10**9
 
 
-def examine(settings: Settings) -> Iterator[Finding]:
+def examine(settings: Settings) -> Iterator[Check]:
     yield from _devices(settings)
     yield from _models(settings)
     yield from _labelers(settings)
@@ -41,14 +41,14 @@ def examine(settings: Settings) -> Iterator[Finding]:
         yield _attempt("Weights & Biases", lambda: _tracking(settings, mode))
 
 
-def _attempt(subject: str, check: Callable[[], str], failure: str = "problem") -> Finding:
+def _attempt(subject: str, check: Callable[[], str], failure: str = "problem") -> Check:
     try:
         return "ok", subject, check()
     except BicalError as error:
         return failure, subject, str(error)
 
 
-def _devices(settings: Settings) -> Iterator[Finding]:
+def _devices(settings: Settings) -> Iterator[Check]:
     runtime = settings.runtime
 
     def device() -> str:
@@ -85,7 +85,7 @@ def _run_kernel(index: int) -> str:
     return f"{gpu.name}, {size(gpu.total_memory)}"
 
 
-def _models(settings: Settings) -> Iterator[Finding]:
+def _models(settings: Settings) -> Iterator[Check]:
     for name in preflight.pretrained_models(settings):
         total, missing = model_size(name)
         if total is None:
@@ -111,7 +111,7 @@ def _models(settings: Settings) -> Iterator[Finding]:
         yield _attempt("CheSS", chess)
 
 
-def _labelers(settings: Settings) -> Iterator[Finding]:
+def _labelers(settings: Settings) -> Iterator[Check]:
     chosen = settings.labeler
     yield _attempt(f"labeler {chosen.name}", lambda: f"version {load_labeler(chosen).version}")
     for name in sorted(set(BUILT_IN) - {chosen.name}):
@@ -123,7 +123,7 @@ def _tracking(settings: Settings, mode: str) -> str:
     return f"installed; logging is {mode}"
 
 
-def _disk(subject: str, path: Path) -> Finding:
+def _disk(subject: str, path: Path) -> Check:
     free = free_bytes(path)
     return "ok" if free > _LOW_DISK else "problem", subject, f"{path}, {size(free)} free"
 

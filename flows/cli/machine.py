@@ -17,11 +17,11 @@ def doctor(preset: Preset = None, config: Config = None, overrides: Overrides = 
     from bical.config.resolve import resolve_settings
     from flows.cli.doctor import examine
 
-    findings = list(examine(resolve_settings(preset, config, overrides or [])))
-    width = max(len(subject) for _, subject, _ in findings)
-    for state, subject, detail in findings:
+    checks = list(examine(resolve_settings(preset, config, overrides or [])))
+    width = max(len(subject) for _, subject, _ in checks)
+    for state, subject, detail in checks:
         print(f"{state:<8} {subject:<{width}}  {detail}")
-    raise typer.Exit(int(any(state == "problem" for state, _, _ in findings)))
+    raise typer.Exit(int(any(state == "problem" for state, _, _ in checks)))
 
 
 @models_app.command()

@@ -12,8 +12,8 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
+from bical.campaign.answers import submit, undo
 from bical.campaign.ledger import Ledger
-from bical.campaign.submitting import submit, undo
 from bical.data.datasets.phantoms import write_phantoms
 from bical.data.io.tables import read_table, write_table
 from bical.store import CampaignFolder

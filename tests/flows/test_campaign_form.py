@@ -36,11 +36,33 @@ def test_a_first_start_that_fails_leaves_the_settings_open(submit, tiny, tmp_pat
     assert Ledger.read(CampaignFolder(tmp_path / "campaign")).settings.runtime.device == "cpu"
 
 
-def test_an_existing_campaign_takes_a_new_budget_and_names_what_it_ignores(submit, tiny, tmp_path):
-    assert "not read" not in submit(data="images.csv", budget=10, settings=tiny)
-    assert "were not read: data, batch." in submit(data="more.csv", budget=14, batch=2)
-    assert CampaignFolder(tmp_path / "campaign").record()["budget"] == 14
+def test_a_field_that_cannot_take_effect_stops_the_run_before_any_change(submit, tiny, tmp_path):
+    def stored():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
 
+    with pytest.raises(BicalError, match=r"was not started.*accession"):
+        submit(data="images.csv", settings=tiny, pacs=True)
+    submit(data="images.csv", budget=10, settings=tiny)
+    before = stored()
+    for name, value in {"data": "images.csv", "preset": "paper", "drafts": True}.items():
+        with pytest.raises(BicalError, match=f"`{name}` cannot take effect"):
+            submit(budget=14, **{name: value})
+    assert stored() == before
+
+    assert "Batch 1 needs" in submit(budget=14)
     cards = [one for one in read_all("artifacts") if one["key"] == "campaign"]
     facts = json.loads(max(cards, key=lambda card: card["created"])["data"])
     assert {"what": "Budget", "value": 14} in facts
+
+
+def test_a_resumed_run_says_which_rows_it_waits_for(submit, tiny, tmp_path):
+    submit(data="images.csv", settings=tiny, sheet="csv")
+    folder = CampaignFolder(tmp_path / "campaign")
+    assert "no file was submitted" in campaign._submit(folder, campaign.Answers())[0]
+
+    sheet = read_table(path := folder.sheet(1, ".csv")).assign(report="The lungs are clear.")
+    sheet.loc[sheet.index[[0, 2]], "report"] = ["N/A", "same as above"]
+    write_table(sheet, path)
+    news, accepted = campaign._submit(folder, campaign.Answers(path=str(path)))
+    assert accepted and "clearly unusable: row 2, row 4." in news
+    assert not any(text in news for text in ("N/A", "same as", *sheet["id"]))

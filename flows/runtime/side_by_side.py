@@ -13,15 +13,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from bical.compute.processes import describe_exit, start_function
-from bical.compute.processes import is_alive as alive  # noqa: F401
 from bical.errors import BicalError, ReportedError, StepError
 from flows.runtime.console import log_to_console
 
 log = logging.getLogger("bical")
 
 Key = TypeVar("Key")
-
-child = start_function
 
 
 def run_side_by_side(
