@@ -30,17 +30,13 @@ def launch(
 
         # The server starts while the data is read, so a mistake is named without waiting for it.
         ready = stack.enter_context(any_server())
-        from bical.experiment.runs import prepare_run, start_run
+        from bical.experiment.runs import start_run
         from flows.dispatch import Dispatch
         from flows.experiment import experiment
 
         dispatch = Dispatch(workers, only)
-        if isinstance(request, Request):
-            dispatch.check(request.settings())
-            run, settings = start_run(data, request, out)
-        else:
-            dispatch.check(request)
-            run, settings = prepare_run(data, request, out), request
+        dispatch.check(request.settings())
+        run, settings = start_run(data, request, out)
         ready()
         return experiment(run, settings, dispatch)
 
