@@ -200,7 +200,7 @@ def _why_unmeasured(results: Results, arm: Arm, metric: str) -> str:
         cause = "each of its models wrote the same report for every study"
     else:
         cause = f"its {metric_title(metric)} equals {results.settings.baseline}'s in every round"
-    return f"{_UNMEASURED}: {cause}. More labels, or the preset `composed`, may tell them apart."
+    return f"{_UNMEASURED}: {cause}. More labels may tell them apart."
 
 
 def _describe(comparison: Comparison, arm: Arm, metric: str, p: float, tests: int) -> str:

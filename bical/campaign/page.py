@@ -1,3 +1,0 @@
-from bical.campaign.status import write_report
-
-__all__ = ["write_report"]
