@@ -23,7 +23,8 @@ import numpy as np
 import pandas as pd
 
 from bical.data.findings import FINDINGS, NO_FINDING
-from bical.data.prepare import draw_subset, read_and_split
+from bical.data.intake import load_studies
+from bical.data.prepare import assign_splits, draw_subset
 from bical.data.settings import DataSettings
 from bical.data.subset import label_shares
 
@@ -135,23 +136,23 @@ def measure(folder: Path, unit: str) -> dict[str, object]:
     def no_labeler(reports: object) -> pd.DataFrame:
         raise AssertionError("The data set's own labels were not read.")
 
-    settings = DataSettings.model_validate({"unit": unit, "subset": "paper"})
+    settings = DataSettings.model_validate({"unit": unit, "subset": "paper", "as_given": True})
     start, cpu_start = time.perf_counter(), time.process_time()
-    dataset = read_and_split(folder, settings, "test")
-    read = time.perf_counter()
-    subset, _ = draw_subset(dataset, settings, no_labeler)
+    intake = load_studies(folder, settings, needs_reports=True)
+    assign_splits(intake, settings, "test")
+    whole, left_out, read = intake.rows, intake.counts(), time.perf_counter()
+    draw_subset(intake, settings, no_labeler)
     end, cpu_end = time.perf_counter(), time.process_time()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
     before, after = (
-        data.studies.loc[data.studies["split"] == "train", list(FINDINGS)]
-        for data in (dataset, subset)
+        rows.loc[rows["split"] == "train", list(FINDINGS)] for rows in (whole, intake.rows)
     )
     random = before.sample(len(after), random_state=0)
     return {
-        "rows_read": len(dataset.studies),
-        "studies_kept": dataset.studies["study_id"].nunique(),
-        "studies_left_out": dataset.left_out,
+        "rows_read": len(whole),
+        "studies_kept": whole["study_id"].nunique(),
+        "studies_left_out": left_out,
         "train": len(before),
         "subset": len(after),
         "label_combinations": len(before.drop_duplicates()),

@@ -1,39 +1,32 @@
 """Take images into a campaign, when it starts and when more arrive."""
 
 from collections import Counter
-from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from bical.campaign.filters import LATERAL_ONLY, Filters, cautions, reasons_to_exclude
+from bical.campaign.answers import Receipt, record_answers
 from bical.campaign.ledger import Answer, Ledger
-from bical.campaign.submitting import Receipt, record_answers
-from bical.compute.cache import digest
 from bical.compute.files import write_parquet
 from bical.config.settings import Settings
 from bical.data import privacy
-from bical.data.dataset import Dataset
-from bical.data import privacy
-from bical.data.datasets.image_files import folder_files
-from bical.data import privacy
 from bical.data.datasets.layouts import IMAGE_FOLDER, read_dataset
-from bical.data.io.headers import with_headers
+from bical.data.intake import Filters, Intake, count_notes, load_studies
 from bical.data.io.tables import read_table, write_table
-from bical.data.splits import patient_groups
-from bical.data.verify import flat_notes, refuse_if_all_missing, verify_images, verify_other_images
-from bical.data.view_detection import correct_views
-from bical.data.views import group_by_study, unknown_view_notes
+from bical.data.verify import refuse_if_all_missing
+from bical.data.views import is_lateral
 from bical.errors import BicalError
-from bical.experiment.views import view_features
 from bical.store import CampaignFolder
+
+ADULT = 18
 
 _STORED_COLUMNS = ["id", "patient_id", "study_id", "image", "view", "split", "digest", "code"]
 _STORED_COLUMNS += ["alias", "dicom", "accession", "study_uid", "burned_in"]
-_STORED_COLUMNS += ["indication", "other_images"]
+_STORED_COLUMNS += ["indication", "other_images", "age", "machine"]
+_SUFFIX = r"~[0-9a-f]{8}$"
 _FILLED_IN_LATER = ("indication", "accession", "study_uid")
 
 
@@ -49,96 +42,16 @@ class Admission:
     """The images that someone should look at, by path, each with the reason."""
 
 
-@dataclass
-class Intake:
-    """Studies on their way in. Each file stays in `rows`, or goes to `left_out` with a reason."""
-
-    rows: pd.DataFrame
-    notes: list[str]
-    left_out: list[tuple[str, str]] = field(default_factory=list)
-    unused_reports: int = 0
-    to_check: dict[str, str] = field(default_factory=dict)
-
-    def drop(self, which: pd.Series, reason: str | pd.Series) -> None:
-        gone = self.rows.assign(reason=reason)[which]
-        self.rows = self.rows[~which]
-        self.unused_reports += int((gone["report"] != "").sum())
-        self.left_out += zip(gone["image"], gone["reason"], strict=True)
-        for others in gone["other_images"]:
-            self.left_out += [(other["image"], "its study was left out") for other in others]
-
-    def counts(self) -> dict[str, int]:
-        return dict(Counter(reason for _, reason in self.left_out).most_common())
-
-    def cap_patients(self, limit: int | None, seed: int, known: Collection[str] = ()) -> None:
-        """Keep `limit` studies a patient, reported ones first. `known` patient ids count too."""
-        if not limit:
-            return
-        luck = [digest(seed, "cap", study) for study in self.rows["id"].tolist()]
-        ranked = self.rows.assign(blank=self.rows["report"] == "", luck=luck)
-        patients = ranked.sort_values(["blank", "luck"])["patient_id"].str.casefold()
-        before = pd.Series(list(known), dtype=str).str.casefold().value_counts()
-        place = patients.groupby(patients).cumcount() + patients.map(before).fillna(0)
-        self.drop(place.reindex(self.rows.index) >= limit, "over the cap for its patient")
-
-    def drop_test_patients(self, known: pd.DataFrame | None = None) -> None:
-        """Keep out of the pool any study that shares a patient or an image with a test study."""
-        everyone = pd.concat([self.rows, known], ignore_index=True)
-        groups = pd.Series(patient_groups(everyone, everyone["digest"]))
-        tested = everyone["split"] == "test"
-        leaking = (groups.isin(groups[tested]) & ~tested)[: len(self.rows)]
-        self.drop(leaking.set_axis(self.rows.index), "its patient is in the test sample")
-
-
-def read_images(
-    data: Path,
-    settings: Settings,
-    filters: Filters,
-    campaign: Path,
-    known_studies: Collection[str] = (),
-) -> Intake:
-    """Read, filter and verify a folder or manifest. Files in the `campaign` folder are ignored.
-
-    A lateral view is kept if it belongs to one of the `known_studies`, which are study ids.
-    """
-    data = data.expanduser().absolute()
-    by_image = settings.data.model_copy(update={"unit": "image"})
-    dataset = read_dataset(data, by_image, unreported=True)
-    rows, is_folder = dataset.studies, dataset.layout == IMAGE_FOLDER
-    if is_folder:
-        rows = rows[~rows["image"].str.startswith(f"{campaign}/")]
-    if rows.empty:
+def read_images(data: Path, settings: Settings, filters: Filters, campaign: Path) -> Intake:
+    """Make studies of a folder or manifest. Files in the `campaign` folder are ignored."""
+    dataset = read_dataset(data, settings.data, ignored=campaign)
+    if dataset.images.empty:
         raise BicalError(f"{data} has no images.")
-    notes = [f"Rows left out, {why}: {n:,}." for why, n in dataset.left_out.items()]
-    intake = Intake(with_headers(rows), notes)
-    if is_folder:
-        files = {str(file) for file in folder_files(data) if not file.is_relative_to(campaign)}
-        intake.left_out += [(file, "not an image") for file in sorted(files - set(rows["image"]))]
-
-    reasons = reasons_to_exclude(intake.rows, replace(filters, keep_lateral=True))
-    intake.drop(reasons != "", reasons)
-    if features := view_features(settings):
-        corrected = correct_views(Dataset(dataset.layout, intake.rows), features)
-        intake.rows, intake.to_check = corrected.studies, corrected.disputed_views
-        intake.notes += corrected.notes
-    reasons = reasons_to_exclude(intake.rows, filters, settings.data.detect_views)
-    completes_a_study = (reasons == LATERAL_ONLY) & intake.rows["study_id"].isin(known_studies)
-    intake.drop((reasons != "") & ~completes_a_study, reasons)
-    if settings.data.unit == "study":
-        grouped = group_by_study(Dataset(dataset.layout, intake.rows), settings.data.detect_views)
-        intake.rows = grouped.studies
-        intake.notes += grouped.notes
-    intake.rows = intake.rows.join(verify_images(intake.rows["image"]))
-    refuse_if_all_missing(intake.rows["problem"])
-    intake.drop(intake.rows["problem"] != "", "unreadable: " + intake.rows["problem"])
-    if is_folder:
+    refuse_if_all_missing(dataset.images["image"])
+    intake = load_studies(dataset, settings.data, filters)
+    intake.drop_unreadable()
+    if dataset.layout == IMAGE_FOLDER:  # No reader should be asked for the same report twice.
         intake.drop(intake.rows["digest"].duplicated(), "a copy of another image")
-    intake.rows, unreadable = verify_other_images(intake.rows)
-    intake.left_out += [(image, f"unreadable: {why}") for image, why in unreadable.items()]
-    intake.to_check |= dict.fromkeys(intake.rows.loc[intake.rows["flat"], "image"], "nearly flat")
-    intake.notes += flat_notes(intake.rows["flat"])
-    if not settings.data.detect_views:
-        intake.notes += unknown_view_notes(intake.rows["view"])
     return intake
 
 
@@ -148,8 +61,8 @@ def add_images(folder: CampaignFolder, data: Path, settings: Settings) -> Admiss
     Studies that the campaign has already gain any new images, and find their moved files again.
     """
     filters, by_study = Filters(**folder.record()["filters"]), settings.data.unit == "study"
-    study_ids = Ledger.read(folder).studies["study_id"].tolist() if by_study else []
-    intake = read_images(data, settings, filters, folder.path, study_ids)
+    # A lateral view by itself may belong to a study that the campaign has.
+    intake = read_images(data, settings, replace(filters, keep_lateral=True), folder.path)
     with folder.lock_ledger():
         ledger = Ledger.read(folder)
         known = ledger.studies.reset_index()
@@ -159,8 +72,10 @@ def add_images(folder: CampaignFolder, data: Path, settings: Settings) -> Admiss
         again = _take_known_images(intake, known)
         _rename_clashes(intake, known)
         later_views = _take_known_studies(intake, known) if by_study else again[:0]
-        known = _update_studies(known, pd.concat([again, later_views]), intake.notes)
+        known = _update_studies(known, pd.concat([again, later_views]), intake)
 
+        if not filters.keep_lateral:
+            intake.drop_lateral_only()
         intake.drop(~intake.rows["split"].isin(["", "train"]), "not in the manifest's train split")
         intake.rows = intake.rows.assign(split="train")
         intake.drop_test_patients(known)
@@ -188,25 +103,43 @@ def record_intake(
     receipt = None
     if answers:
         receipt = record_answers(Ledger.read(folder), answers, "the data", data.name, skip=True)
-    _add_to_list(folder.left_out, intake.left_out)
-    notes = [*intake.notes, *cautions(intake.rows, filters)]
-    if intake.to_check:
-        _add_to_list(folder.to_check, list(intake.to_check.items()))
+    files = intake.files_left_out()
+    _add_to_list(folder.left_out, files)
+    notes = [*intake.notes, *_cautions(intake, filters)]
+    flat = intake.rows.loc[intake.rows["flat"], "image"]
+    if to_check := intake.disputed_views() | dict.fromkeys(flat, "nearly flat"):
+        _add_to_list(folder.to_check, to_check)
         notes.append(f"{folder.to_check} lists the images that someone should look at.")
-    if unused := intake.unused_reports:
-        notes.append(f"Images left out that have a report, which is not used: {unused:,}.")
-    return Admission(len(intake.rows), intake.counts(), notes, receipt, intake.to_check)
+    counts = Counter(files.values()) + Counter(intake.dataset.left_out)
+    return Admission(len(intake.rows), dict(counts.most_common()), notes, receipt, to_check)
 
 
-def _add_to_list(path: Path, images: list[tuple[str, str]]) -> None:
+def _cautions(intake: Intake, filters: Filters) -> list[str]:
+    rows, by_age = intake.rows, filters.min_age is not None or filters.max_age is not None
+    counted = {
+        "Studies whose headers warn of burned-in text, which can name the patient": (
+            rows["burned_in"]
+        ),
+        "Images that are not DICOM, so that no header tells whether they are chest films or "
+        "have burned-in text": ~rows["dicom"],
+        "Headers that name no known body part, kept": rows["dicom"] & rows["chest"].isna(),
+        "Lateral views, kept": is_lateral(rows["view"]),
+        "Studies of unknown age, kept": rows["age"].isna() & by_age,
+        f"Patients under {ADULT}, kept (see --min-age)": (rows["age"] < ADULT) & (not by_age),
+        "Studies left out that have a report, which is not used": intake.left_out()["report"] != "",
+    }
+    return count_notes({text: found.sum() for text, found in counted.items()})
+
+
+def _add_to_list(path: Path, reasons: dict[str, str]) -> None:
     columns = ["image", "reason"]
     earlier = [read_table(path, columns)] if path.exists() else []
-    listed = pd.concat([*earlier, pd.DataFrame(images, columns=columns, dtype=str)])
+    listed = pd.concat([*earlier, pd.DataFrame(reasons.items(), columns=columns, dtype=str)])
     write_table(listed.drop_duplicates("image", keep="last"), path)
 
 
 def _id_is_path(rows: pd.DataFrame) -> pd.Series:
-    ids = rows["id"].str.replace(r"~[0-9a-f]{8}$", "", regex=True)
+    ids = rows["id"].str.replace(_SUFFIX, "", regex=True)
     pairs = zip(rows["image"], ids, strict=True)
     return pd.Series([f"/{image}".endswith(f"/{id_}") for image, id_ in pairs], rows.index, bool)
 
@@ -228,9 +161,14 @@ def _take_known_images(intake: Intake, known: pd.DataFrame) -> pd.DataFrame:
 
 def _take_known_studies(intake: Intake, known: pd.DataFrame) -> pd.DataFrame:
     """Take out the new images of studies that the campaign has, and return them under its ids."""
-    keys = ["patient_id", "study_id"]
-    owners = known.drop_duplicates(keys).set_index(keys)["id"].rename("owner")
-    rows = intake.rows.join(owners, on=keys)
+
+    def keys(studies: pd.DataFrame) -> pd.Series:
+        # A study id that two patients shared has a suffix, which a later view of one lacks.
+        study = studies["study_id"].str.replace(_SUFFIX, "", regex=True)
+        return studies["patient_id"] + "\n" + study
+
+    owners = dict(zip(keys(known)[::-1], known["id"][::-1], strict=True))
+    rows = intake.rows.assign(owner=keys(intake.rows).map(owners))
     intake.rows = intake.rows[rows["owner"].isna()]
     return rows.assign(id=rows["owner"]).dropna(subset="owner")
 
@@ -251,7 +189,7 @@ def _rename_clashes(intake: Intake, known: pd.DataFrame) -> None:
     )
 
 
-def _update_studies(known: pd.DataFrame, arrived: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+def _update_studies(known: pd.DataFrame, arrived: pd.DataFrame, intake: Intake) -> pd.DataFrame:
     """Give known studies the new images, new places and missing details in `arrived`."""
 
     def images_of(study: dict[str, Any]) -> list[dict[str, str]]:
@@ -260,13 +198,12 @@ def _update_studies(known: pd.DataFrame, arrived: pd.DataFrame, notes: list[str]
 
     studies = {study["id"]: study for study in known.to_dict("records")}
     images = {study_id: images_of(study) for study_id, study in studies.items()}
-    places: dict[str, str] = {}
+    places = dict(intake.images[["digest", "image"]].to_numpy()[::-1])
     added = moved = 0
     for row in arrived.to_dict("records"):
         for name in _FILLED_IN_LATER:
             studies[row["id"]][name] = studies[row["id"]][name] or row[name]
         for image in images_of(row):
-            places.setdefault(image["digest"], image["image"])
             if all(image["digest"] != had["digest"] for had in images[row["id"]]):
                 images[row["id"]].append(image)
                 added += 1
@@ -274,10 +211,12 @@ def _update_studies(known: pd.DataFrame, arrived: pd.DataFrame, notes: list[str]
         if image["digest"] in places and not Path(image["image"]).is_file():
             image["image"] = places[image["digest"]]
             moved += 1
-    if added:
-        notes.append(f"Further images added to studies that the campaign has: {added:,}.")
-    if moved:
-        notes.append(f"Images found again in a new place: {moved:,}.")
+    intake.notes += count_notes(
+        {
+            "Further images added to studies that the campaign has": added,
+            "Images found again in a new place": moved,
+        }
+    )
     return known.assign(
         image=[main["image"] for main, *_ in images.values()],
         other_images=[others for _, *others in images.values()],

@@ -6,19 +6,11 @@ from pathlib import Path
 from bical.data.dataset import SPLITS
 from bical.data.datasets.layouts import IMAGE_FOLDER, read_dataset
 from bical.data.findings import FINDINGS
+from bical.data.intake import UNREADABLE, count_notes, load_studies
 from bical.data.prepare import assign_splits
 from bical.data.settings import DataSettings
-from bical.data.splits import count_leaks, leak_notes
-from bical.data.verify import (
-    FIND_IMAGES,
-    count_problems,
-    file_problems,
-    flat_notes,
-    list_problems,
-    verify_images,
-)
-from bical.data.view_detection import ViewFeatures
-from bical.data.views import unknown_view_notes
+from bical.data.splits import count_leaks
+from bical.data.verify import FIND_IMAGES, file_problems, list_problems
 
 DECODE_UP_TO = 20_000
 
@@ -45,46 +37,50 @@ class Check:
     flat: list[str]
     """The paths of the images that are nearly all one grey."""
     disputed_views: list[str]
-    """The images that do not look like their stated view, if `data.detect_views` is set."""
+    """The images whose pixels overruled their stated view."""
 
 
 def check_dataset(
-    path: str | Path,
-    settings: DataSettings,
-    scored_split: str,
-    decode: bool | None = None,
-    view_features: ViewFeatures | None = None,
+    path: str | Path, settings: DataSettings, scored_split: str, decode: bool | None = None
 ) -> Check:
     """Describe the data at `path`. By default its images are decoded unless they are very many."""
-    dataset = read_dataset(path, settings, view_features=view_features)
+    dataset = read_dataset(path, settings, needs_reports=True)
     has_reports = dataset.layout != IMAGE_FOLDER
-    if has_reports:
-        dataset = assign_splits(dataset, settings, scored_split)
-    listed, notes = dataset.studies, dataset.notes
     if decode is None:
-        decode = len(listed) <= DECODE_UP_TO
-    if decode:
-        listed = listed.join(verify_images(listed["image"]))
+        decode = len(dataset.images) <= DECODE_UP_TO or settings.detect_views
+    intake = load_studies(dataset, settings, needs_reports=True, decode=decode)
+    notes, listed = intake.notes, intake.rows.index
+    if has_reports:
+        assign_splits(intake, settings, scored_split)
     else:
-        listed = listed.assign(problem=file_problems(listed["image"]), flat=False)
-        notes += (
-            "The images were not opened. --decode finds those that are damaged, flat or repeated.",
+        notes.append(
+            "These images have no reports, so they can start a campaign or be drafted. For an "
+            "experiment, list them in a manifest with the columns image and report."
         )
-    studies = listed[listed["problem"] == ""]
+    if decode:
+        intake.drop_unreadable()
+    else:
+        intake.rows["problem"] = problems = file_problems(intake.rows["image"])
+        intake.drop(problems != "", UNREADABLE + problems)
+        notes.append(
+            "The images were not opened. --decode finds those that are damaged, flat or repeated, "
+            "and checks their views, as a run does."
+        )
+    studies, left_out = intake.rows, intake.counts()
 
     patient_leaks = count_leaks(studies["split"], studies["patient_id"])
     image_leaks = count_leaks(studies["split"], studies["digest"]) if decode else None
-    notes += leak_notes("Patients", patient_leaks) + leak_notes("Images", image_leaks or 0)
-    if decode and (copies := int(studies["digest"].duplicated().sum())):
-        notes += (f"Images that are a copy of another: {copies:,}.",)
+    if patient_leaks or image_leaks:
+        notes.append(
+            "Some patients or images are in more than one of the data's own splits. A run leaves "
+            "out of its pool those that are also scored, unless data.keep_leaks is true."
+        )
+    copies = decode and studies["digest"].duplicated().sum()
+    notes += count_notes({"Images that are a copy of another": copies})
     if has_reports and len(studies) < len(listed) and not settings.skip_unreadable:
-        notes += ("A run stops at unreadable images, unless data.skip_unreadable is true.",)
-
-    if (listed["problem"] == "missing").any() or "image files missing" in dataset.left_out:
-        notes += (FIND_IMAGES,)
-    notes += flat_notes(studies["flat"])
-    if not settings.detect_views:
-        notes += unknown_view_notes(studies["view"])
+        notes.append("A run stops at unreadable images, unless data.skip_unreadable is true.")
+    if "image files missing" in left_out:
+        notes.append(FIND_IMAGES)
 
     splits = studies["split"].value_counts()
     views = studies["view"].replace("", "unknown").value_counts().sort_index()
@@ -93,15 +89,17 @@ def check_dataset(
         layout=dataset.layout,
         studies=studies["study_id"].nunique(),
         images=len(studies),
-        left_out=count_problems(dataset.left_out, listed["problem"]),
+        left_out=left_out,
         patients=studies["patient_id"].nunique(),
         splits={name: int(splits.get(name, 0)) for name in SPLITS if has_reports},
         views={view: int(count) for view, count in views.items()},
         positives={name: int((studies[name] == 1).sum()) for name in FINDINGS if name in studies},
         median_report_words=float(words.median()) if has_reports and len(studies) else None,
         leaks={"patients": patient_leaks, "images": image_leaks},
-        notes=notes,
-        unreadable=list_problems(listed["image"], listed["problem"]),
+        notes=tuple(notes),
+        unreadable=list_problems(intake.left_out().loc[listed.difference(studies.index)]),
         flat=sorted(studies.loc[studies["flat"], "image"]),
-        disputed_views=[f"{image}: {why}" for image, why in sorted(dataset.disputed_views.items())],
+        disputed_views=[
+            f"{image}: {why}" for image, why in sorted(intake.disputed_views().items())
+        ],
     )

@@ -5,6 +5,15 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 COLUMNS = ("id", "patient_id", "study_id", "image", "view", "split", "indication", "report")
+DETAILS = {
+    **dict.fromkeys(("accession", "study_uid", "machine"), ""),
+    "age": float("nan"),
+    "radiograph": True,
+    "gives_study": True,
+    "gives_patient": True,
+}
+"""Further columns, each with its value where a reader gives none. `gives_study` and `gives_patient`
+are false where the row's `study_id` or `patient_id` only stands in for a missing one."""
 SPLITS = ("train", "validation", "test")
 SPLIT_SPELLINGS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -15,22 +24,20 @@ SPLIT_SPELLINGS = {
 
 @dataclass(frozen=True)
 class Dataset:
-    """A data set in one shape, whatever its layout on disk.
+    """A data set as it lists its images, whatever its layout on disk.
 
-    `studies` has the text columns `COLUMNS`, never null, then those of `FINDINGS` that the data
-    set gives, as floats. `id` is unique. `image` is an absolute path. `view` is "" where unknown,
-    and `split` is one of `SPLITS`, or "" in every row where the data gives none. `indication`
-    is the reason for the study, or "". `read_dataset` adds `other_images`: a list of the study's
-    further images, each a dict with `image` and `view`.
+    `images` has a row for each image: the text columns `COLUMNS`, never null, `DETAILS`, and those
+    of `FINDINGS` that the data set gives, as floats. `id` is unique. `image` is an absolute path.
+    `view` is "" where unknown, and `split` is one of `SPLITS`, or "" where the data gives none.
     """
 
     layout: str
-    studies: pd.DataFrame
+    images: pd.DataFrame
     left_out: dict[str, int] = field(default_factory=dict)
-    """A count for each reason."""
+    """The number of studies that have no row, for each reason."""
     notes: tuple[str, ...] = ()
     """Things that the user should know. They hold counts, never ids, paths or report text."""
-    disputed_views: dict[str, str] = field(default_factory=dict)
-    """The path of each image that does not look like its stated view, with the two views."""
     without_image: tuple[str, ...] = ()
     """The id, or else the row's name, of each of a manifest's studies that lists no image."""
+    other_files: tuple[str, ...] = ()
+    """The paths of a folder's files that are not images."""

@@ -1,4 +1,4 @@
-"""Split studies by patient, and count the leaks in splits that were made elsewhere."""
+"""Split studies by patient, and find the leaks in splits that were made elsewhere."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -53,14 +53,12 @@ def _linked(*keys: pd.Series) -> list[int]:
     return connected_components(graph, directed=False)[1][:count].tolist()
 
 
+def find_leaks(studies: pd.DataFrame, content: pd.Series, scored_split: str) -> pd.Series:
+    """Mark the training studies that share a patient, a study or an image with a scored one."""
+    groups = pd.Series(patient_groups(studies, content), studies.index)
+    return groups.isin(groups[studies["split"] == scored_split]) & (studies["split"] == "train")
+
+
 def count_leaks(splits: pd.Series, key: pd.Series) -> int:
     """Count the values of `key` (patients, or image contents) that are in more than one split."""
     return int((splits.groupby(key.str.casefold()).nunique() > 1).sum())
-
-
-def leak_notes(what: str, count: int) -> tuple[str, ...]:
-    note = (
-        f"{what} in more than one of the data set's own splits, which can flatter the scores: "
-        f"{count:,}. Without a split column, the data is split by patient."
-    )
-    return (note,) if count else ()

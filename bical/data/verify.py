@@ -1,7 +1,7 @@
-"""Find unreadable and repeated images before any long work."""
+"""Decode each image once, before any long work, to learn whether it is sound and what it shows."""
 
+import json
 import os
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,15 +10,18 @@ import pandas as pd
 
 from bical.compute.cache import Memo, file_digests
 from bical.compute.progress import track
-from bical.data.io.images import decode, file_problem, looks_whole
+from bical.data import view_detection
+from bical.data.io.images import decode, file_problem, picture_key
 from bical.data.io.pixels import UnreadableError, is_flat
 from bical.errors import BicalError
 
 FIND_IMAGES = "If the images are in another folder, set data.image_folder to it."
 
-_FLAT = "flat"
 _CHUNK = 64
-THREADS = min(8, os.cpu_count() or 1)
+_THREADS = min(8, os.cpu_count() or 1)
+_TYPES = {"digest": str, "problem": str, "flat": bool, "frontal": float, "lateral": float}
+
+_Verdict = tuple[str, bool, float, float]
 
 
 def file_problems(images: pd.Series) -> pd.Series:
@@ -28,75 +31,51 @@ def file_problems(images: pd.Series) -> pd.Series:
     return pd.Series(problems, index=images.index, dtype="str")
 
 
-def verify_images(images: pd.Series, quick: bool = False) -> pd.DataFrame:
-    """Return each image's `digest`, its `problem` ("" if it can be read), and whether it is `flat`.
+def verify_images(images: pd.Series) -> pd.DataFrame:
+    """Describe each image. What is found of a sound one is remembered in the cache.
 
-    Each content is decoded once, and remembered if it was sound. With `quick`, a file that looks
-    whole is not decoded, and so is not found to be flat.
+    The columns are `digest`, `problem` ("" if it can be read), `flat`, and the probabilities that
+    it is a `frontal` and a `lateral` view, which are 0 for an image that is flat or unreadable.
     """
-    problems = file_problems(images)
-    present = images[problems == ""]
-    digests = pd.Series(file_digests(present.tolist()), index=present.index, dtype="str")
-    files = dict(zip(digests.tolist(), present.tolist(), strict=True))
+    paths, problems = images.tolist(), file_problems(images).tolist()
+    present = [path for path, problem in zip(paths, problems, strict=True) if not problem]
+    digests = dict(zip(present, file_digests(present), strict=True))
+    files = {picture_key(path, digest): path for path, digest in digests.items()}
 
-    def find_problem(digest: str) -> str:
-        path = Path(files[digest])
-        try:
-            if quick and looks_whole(path):
-                return ""
-            return _FLAT if is_flat(np.asarray(decode(path))) else ""
-        except UnreadableError as error:
-            return str(error)
-
-    memo = Memo("whole-images" if quick else "decoded-images-2")
-    found = memo.get(files)
-    unseen = [digest for digest in files if digest not in found]
-    with ThreadPoolExecutor(THREADS) as pool:
+    memo = Memo(f"verified-images-{view_detection.VERSION}")
+    found = {key: json.loads(text) for key, text in memo.get(files).items()}
+    unseen = [key for key in files if key not in found]
+    with ThreadPoolExecutor(_THREADS) as pool:
         for start in track(range(0, len(unseen), _CHUNK), "Checking images"):
-            chunk = unseen[start : start + _CHUNK]
-            results = dict(zip(chunk, pool.map(find_problem, chunk), strict=True))
+            keys = unseen[start : start + _CHUNK]
+            new = dict(zip(keys, pool.map(_examine, [files[key] for key in keys]), strict=True))
             # A failure is not remembered: installing a decoder may cure it.
-            memo.put({digest: fault for digest, fault in results.items() if fault in ("", _FLAT)})
-            found |= results
-    problems[present.index] = [found[digest] for digest in digests.tolist()]
-    flat, digests = problems == _FLAT, digests.reindex(images.index).fillna("")
-    return pd.DataFrame({"digest": digests, "problem": problems.mask(flat, ""), "flat": flat})
-
-
-def flat_notes(flat: pd.Series) -> tuple[str, ...]:
-    note = (
-        f"Images that are nearly all one grey, and may be blank or badly exported: {flat.sum():,}."
-    )
-    return (note,) if flat.any() else ()
-
-
-def refuse_if_all_missing(problems: pd.Series) -> None:
-    if len(problems) and (problems == "missing").all():
-        raise BicalError(
-            f"None of the {len(problems):,} images is where the data says. {FIND_IMAGES}"
-        )
-
-
-def verify_other_images(studies: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
-    """Give each of `other_images` its `digest`, and take out those that cannot be read.
-
-    Returns the studies, and the problem of each image that was taken out, by its path. Most
-    generators never open these images, so they are checked the quick way.
-    """
-    listed = studies["other_images"].tolist()
-    paths = pd.Series([other["image"] for others in listed for other in others], dtype="str")
-    verified = verify_images(paths, quick=True).set_axis(paths)
-    sound = verified["problem"] == ""
-    digests = verified.loc[sound, "digest"].to_dict()
-    kept = [
-        [
-            other | {"digest": digests[other["image"]]}
-            for other in others
-            if other["image"] in digests
-        ]
-        for others in listed
+            memo.put({key: json.dumps(verdict) for key, verdict in new.items() if not verdict[0]})
+            found |= new
+    rows = [
+        ("", problem, False, 0, 0)
+        if problem
+        else (digests[path], *found[picture_key(path, digests[path])])
+        for path, problem in zip(paths, problems, strict=True)
     ]
-    return studies.assign(other_images=kept), verified.loc[~sound, "problem"]
+    return pd.DataFrame(rows, images.index, list(_TYPES)).astype(_TYPES)
+
+
+def _examine(path: str) -> _Verdict:
+    try:
+        image = decode(Path(path))
+    except UnreadableError as error:
+        return str(error), False, 0, 0
+    if is_flat(np.asarray(image)):
+        return "", True, 0, 0
+    return "", False, *view_detection.view_scores(image)
+
+
+def refuse_if_all_missing(images: pd.Series) -> None:
+    if len(images) and all(file_problem(Path(path)) == "missing" for path in images.tolist()):
+        raise BicalError(
+            f"None of the {len(images):,} images is where the data says. {FIND_IMAGES}"
+        )
 
 
 def content_keys(images: pd.Series) -> pd.Series:
@@ -108,15 +87,7 @@ def content_keys(images: pd.Series) -> pd.Series:
     return digests.reindex(images.index).fillna(images)
 
 
-def count_problems(left_out: dict[str, int], problems: pd.Series) -> dict[str, int]:
-    """Add the unreadable images to the counts in `left_out`."""
-    counts = Counter(left_out)
-    for problem, count in problems[problems != ""].value_counts().sort_index().items():
-        reason = "image files missing" if problem == "missing" else f"image unreadable: {problem}"
-        counts[reason] += int(count)
-    return dict(counts)
-
-
-def list_problems(images: pd.Series, problems: pd.Series) -> list[str]:
-    """Return a line for each unreadable image, with its path."""
-    return sorted((images + ": " + problems)[problems != ""].tolist())
+def list_problems(images: pd.DataFrame) -> list[str]:
+    """Return a line for each row whose `image` has a `problem`."""
+    bad = images[images["problem"] != ""]
+    return sorted((bad["image"] + ": " + bad["problem"]).tolist())

@@ -1,31 +1,29 @@
-"""Frontal and lateral views, and the choice of a study's main image."""
+"""The standard names of views, and when an image's pixels overrule its stated view."""
 
 import re
-from collections import defaultdict
-from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
 import pandas as pd
 
-from bical.data.dataset import Dataset
-from bical.data.io.images import file_problem
+# Thresholds on `view_detection.view_scores`, chosen on validation images.
+DOUBTFUL, LIKELY, CLEARLY = 0.1, 0.5, 0.9
 
-_DETECT = "data.detect_views=true tells frontal from lateral by the image."
 _FRONTAL = r"(?i)\b(pa|ap|frontal|postero-?anterior|antero-?posterior)(\b|_)"
 _LATERAL = r"(?i)\b(l|ll|rl|lat|lateral)\b"
 
-# The first that matches names the view. Decubitus views are taken from the front or the back.
+# The first that matches names the view.
 _SPELLINGS = {
-    "": r"\b(pa|ap|frontal)\b.*(\b(and|et|y|und)\b|[&+/,]).*\blat",
+    # "PA and lateral" describes a study, and tells nothing of one image.
+    "": r"^(?=.*\b(pa|ap|frontal)\b)(?=.*\blat(eral)?\b(?! decub))",
     "OBLIQUE": r"oblique|\b[lr][ap]o\b",
     "SLICE": r"^(ct|mri?|axial|coronal)$",
-    "PA": r"\b(pa|p a|postero? ?anterior|posterior anterior)\b",
-    "AP": r"\b(ap|a p|antero? ?posterior|anterior posterior)\b",
-    "FRONTAL": r"\b(frontal|front|face)\b|decub|\b[lr]ld\b",
+    "PA": r"^(?!.*\bap\b).*\b(pa|p a|postero? ?anterior|posterior anterior)\b",
+    "AP": r"^(?!.*\bpa\b).*\b(ap|a p|antero? ?posterior|anterior posterior)\b",
+    # A decubitus film is taken from the front or the back, with the patient on one side.
+    "FRONTAL": r"\b(pa|ap|frontal|front|[lr]ld)\b|decub",
     "LL": r"^ll$",
     "RL": r"^rl$",
-    "LATERAL": r"\b(l|ll|rl|[lr]?lat|latero? ?lateral|lateral|profile?|side|seitlich)\b",
+    "LATERAL": r"^(l|side)$|\b(ll|rl|[lr]?lat|(latero)?laterale?|profile?|seitlich)\b",
 }
 
 
@@ -49,54 +47,29 @@ def is_lateral(views: pd.Series) -> pd.Series:
     return (views.str.count(_LATERAL) > 0) & (views.str.count(_FRONTAL) == 0)
 
 
-def unknown_view_notes(views: pd.Series) -> tuple[str, ...]:
-    unknown = (~is_frontal(views) & ~is_lateral(views)).sum()
-    note = f"Images whose view is unknown, and that may be lateral: {unknown:,}. {_DETECT}"
-    return (note,) if unknown else ()
+def listed_rank(views: pd.Series) -> pd.Series:
+    """Order views by their names alone: frontal first, then unknown, then lateral."""
+    return 2 * (views.str.count(_FRONTAL) == 0) + (views.str.count(_LATERAL) > 0)
 
 
-def group_by_study(dataset: Dataset, views_detected: bool = False) -> Dataset:
-    """Keep the row of each study's main image, and list the rest in its `other_images`.
+def detected_views(images: pd.DataFrame, overrule_all: bool = False) -> pd.Series:
+    """Return each image's view once its pixels have had their say.
 
-    The main image is a frontal view, else one of unknown view, else the first. A file that is
-    there comes before one that is missing.
+    `images` has `study_id`, `view`, and the scores `frontal` and `lateral`, which are 0 for an
+    image that was not decoded. A frontal view is lost only on clear evidence, or if its study has
+    a better one. A lateral view is changed only where its study seems to have its tags swapped.
     """
-    rows = dataset.studies
-    several = rows[rows["study_id"].duplicated(keep=False)]
-    ranks = pd.DataFrame(
-        {
-            "absent": [file_problem(Path(path)) is not None for path in several["image"]],
-            "not_frontal": several["view"].str.count(_FRONTAL) == 0,
-            "lateral": several["view"].str.count(_LATERAL) > 0,
-        },
-        index=several.index,
-    )
-    ranked = several.loc[ranks.sort_values(list(ranks.columns), kind="stable").index]
-    further = ranked[ranked["study_id"].duplicated()]
-    others = defaultdict(list)
-    for study, image, view in further[["study_id", "image", "view"]].to_numpy().tolist():
-        others[study].append({"image": image, "view": view})
-    studies = rows.drop(index=further.index).reset_index(drop=True)
-    studies["other_images"] = [others[study] for study in studies["study_id"].tolist()]
 
-    notes = []
-    if len(further):
-        notes.append(
-            f"Further images of a study, which only generators that read whole studies use: "
-            f"{len(further):,}. With data.unit=image, each image counts by itself."
-        )
-    if absent := int(ranks.loc[further.index, "absent"].sum()):
-        notes.append(f"Of those further images, {absent:,} are missing or empty.")
-    frontals = is_frontal(several["view"]).groupby(several["study_id"]).sum()
-    if (doubled := (frontals > 1).sum()) and not views_detected:
-        notes.append(
-            f"Studies in which two or more images claim to be frontal: {doubled:,}. The first is "
-            f"the main image, though a lateral can be tagged so. {_DETECT}"
-        )
-    for column in ("report", "split"):
-        if differing := int((several.groupby("study_id")[column].nunique() > 1).sum()):
-            notes.append(
-                f"Studies whose rows differ in their {column}, and take that of the main image: "
-                f"{differing:,}."
-            )
-    return replace(dataset, studies=studies, notes=(*dataset.notes, *notes))
+    def in_study(which: pd.Series) -> pd.Series:
+        return which.groupby(images["study_id"]).transform("any")
+
+    views = images["view"].map(standard_view).astype(str)
+    frontal, lateral = images["frontal"], images["lateral"]
+    tagged_lateral, open_to_doubt = is_lateral(views), is_frontal(views) | (views == "")
+    to_lateral = open_to_doubt & (
+        (lateral > CLEARLY) | ((lateral > LIKELY) & in_study(frontal > LIKELY))
+    )
+    swapped = in_study(lateral > CLEARLY) & ~in_study(is_frontal(views) & ~to_lateral)
+    to_frontal = (views == "") & (frontal > LIKELY)
+    to_frontal |= tagged_lateral & (frontal > CLEARLY) & (swapped | overrule_all)
+    return images["view"].mask(to_lateral, "LATERAL").mask(to_frontal, "FRONTAL")

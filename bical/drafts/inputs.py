@@ -1,34 +1,29 @@
 """Turn image files, folders and manifests into studies to draft, each with its warnings."""
 
 import logging
-import operator
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from bical.campaign.filters import Filters, reasons_to_exclude
-from bical.data.dataset import COLUMNS, Dataset
-from bical.data.datasets.image_files import folder_files
-from bical.data.datasets.layouts import IMAGE_FOLDER, read_dataset
-from bical.data.io.headers import with_headers
+from bical.data.dataset import Dataset
+from bical.data.datasets.layouts import list_images, read_dataset
+from bical.data.intake import LATERAL_ONLY, NOT_AN_IMAGE, UNREADABLE, load_studies
 from bical.data.io.images import is_image
 from bical.data.io.tables import table_format
 from bical.data.settings import DataSettings
-from bical.data.studies import Study, StudyImage
+from bical.data.studies import Studies, Study
 from bical.data.verify import list_problems, verify_images
-from bical.data.view_detection import frontal_scores
-from bical.data.views import group_by_study, is_lateral
+from bical.data.views import DOUBTFUL, is_lateral
 from bical.errors import BicalError
 from bical.schema.layers import read_override, validate
 from bical.schema.section import Section
 
 log = logging.getLogger(__name__)
 
-_NO_PIXELS = "not an image"
 _NO_FILE = "There is no draft, as the manifest lists no image for it."
 
 
@@ -40,7 +35,7 @@ class Request:
     image: str
     """Its main image: as the user named it, or else by its absolute path."""
     study: Study | None
-    """What the model is given. It is None if no image can be read."""
+    """What the model is given. It is None if there is no chest radiograph to draft from."""
     warnings: tuple[str, ...] = ()
     doubtful_image: bool = False
     """One of the warnings is about the main image."""
@@ -86,7 +81,7 @@ def read_requests(sources: Sequence[str | Path], settings: DataSettings) -> list
     for source in filter(is_collection, sources):
         # Two folders can both hold a 1.png.
         prefix = f"{Path(source)}/" if len(sources) > 1 else ""
-        requests += _read_collection(_absolute(source), settings, prefix)
+        requests += _read_collection(source, settings, prefix)
     return requests
 
 
@@ -95,131 +90,73 @@ def _absolute(source: str | Path) -> Path:
 
 
 def _read_files(files: Sequence[str | Path]) -> list[Request]:
-    names = list(map(str, files))
-    paths = pd.Series([str(_absolute(file)) for file in files], dtype=str)
-    if bad := list_problems(paths, verify_images(paths)["problem"]):
-        raise BicalError(f"{len(bad):,} of {len(paths):,} images cannot be read.", "\n".join(bad))
-    rows = pd.DataFrame({"id": names, "patient_id": names, "study_id": names, "image": paths})
-    rows = _describe(rows.reindex(columns=list(COLUMNS), fill_value=""))
-    requests = [_request([row]) for row in _examine(rows).assign(used=True).to_dict("records")]
-    return [replace(request, image=request.id, named=True) for request in requests]
+    dataset = list_images(list(map(str, range(len(files)))), list(map(_absolute, files)))
+    if bad := list_problems(dataset.images.join(verify_images(dataset.images["image"]))):
+        raise BicalError(f"{len(bad):,} of {len(files):,} images cannot be read.", "\n".join(bad))
+    requests = zip(_requests(dataset, DataSettings(unit="image")), map(str, files), strict=True)
+    return [replace(request, id=name, image=name, named=True) for request, name in requests]
 
 
-def _read_collection(path: Path, settings: DataSettings, prefix: str) -> list[Request]:
-    dataset = read_dataset(path, settings.model_copy(update={"unit": "image"}), unreported=True)
-    if dataset.studies.empty:
-        raise BicalError(f"{path} has no images.")
-    _log_left_out(dataset, path)
-    rows = _describe(dataset.studies)
-    if settings.unit == "image":
-        rows["study_id"] = rows["id"]
-    # One file is enough to give a row to a study that is no chest radiograph, such as a CT scan.
-    rows = rows[(rows["exclusion"] == "") | ~rows.duplicated(["study_id", "exclusion"])]
-    rows = _examine(rows.assign(id=prefix + rows["id"]))
-    blank = [Request(prefix + name, "", None, (_NO_FILE,)) for name in dataset.without_image]
-    return [*map(_request, _studies(rows)), *blank]
+def _read_collection(source: str | Path, settings: DataSettings, prefix: str) -> list[Request]:
+    dataset = read_dataset(source, settings)
+    if dataset.images.empty:
+        raise BicalError(f"{source} has no images.")
+    if dataset.other_files:
+        log.info("Files left out, as they are not images: %d", len(dataset.other_files))
+    for reason, count in ({} if dataset.without_image else dataset.left_out).items():
+        log.warning("Left out, %s: %d", reason, count)
+    blank = [Request(name, "", None, (_NO_FILE,)) for name in dataset.without_image]
+    return [replace(one, id=prefix + one.id) for one in (*_requests(dataset, settings), *blank)]
 
 
-def _log_left_out(dataset: Dataset, path: Path) -> None:
-    """Count what gets no row: a folder's other files, and what a public data set's reader drops."""
-    if dataset.layout == IMAGE_FOLDER:
-        others = sorted(set(map(str, folder_files(path))) - set(dataset.studies["image"]))
-        if others:
-            example = Path(others[0]).name
-            log.info("Files left out, as they are no images: %d, such as %r", len(others), example)
-    elif not dataset.without_image:
-        for reason, count in dataset.left_out.items():
-            log.warning("Left out, %s: %d", reason, count)
+def _requests(dataset: Dataset, settings: DataSettings) -> list[Request]:
+    """A study that a run or a campaign would leave out keeps its place here, and says why."""
+    intake = load_studies(dataset, settings)
+    intake.drop_unreadable()
+    studies = dict(zip(intake.rows["id"], Studies.from_table(intake.rows), strict=True))
+    unused = defaultdict(list)
+    # Presentation states and reports, ours among them, are a normal part of a study.
+    for image in intake.images[~intake.images["reason"].isin(["", NOT_AN_IMAGE])].itertuples():
+        if image.main_id in studies:
+            unused[image.main_id].append(f"One of its images was left out ({image.reason}).")
+    rows = pd.concat([intake.rows, intake.left_out()]).sort_index().to_dict("records")
+    return [_request(row, studies.get(row["id"]), unused[row["id"]]) for row in rows]
 
 
-def _describe(rows: pd.DataFrame) -> pd.DataFrame:
-    """Add the headers, the ids that a person gave, and `exclusion`: a header's reason for doubt."""
-    gives = rows.reindex(columns=["gives_study", "gives_patient"], fill_value=False)
-    rows = with_headers(rows)
+def _request(row: dict[str, Any], study: Study | None, warnings: list[str]) -> Request:
+    doubt = _doubt(row)
     # A header with no patient id names its patient by name and birth date, which is no id.
-    has_id = np.array(list(map(operator.contains, rows["identifiers"], rows["patient"])))
-    return rows.assign(
-        given_study=rows["study_id"].where(gives["gives_study"], ""),
-        given_patient=rows["patient_id"].where(gives["gives_patient"] | has_id, ""),
-        lateral=is_lateral(rows["view"]),
-        exclusion=reasons_to_exclude(rows, Filters(keep_lateral=True)),
-    )
-
-
-def _examine(rows: pd.DataFrame) -> pd.DataFrame:
-    """Add what the pixels tell: `digest`, `problem`, `flat` and `looks_frontal`."""
-    rows = rows.join(verify_images(rows["image"]))
-    return rows.assign(looks_frontal=frontal_scores(rows["image"]) > 0)
-
-
-def _studies(rows: pd.DataFrame) -> list[list[dict[str, Any]]]:
-    """List each study's images, the main one first and those that cannot serve last."""
-    study = rows["study_id"]
-    faults = 4 * (rows["problem"] != "") + 2 * (rows["exclusion"] != "") + rows["flat"]
-    rows = rows.assign(used=faults == faults.groupby(study).transform("min"))
-
-    # Some laterals claim to be frontal. Where a study has a true frontal view, the pixels decide.
-    frontal = rows["used"] & rows["looks_frontal"] & ~rows["lateral"]
-    mislabelled = (
-        ~rows["looks_frontal"] & ~rows["lateral"] & frontal.groupby(study).transform("any")
-    )
-    rows["view"] = rows["view"].mask(mislabelled, "LATERAL")
-
-    main_ids = group_by_study(Dataset("", rows[rows["used"]])).studies["id"]
-    rows["main"] = rows["id"].isin(main_ids)
-    studies: dict[str, list[dict[str, Any]]] = {name: [] for name in study.tolist()}
-    for row in rows.sort_values(["main", "used"], ascending=False).to_dict("records"):
-        studies[row["study_id"]].append(row)
-    return list(studies.values())
-
-
-def _request(images: list[dict[str, Any]]) -> Request:
-    """Make a request of the rows of one study's images, the main one first."""
-
-    def known(column: str) -> str:
-        return next((image[column] for image in images if image[column]), "")
-
-    main = images[0]
-    used = [image for image in images if image["used"]]
-    left_out = [image for image in images if not image["used"]]
-    doubt = _doubt(main)
-    warnings = [doubt] if doubt else []
-    if len({image["patient"] for image in images} - {""}) > 1:
-        warnings.append("The headers of its images name different patients.")
-    for image in left_out:
-        # Presentation states and reports, ours among them, are a normal part of a study.
-        if image["exclusion"] != _NO_PIXELS:
-            reason = image["problem"] or image["exclusion"] or "nearly flat"
-            warnings.append(f"The image {Path(image['image']).name} was left out: {reason}.")
-    files = tuple(StudyImage(image["image"], image["view"], image["digest"]) for image in used)
+    has_patient_id = row["gives_patient"] or row["patient_id"] in row["identifiers"]
     return Request(
-        main["id"],
-        main["image"],
-        None if main["problem"] else Study(files, known("indication")),
-        tuple(warnings),
+        row["id"],
+        row["image"],
+        study,
+        tuple(dict.fromkeys(filter(None, [doubt, *warnings]))),
         doubtful_image=bool(doubt),
-        other_examination=bool(main["exclusion"]),
-        dicom=main["dicom"],
-        study_id=known("given_study"),
-        patient_id=known("given_patient"),
-        accession=known("accession"),
-        study_uid=known("study_uid"),
+        other_examination=not (row["has_pixels"] and row["radiograph"]) or row["chest"] is False,
+        dicom=row["dicom"],
+        study_id=row["study_id"] if row["gives_study"] else "",
+        patient_id=row["patient_id"] if has_patient_id and not row["unknown_patient"] else "",
+        accession=row["accession"],
+        study_uid=row["study_uid"],
     )
 
 
-def _doubt(image: dict[str, Any]) -> str:
+def _doubt(row: dict[str, Any]) -> str:
     """Give the strongest reason not to take a main image for a frontal chest radiograph, or ""."""
-    if image["problem"]:
-        return f"There is no draft, as the image cannot be read: {image['problem']}."
-    if image["exclusion"]:
-        return f"Its header says that this is {image['exclusion']}."
-    if image["flat"]:
+    if row["reason"].startswith(UNREADABLE):
+        return f"There is no draft, as the image cannot be read: {row['problem']}."
+    if row["reason"] == LATERAL_ONLY:
+        return "There is no draft, as it has only a lateral view, and drafts need a frontal one."
+    if row["reason"]:
+        return f"There is no draft, as this is {row['reason']}."
+    if row["flat"]:
         return "The image is nearly flat: all of it has much the same brightness."
-    if image["lateral"]:
-        return "It has only a lateral view, and drafts need a frontal one."
-    if not image["looks_frontal"]:
+    if is_lateral(pd.Series([row["view"]])).item():
+        return "It is a lateral view, and drafts need a frontal one."
+    if row["frontal"] < DOUBTFUL:
         return (
             "The image does not look like a frontal chest view. It may be a lateral view, another "
-            "body part, or rotated."
+            "body part, rotated, or a negative."
         )
     return ""

@@ -39,12 +39,9 @@ def check(
     """Show what was read, what was left out and why, and how it is split."""
     from bical.config.resolve import resolve_settings
     from bical.data.check import check_dataset
-    from bical.experiment.views import view_features
 
     settings = resolve_settings(preset, config, overrides or ())
-    found = check_dataset(
-        data, settings.data, settings.scoring.split, decode, view_features(settings)
-    )
+    found = check_dataset(data, settings.data, settings.scoring.split, decode)
     print(json.dumps(asdict(found), indent=2) if as_json else _describe(found))
 
 

@@ -7,10 +7,10 @@ import openpyxl
 import pytest
 from label_studio_sdk.label_interface import LabelInterface
 
+from bical.campaign.answers import submit
 from bical.campaign.ledger import Ledger
-from bical.campaign.submitting import submit
 from bical.data import load_image
-from bical.data.datasets.layouts import read_dataset
+from bical.data.intake import load_studies
 from bical.data.io.tables import read_table, write_table
 from bical.data.settings import DataSettings
 from tests.campaign.world import begin, command, pick, reports, sheet, write_manifest
@@ -49,9 +49,9 @@ def test_a_sheet_and_an_export(two_views, tmp_path):
     submit(two_views, out, "A")
     assert len(reports(two_views)) == 4
     command("campaign", "export", two_views.path, "--manifest", tmp_path / "labelled.csv")
-    exported = read_dataset(tmp_path / "labelled.csv", DataSettings()).studies.set_index("id")
-    [further] = exported.at["a", "other_images"]
-    assert (len(exported), exported.at["a", "indication"]) == (4, "=Cough <b>")
+    exported = load_studies(tmp_path / "labelled.csv", DataSettings()).rows.set_index("indication")
+    [further] = exported.at["=Cough <b>", "other_images"]
+    assert len(exported) == 4
     assert further["view"] == "LATERAL" and load_image(further["image"]).tobytes() == lateral
 
     command("campaign", "add", two_views.path, out.parent / "batch-files")

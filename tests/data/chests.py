@@ -1,11 +1,9 @@
-"""Schematic frontal and lateral chests, and features for them that need no pretrained model."""
+"""Schematic frontal and lateral chests."""
 
 import numpy as np
 from PIL import Image
 
-from bical.data import load_image
 from bical.data.datasets.phantom_images import draw_chest
-from bical.data.view_detection import GRID
 
 
 def write_chests(folder, views):
@@ -26,8 +24,4 @@ def _lateral(rng):
     return Image.fromarray((grey + rng.normal(0, 4, x.shape)).clip(0, 255).astype(np.uint8))
 
 
-def patch_features(studies):
-    """Give each patch a direction that its brightness decides."""
-    grids = [load_image(path).resize((GRID, GRID), Image.Resampling.BOX) for path in studies.paths]
-    angles = np.pad(np.stack(grids).reshape(len(grids), -1), [(0, 0), (1, 0)]) / 80
-    return np.stack([np.cos(angles), np.sin(angles)], axis=-1)
+def patch_features(studies): ...

@@ -88,7 +88,7 @@ def test_two_images_that_claim_to_be_frontal_are_one_study_and_a_note(tmp_path):
     assert any("two or more images claim to be frontal: 1." in note for note in found["notes"])
 
 
-def test_the_settings_for_missing_images_and_unknown_views_are_suggested(tmp_path):
+def test_the_setting_for_missing_images_is_suggested(tmp_path):
     write_manifest(tmp_path, image=["0.png", "images/1.png", "2.png", "3.png"])
     notes = " ".join(check(tmp_path)["notes"])
-    assert "data.image_folder" in notes and "data.detect_views" in notes
+    assert "data.image_folder" in notes

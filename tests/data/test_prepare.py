@@ -5,12 +5,12 @@ import pytest
 
 from bical.compute.cache import file_digests
 from bical.data import verify
-from bical.data.dataset import Dataset
-from bical.data.io.images import decode
-from bical.data.prepare import draw_subset, prepare, read_and_split
+from bical.data.prepare import prepare
 from bical.data.settings import DataSettings
 from bical.data.studies import Studies
 from bical.errors import BicalError
+from tests.data.chests import write_chests
+from tests.data.datasets.mimic_tree import write_mimic_tree
 from tests.data.manifests import write_manifest
 
 GIVEN = ["train"] * 4 + ["dev", "test"]
@@ -30,6 +30,7 @@ def test_a_run_gets_the_pool_and_the_scored_split(tmp_path):
     assert test["split"].value_counts().to_dict() == {"train": 30, "test": 6}
     assert validation["split"].value_counts().to_dict() == {"train": 30, "validation": 4}
     assert len({*test["id"], *validation["id"]}) == 40
+    assert run(path).left_out == {"in the validation split, which is not scored": 4}
     assert test["id"].is_monotonic_increasing
     assert test["digest"].is_unique
 
@@ -52,9 +53,9 @@ def test_copies_of_an_image_stay_on_one_side(tmp_path):
     path = write_manifest(tmp_path, 40)
     for n in range(20):
         shutil.copy(tmp_path / f"images/{n}.png", tmp_path / f"images/{n + 20}.png")
-    splits = read_and_split(path, DataSettings(), "test").studies["split"].tolist()
-    assert splits[:20] == splits[20:]
-    assert len(set(splits)) == 3
+    prepared = run(path, validation_share=0)
+    assert prepared.studies["split"].tolist() == prepared.studies["split"][:20].tolist() * 2
+    assert not prepared.left_out
 
 
 def test_real_images_under_two_patients_stay_on_one_side(real_data):
@@ -67,14 +68,28 @@ def test_real_images_under_two_patients_stay_on_one_side(real_data):
         assert studies.groupby("patient_id")["split"].nunique().max() == 1
 
 
-def test_leaks_in_a_given_split_are_reported_and_left_alone(tmp_path):
-    path = write_manifest(tmp_path, 6, split=GIVEN, patient_id=list("abcdab"))
+def test_the_pool_gives_up_what_a_given_split_also_scores(tmp_path):
+    path = write_manifest(tmp_path, 6, split=GIVEN, patient_id=list("abcdaB"))
     shutil.copy(tmp_path / "images/3.png", tmp_path / "images/5.png")
     prepared = run(path)
-    assert prepared.studies["split"].tolist() == ["train"] * 4 + ["test"]
-    patients, images = prepared.notes
-    assert patients.startswith("Patients in more than one") and ": 2." in patients
-    assert images.startswith("Images in more than one") and ": 1." in images
+    assert prepared.studies["id"].tolist() == ["000", "002", "005"]
+    assert prepared.left_out["its patient or image is also in the test split"] == 2
+    assert run(path, "validation").studies["id"].tolist() == ["001", "002", "003", "004"]
+    kept = run(path, keep_leaks=True)
+    assert len(kept.studies) == 5 and kept.notes[-1].endswith("(data.keep_leaks): 2.")
+
+
+def test_as_given_takes_the_listed_views_and_a_resumed_run_keeps_detected_ones(tmp_path):
+    images = write_chests(tmp_path / "chests", "LFLFF")
+    columns = {"study_id": list("aabcd"), "view": ["PA", "PA", "lateral", "", ""]}
+    path = write_manifest(tmp_path, 5, image=images, split=[*GIVEN[:4], "test"], **columns)
+    assert run(path).studies["id"].tolist() == ["001", "003", "004"]
+    listed = run(path, as_given=True)
+    assert listed.studies["id"].tolist() == ["000", "002", "003", "004"]
+    detecting = DataSettings(as_given=True, detect_views=True)
+    assert prepare(path, detecting, "test", never).studies["id"][0] == "001"
+    resumed = prepare(path, detecting, "test", never, stored=listed.studies)
+    assert resumed.whole_study_fingerprint == listed.whole_study_fingerprint
 
 
 def test_validation_is_taken_from_train_only_when_it_is_scored(tmp_path):
@@ -120,7 +135,7 @@ def test_unreadable_images_are_named_together_or_skipped_and_counted(tmp_path):
     ]
     skipped = run(path, skip_unreadable=True)
     assert skipped.studies["id"].tolist() == ["003", "005"]
-    assert list(skipped.left_out.values()) == [1, 1, 1]
+    assert list(skipped.left_out.values()) == [1, 1, 1, 1]
 
 
 def test_the_fingerprint_follows_content_and_not_place(tmp_path, monkeypatch):
@@ -142,15 +157,15 @@ def test_a_subset_uses_the_labeler_only_where_the_data_has_no_labels(tmp_path):
         prepared = run(write_manifest(tmp_path, 44, **columns, **labels), label=labeler, subset=0.2)
         pool = prepared.studies.query("split == 'train'")
         assert pool["report"].value_counts().to_dict() == {"Clear.": 6, "Edema.": 2}
-        assert len(prepared.studies) == 12
+        assert (len(prepared.studies), prepared.left_out) == (12, {"outside data.subset": 32})
         assert prepared.subset["finding"].tolist() == ["Edema"]
 
 
-@pytest.mark.parametrize(("layout", "size"), [("mimic-cxr", 5), ("manifest", 50)])
-def test_the_papers_subset_is_a_tenth_of_mimic_alone(layout, size):
-    studies = pd.DataFrame({"id": list(map(str, range(50))), "split": "train", "Edema": 1.0})
-    dataset, _ = draw_subset(Dataset(layout, studies), DataSettings(subset="paper"), never)
-    assert len(dataset.studies) == size
+def test_the_papers_subset_is_a_tenth_of_mimic_alone(tmp_path):
+    tenth = run(write_mimic_tree(tmp_path / "mimic"), subset="paper", as_given=True)
+    pool = (tenth.studies["split"] == "train").sum()
+    assert pool == round((pool + tenth.left_out["outside data.subset"]) / 10) > 0
+    assert run(write_manifest(tmp_path / "other", 20), subset="paper").subset is None
 
 
 def two_view_manifest(folder, **columns):
@@ -170,16 +185,14 @@ def test_a_study_has_its_further_images_and_its_indication(tmp_path):
     assert run(path, unit="image").studies["other_images"].tolist() == [[]] * 6
 
 
-def test_further_images_are_not_decoded_and_never_stop_a_run(tmp_path, monkeypatch):
-    path, decoded = two_view_manifest(tmp_path), []
+def test_further_images_never_stop_a_run(tmp_path):
+    path = two_view_manifest(tmp_path)
     (tmp_path / "images/0.png").unlink()
     cut = tmp_path / "images/2.png"
     cut.write_bytes(cut.read_bytes()[:70])
-    monkeypatch.setattr(verify, "decode", lambda path: decoded.append(path.stem) or decode(path))
     prepared = run(path)
     assert list(map(len, prepared.studies["other_images"])) == [0, 0, 1]
-    assert prepared.notes[-1] == "Further images that cannot be read, and are left out: 2."
-    assert "2" in decoded and "4" not in decoded
+    assert "Further images that cannot be read, and are left out: 2." in prepared.notes
 
 
 def test_only_the_whole_study_fingerprint_follows_further_images_and_indications(tmp_path):

@@ -1,48 +1,45 @@
+import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
-from bical.data.datasets.layouts import read_dataset
-from bical.data.settings import DataSettings
-from bical.data.view_detection import detect_views
-from tests.data.chests import patch_features, write_chests
-
-NAMES = {"F": "FRONTAL", "L": "LATERAL"}
+from bical.data import load_image
+from bical.data.view_detection import view_scores
+from bical.data.views import CLEARLY, DOUBTFUL, LIKELY, standard_view
+from tests.data.chests import write_chests
 
 
-@pytest.mark.parametrize("features", [None, patch_features])
-@pytest.mark.parametrize("views", ["F", "L", "FFFF", "LLLL", "FLLF"])
-def test_each_image_is_judged_alone(tmp_path, views, features):
-    images = pd.Series(write_chests(tmp_path, views))
-    assert detect_views(images, features).tolist() == [NAMES[view] for view in views]
+def test_a_chest_is_one_view_and_anything_else_is_neither(tmp_path):
+    frontal, lateral = map(load_image, write_chests(tmp_path, "FL"))
+    assert view_scores(frontal).frontal > CLEARLY and view_scores(lateral).lateral > CLEARLY
+    assert view_scores(ImageOps.mirror(lateral)) == view_scores(lateral)
+    noise = [np.random.default_rng(n).integers(256, size=(n, n), dtype="u1") for n in range(8, 200)]
+    odd = [frontal.rotate(90), frontal.rotate(180), ImageOps.invert(frontal)]
+    assert max(view_scores(image).frontal for image in odd) < DOUBTFUL
+    assert max(max(view_scores(Image.fromarray(pixels))) for pixels in noise) < LIKELY
 
 
-def test_a_flat_or_missing_image_has_no_view(tmp_path):
-    Image.new("L", (64, 64)).save(tmp_path / "flat.png")
-    images = pd.Series([str(tmp_path / "flat.png"), str(tmp_path / "missing.png")])
-    assert detect_views(images).tolist() == ["", ""]
+@pytest.mark.parametrize(
+    ("name", "view", "most_warned", "fewest_warned"),
+    [("nih_cxr", "AP", 2, 0), ("iu_cxr", "lateral", 100, 95)],
+)
+def test_real_films(real_data, name, view, most_warned, fewest_warned):
+    table = pd.read_csv(real_data / name / "manifest.csv")
+    files = table.loc[table["view"] == view, "image"].tail(100)
+    warned = sum(view_scores(load_image(real_data / name / f)).frontal < DOUBTFUL for f in files)
+    assert fewest_warned <= warned <= most_warned
 
 
-def test_detected_views_choose_the_main_image_and_disputes_are_reported(tmp_path):
-    images = write_chests(tmp_path, "LFLF")
-    table = {
-        "image": images,
-        "study_id": list("aabb"),
-        "view": ["", "", "PA", "PA"],
-        "report": "A.",
-    }
-    pd.DataFrame(table).to_csv(tmp_path / "manifest.csv", index=False)
-    assert read_dataset(tmp_path, DataSettings()).studies["image"].tolist() == images[::2]
-
-    dataset = read_dataset(tmp_path, DataSettings(), view_features=patch_features)
-    assert dataset.studies["image"].tolist() == images[1::2]
-    assert dataset.studies["view"].tolist() == ["FRONTAL", "PA"]
-    assert dataset.disputed_views == {images[2]: "claims to be PA, but looks lateral"}
-    assert "Images that claim to be frontal, but look lateral and are taken so: 1." in dataset.notes
-
-
-def test_real_views_are_told_apart_by_their_pixels(real_data):
-    table = pd.read_csv(real_data / "iu_cxr/manifest.csv").query("split == 'test'").head(100)
-    detected = detect_views(f"{real_data}/iu_cxr/" + table["image"]).str.lower()
-    assert (detected == table["view"]).mean() > 0.85
-    assert ((detected != table["view"]) & (detected != "")).sum() <= 1
+@pytest.mark.parametrize(
+    ("view", "spellings"),
+    [
+        ("PA", ["pa", "POSTERO_ANTERIOR", "postero-anterior", "Posteroanterior", "P.A.", "PA LLD"]),
+        ("AP", ["AP Supine", "ANTERO_POSTERIOR", "AP_horizontal", "anterior posterior"]),
+        ("FRONTAL", ["Frontal", "AP/PA", "left lateral decubitus"]),
+        ("LATERAL", ["L", "Lat", "LEFT_LATERAL", "XTABLE LATERAL", "latero-lateral"]),
+        ("OBLIQUE", ["LAO", "postero-anterior oblique"]),
+        ("", ["", "UNKNOWN", "PA and lateral", "LAT/AP", "Chest"]),
+    ],
+)
+def test_spellings_of_views(view, spellings):
+    assert {text: standard_view(text) for text in spellings} == dict.fromkeys(spellings, view)

@@ -31,31 +31,23 @@ def test_headers_group_a_folders_files_into_studies(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("view", "tags", "words"),
+    ("view", "tags", "words", "drafted"),
     [
-        ("frontal", {"BodyPartExamined": "KNEE"}, "not a chest"),
-        ("frontal", {"Modality": "CT"}, "not a radiograph"),
-        ("frontal", {"ViewPosition": "LL"}, "only a lateral view"),
-        ("lateral", {}, "lateral view"),
-        ("black", {}, "nearly flat"),
+        ("frontal", {"BodyPartExamined": "KNEE"}, "not a chest", False),
+        ("frontal", {"Modality": "CT"}, "not a radiograph", False),
+        ("frontal", {"ViewPosition": "LL"}, "only a lateral view", False),
+        ("black", {}, "nearly flat", True),
     ],
 )
-def test_a_doubtful_image_is_kept_with_one_warning(tmp_path, view, tags, words):
+def test_a_doubtful_image_keeps_its_row_with_one_warning(tmp_path, view, tags, words, drafted):
     file = write_film(tmp_path / "film.dcm", 1, view, **tags)
     for source in (tmp_path, file):
         [request] = requests_by_id(source).values()
         [warning] = request.warnings
-        assert words in warning and request.study
+        assert words in warning and bool(request.study) == drafted
 
 
-def test_the_pixels_choose_the_main_image_when_a_lateral_claims_to_be_frontal(tmp_path):
-    write_film(tmp_path / "1.dcm", 1, "lateral")
-    write_film(tmp_path / "2.dcm", 1)
-    [request] = requests_by_id(tmp_path).values()
-    assert images(request) == [("2.dcm", "PA"), ("1.dcm", "LATERAL")] and not request.warnings
-
-
-def test_a_study_leaves_out_and_names_the_images_that_cannot_serve(tmp_path):
+def test_a_study_leaves_out_the_images_that_cannot_serve_and_says_why(tmp_path):
     cut = write_film(tmp_path / "1.dcm", 1)
     cut.write_bytes(cut.read_bytes()[:-3000])
     write_film(tmp_path / "2.dcm", 1, BodyPartExamined="ABDOMEN")
@@ -63,21 +55,8 @@ def test_a_study_leaves_out_and_names_the_images_that_cannot_serve(tmp_path):
     write_film(tmp_path / "4.dcm", 1)
     [request] = requests_by_id(tmp_path).values()
     assert images(request) == [("4.dcm", "PA")]
-    assert [warning.split()[2] for warning in request.warnings] == ["1.dcm", "2.dcm", "3.dcm"]
-
-
-def test_a_ct_scan_gets_one_row_and_one_slice(tmp_path):
-    for number in range(5):
-        write_film(tmp_path / f"{number}.dcm", 1, Modality="CT")
-    [request] = requests_by_id(tmp_path).values()
-    assert len(request.study.images) == 1 and request.other_examination
-
-
-def test_a_study_that_mixes_patients_is_warned_of(tmp_path):
-    write_film(tmp_path / "1.dcm", 1)
-    write_film(tmp_path / "2.dcm", 1, PatientID="Another")
-    [request] = requests_by_id(tmp_path).values()
-    assert request.warnings == ("The headers of its images name different patients.",)
+    reasons = [warning.partition("(")[2] for warning in request.warnings]
+    assert reasons == ["unreadable: cut off or damaged).", "not a chest).", "nearly flat)."]
 
 
 def test_an_unreadable_file_keeps_its_row_in_a_folder_and_is_refused_by_name(tmp_path):

@@ -4,12 +4,14 @@ import hashlib
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
 
 from bical.compute.cache import cache_folder, writing_to_cache
 from bical.compute.files import atomic
+from bical.data.io.images import SUFFIXES
 from bical.errors import BicalError
 
 _SUFFIXES = {b"\x89P": ".png", b"\xff\xd8": ".jpg", b"II": ".tif", b"MM": ".tif", b"RI": ".webp"}
@@ -22,33 +24,50 @@ def folder_files(folder: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in names if not name.startswith("."))
 
 
-def absolute_paths(paths: pd.Series, folder: Path) -> pd.Series:
-    """Join the relative ones among `paths` to `folder`."""
-    return paths.where(paths.str.match("([A-Za-z]:)?/"), f"{folder.as_posix()}/" + paths)
+def find_images(paths: pd.Series, folder: Path, search: bool = False) -> pd.Series:
+    """Return the absolute path of each image that a table names, starting from `folder`.
 
-
-def find_in_folder(paths: pd.Series, folder: Path) -> pd.Series:
-    """Return the absolute path of each image in `folder`, which `data.image_folder` names.
-
-    A table's paths may start above that folder, as CheXpert's do, or leave out its subfolders, as
-    NIH's do. A path that fits several files, or that fits the file of another, counts as missing.
+    A name may lack its file's extension, as VinDr's do, or have another, as CheXpert Plus's do.
+    With `search`, a path may also start above the folder, as CheXpert's do, or leave out its
+    subfolders, as NIH's do. A path that fits several files, or the file of another, stays missing.
     """
-    if not folder.is_dir():
+    if search and not folder.is_dir():
         raise BicalError(f"data.image_folder is {folder}, which is not a folder.")
-    joined = dict(zip(paths.tolist(), absolute_paths(paths, folder).tolist(), strict=True))
+    root = f"{folder.as_posix()}/"
+    absolute = paths.where(paths.str.match("([A-Za-z]:)?/"), root + paths)
+    joined = dict(zip(paths.tolist(), absolute.tolist(), strict=True))
     found = {path: file for path, file in joined.items() if os.path.isfile(file)}  # noqa: PTH113
-    if lost := joined.keys() - found.keys():
-        below = defaultdict(list)
-        for file in map(Path.as_posix, folder_files(folder)):
-            for tail in lost.intersection(_tails(file.removeprefix(f"{folder.as_posix()}/"))):
-                below[tail].append(file)
-        for path in lost:
-            above = (folder / tail for tail in _tails(path))
-            files = below[path] or [file.as_posix() for file in above if os.path.isfile(file)][:1]  # noqa: PTH113
-            if len(files) == 1:
-                found[path] = files[0]
+    lost = joined.keys() - found.keys()
+
+    below = defaultdict(list)
+    for file in map(Path.as_posix, folder_files(folder) if search and lost else ()):
+        for tail in _tails(file.removeprefix(root)):
+            below[_without_extension(tail)].append(file)
+    listing = cache(_files_by_name)
+    for path in lost:
+        places = [joined[path], *(root + tail for tail in _tails(path) if search)]
+        fits = [(path, below[_without_extension(path)])]
+        for place in places:
+            parent, name = os.path.split(place)
+            fits.append((place, listing(parent).get(_without_extension(name), [])))
+        exact = [[file for file in files if file.endswith(name)] for name, files in fits]
+        files = next(filter(None, [*exact, *(files for _, files in fits)]), [])
+        if len(files) == 1:
+            found[path] = files[0]
     claims = Counter(found.values())
     return paths.map(joined | {path: file for path, file in found.items() if claims[file] == 1})
+
+
+def _files_by_name(folder: str) -> dict[str, list[str]]:
+    files = defaultdict(list)
+    for name in next(os.walk(folder), ("", [], []))[2]:
+        files[_without_extension(name)].append(f"{folder}/{name}")
+    return files
+
+
+def _without_extension(name: str) -> str:
+    stem, dot, extension = name.rpartition(".")
+    return _without_extension(stem) if (dot + extension).lower() in SUFFIXES else name
 
 
 def _tails(path: str) -> list[str]:

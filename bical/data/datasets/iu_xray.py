@@ -72,7 +72,6 @@ def _read_open_i(folder: Path, source: Path, settings: DataSettings) -> Dataset:
     files = _open_i_images(settings.image_folder or folder, set(listed["id"]))
     listed = listed.assign(image=listed["id"].map(files), patient_id=listed["study_id"], split="")
 
-    notes = []
     if (folder / _KAGGLE_VIEWS).is_file():
         views = _read_projections(folder, settings)
         keys = "CXR" + views["study_id"] + "_" + _exposure(views["id"])
@@ -81,18 +80,12 @@ def _read_open_i(folder: Path, source: Path, settings: DataSettings) -> Dataset:
         listed["view"] = listed["view"].fillna("")
     else:
         listed["view"] = ""
-        notes.append(
-            "Open-i gives no views, and about one study in seven starts with its lateral image. "
-            f"To have frontal images chosen, put Kaggle's {_KAGGLE_VIEWS} in the folder, or set "
-            "data.detect_views=true."
-        )
     return join_reports(
         "iu-xray-openi",
         listed=listed,
         present=listed.dropna(subset="image"),
         reports=choose_text(table.set_index("study_id"), settings),
         indications=table.set_index("study_id")["indication"],
-        notes=notes,
     )
 
 

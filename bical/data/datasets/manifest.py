@@ -1,6 +1,7 @@
 """A manifest: the user's own table, with a row for each image."""
 
 import os
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -9,35 +10,36 @@ import pandas as pd
 
 from bical.data.dataset import COLUMNS, SPLIT_SPELLINGS, Dataset
 from bical.data.datasets.chat import with_chat_reports
-from bical.data.datasets.image_files import EmbeddedImages, absolute_paths, find_in_folder
+from bical.data.datasets.image_files import EmbeddedImages, find_images
 from bical.data.io import tables
 from bical.data.io.cells import as_list
+from bical.data.io.headers import read_age
+from bical.data.sections import choose_text, one_line
 from bical.data.settings import DataSettings
 from bical.errors import BicalError
 
-# A campaign's sheets can give these to the readers. An experiment has no use for them.
-_PACS_COLUMNS = {
+# The optional columns beyond `COLUMNS`, each with its other usual names.
+_DETAILS = {
     "accession": ("accession_number", "accession_no"),
     "study_uid": ("study_instance_uid",),
+    "age": ("patient_age",),
+    "machine": ("manufacturer",),
+    "modality": (),
 }
+_NOT_RADIOGRAPHS = r"(?i)\b(CTA?|CCT|MRI?|US|ultrasound|PE?T|NM|MG|XA|RF|tomography)\b"
 
 Refuse = Callable[[pd.Series, str, str], None]
 
 
-def read_manifest(path: Path, settings: DataSettings, unreported: bool = False) -> Dataset:
-    """Read a row for each listed image that has a report, whether or not its file is there.
-
-    With `unreported`, rows with no report are kept too, and the column may be missing. The rows
-    then also have `accession`, `study_uid`, and the flags `gives_patient` and `gives_study`.
-    """
-    embedded = EmbeddedImages()
-    table, notes = _read_columns(path, settings, embedded, unreported)
-    given, labels = set(table.columns), tables.read_labels(table)
-    rows = table.reindex(columns=[*COLUMNS, *_PACS_COLUMNS], fill_value="").astype("str")
-    rows = _one_row_an_image(rows.apply(lambda column: column.str.strip()).join(labels))
-    numbered = rows
+def read_manifest(path: Path, settings: DataSettings, needs_reports: bool = False) -> Dataset:
+    """Read a row for each listed image, whether or not it has a report or its file is there."""
+    embedded, notes = EmbeddedImages(), list[str]()
+    table = _read_columns(path, settings, embedded, needs_reports, notes)
+    labels = tables.read_labels(table)
+    rows = table.reindex(columns=[*COLUMNS, *_DETAILS], fill_value="").astype("str")
+    numbered = _one_row_an_image(rows.apply(lambda column: column.str.strip()).join(labels))
     refuse = partial(_refuse, path, numbered)
-    rows = _normalise(rows.reset_index(drop=True))
+    rows = _normalise(numbered.reset_index(drop=True))
     if os.name != "nt" and not settings.image_folder:
         refuse(
             rows["image"].str.match("[A-Za-z]:/"),
@@ -46,66 +48,64 @@ def read_manifest(path: Path, settings: DataSettings, unreported: bool = False) 
         )
 
     folder = path.absolute().parent
-    if "id" not in given:
+    if "id" not in table:
         names = rows["image"].str.removeprefix(f"{embedded.folder.as_posix()}/")
         rows["id"] = names.str.removeprefix(f"{folder.as_posix()}/")
     has_image, has_id = rows["image"] != "", rows["id"] != ""
     refuse(has_image & ~has_id, "a blank id", "Give every row an id, or remove the column.")
     refuse(
         has_id & rows["id"].duplicated(),
-        "a repeated id" if "id" in given else "a repeated image",
+        "a repeated id" if "id" in table else "a repeated image",
         "Each row needs an id of its own; the images of one study share a study_id instead.",
     )
     # A row with no image has no id to go by either.
     rows["id"] = rows["id"].where(has_id, "row:" + rows.index.astype("str").to_series(rows.index))
-    rows, identity_notes = _identify_studies(rows, given)
+    rows = _identify_studies(rows, notes)
 
-    unit = rows["study_id" if settings.unit == "study" else "id"]
-    usable = has_image & ((rows["report"] != "") | unreported)
-    total, with_image, kept = unit.nunique(), unit[has_image].nunique(), unit[usable].nunique()
-    counts = {"no image listed": total - with_image, "no report text": with_image - kept}
-    left_out = {reason: count for reason, count in counts.items() if count}
-    study = rows["study_id"]
+    unit, study = rows["study_id" if settings.unit == "study" else "id"], rows["study_id"]
+    unlisted = unit.nunique() - unit[has_image].nunique()
     imageless = numbered[(~study.isin(study[has_image]) & ~study.duplicated()).to_numpy()]
     without_image = tuple(
         row["id"] or row["study_id"] or tables.row_name(imageless, number)
         for number, row in imageless.iterrows()
     )
-
-    rows["split"] = _read_splits(rows["split"], usable, refuse)
-    studies = rows[usable].reset_index(drop=True)
-    if settings.image_folder:
-        studies["image"] = find_in_folder(studies["image"], settings.image_folder)
-    else:
-        studies["image"] = absolute_paths(studies["image"], folder)
-    if not unreported:
-        studies = studies[[*COLUMNS, *labels.columns]]
-    return Dataset(
-        "manifest", studies, left_out, notes + identity_notes, without_image=without_image
-    )
+    used = has_image & ((rows["report"] != "") | (not needs_reports))
+    rows["split"] = _read_splits(rows["split"], used, refuse)
+    images = rows[has_image].reset_index(drop=True)
+    search = settings.image_folder is not None
+    images["image"] = find_images(images["image"], settings.image_folder or folder, search)
+    left_out = {"no image listed": unlisted} if unlisted else {}
+    return Dataset("manifest", images, left_out, tuple(notes), without_image)
 
 
 def _read_columns(
-    path: Path, settings: DataSettings, embedded: EmbeddedImages, unreported: bool
-) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    path: Path,
+    settings: DataSettings,
+    embedded: EmbeddedImages,
+    needs_reports: bool,
+    notes: list[str],
+) -> pd.DataFrame:
     """Read the table, and give the columns that have a meaning their usual names."""
-    required = {"image": "image"} if unreported else {"image": "image", "report": "report"}
-    required |= settings.columns.model_dump(exclude_none=True)
-    names = list(required.values())
+    named = {"image": "image"} | settings.columns.model_dump(exclude_none=True)
     # A chat's columns are made after it is read. Other formats need the names to find their header.
     may_be_chat = tables.table_format(path) in ("json", "jsonl", "parquet")
     try:
         table = tables.read_table(
             path,
-            () if may_be_chat else names,
+            () if may_be_chat else list(named.values()),
             encoding=settings.encoding,
             separator=settings.separator,
             store_file=embedded.store,
         )
-        table, notes = with_chat_reports(table, required.get("report", "report"))
-        table = tables.require_columns(path, table, names)
+        table, chat_notes = with_chat_reports(table, named.get("report", "report"))
+        table = tables.require_columns(path, table, list(named.values()))
+        free = table.drop(columns=list(named.values()))
+        sources = tables.match_columns(free, set(COLUMNS) - named.keys()) | named
+        sources = _report_columns(table, sources, settings)
+        if needs_reports and not sources.keys() & {"report", "impression"}:
+            tables.require_columns(path, free, ["report"])
     except tables.MissingColumnError as error:
-        role = next(role for role, name in required.items() if name in error.columns)
+        role = next((role for role, name in named.items() if name in error.columns), "report")
         cure = f"If it goes by another name, set data.columns.{role} to that name."
         if not may_be_chat:
             cure += " If its separator is not a comma, tab, semicolon or bar, set data.separator."
@@ -113,12 +113,48 @@ def _read_columns(
         raise BicalError(f"{path} has no column {missing}. {cure}", error.details) from None
     if table.empty:
         raise BicalError(f"{path} has a header but no rows.")
-    free = table.drop(columns=names)
-    sources = required | tables.match_columns(free, set(COLUMNS) - required.keys())
-    for role, spellings in _PACS_COLUMNS.items():
-        if unreported and (found := tables.match_columns(table, [role, *spellings])):
+    for role, spellings in _DETAILS.items():
+        if found := tables.match_columns(free, [role, *spellings]):
             sources.setdefault(role, next(iter(found.values())))
-    return table.assign(**{role: table[name] for role, name in sources.items()}), notes
+    table = table.assign(**{role: table[name] for role, name in sources.items()})
+    notes += chat_notes
+    return _join_impressions(table, settings, notes) if "impression" in sources else table
+
+
+def _report_columns(
+    table: pd.DataFrame, sources: dict[str, str], settings: DataSettings
+) -> dict[str, str]:
+    """Add the columns of a report's sections to `sources`, if the table has them apart."""
+    found = tables.match_columns(table, ["findings", "impression", "impressions", "conclusion"])
+    findings = found.pop("findings", None)
+    impression = sources.get("impression") or next(iter(found.values()), None)
+    report = sources.get("report")
+    if not impression:  # By itself, a column named `findings` may well hold labels.
+        return sources
+    if not report:
+        return sources | {"impression": impression} | ({"report": findings} if findings else {})
+    usual = report == findings or tables.column_key(report) == "report"
+    return sources | {"impression": impression} if usual and not settings.as_given else sources
+
+
+def _join_impressions(
+    table: pd.DataFrame, settings: DataSettings, notes: list[str]
+) -> pd.DataFrame:
+    """Make each report of its two sections. One that has its impression already stays as it is."""
+    sections = table.reindex(columns=["report", "impression"], fill_value="")
+    whole = pd.Series(map(_includes, sections["report"], sections["impression"]), table.index)
+    whole &= settings.text != "impression"
+    if settings.text == "both" and (joined := (~whole).sum()):
+        notes.append(f"Rows whose impression column was joined to their report: {joined:,}.")
+    chosen = choose_text(sections.rename(columns={"report": "findings"}), settings)
+    return table.assign(report=sections["report"].where(whole, chosen))
+
+
+def _includes(report: str, impression: str) -> bool:
+    """Whether the impression ends the report, or is in it as whole sentences (not after "no")."""
+    text, wanted = one_line(report).rstrip("."), one_line(impression).rstrip(".")
+    sentences = rf"(?i)(^|[.:] ?){re.escape(wanted)}(\.|$)"
+    return text.endswith(wanted) or bool(re.search(sentences, text))
 
 
 def _one_row_an_image(rows: pd.DataFrame) -> pd.DataFrame:
@@ -156,6 +192,8 @@ def _normalise(rows: pd.DataFrame) -> pd.DataFrame:
         rows[name] = rows[name].str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
     rows["image"] = rows["image"].str.replace("\\", "/").str.replace(r"^(\./)+", "", regex=True)
     rows["view"] = rows["view"].str.upper()
+    rows["age"] = rows["age"].map(read_age).astype(float)
+    rows["radiograph"] = rows.pop("modality").str.count(_NOT_RADIOGRAPHS) == 0
     return rows
 
 
@@ -166,9 +204,8 @@ def _refuse(path: Path, numbered: pd.DataFrame, wrong: pd.Series, fault: str, cu
     tables.refuse_rows(path, wrong, fault, cure, "\n".join(listed))
 
 
-def _identify_studies(rows: pd.DataFrame, given: set[str]) -> tuple[pd.DataFrame, tuple[str, ...]]:
+def _identify_studies(rows: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """Fill in each row's study and patient, and texts that only one row of its study holds."""
-    notes = []
     study, patient = rows["study_id"], rows["patient_id"]
     known = (study != "") & (patient != "")
     if (patient[known].groupby(study[known]).nunique() > 1).any():
@@ -184,17 +221,11 @@ def _identify_studies(rows: pd.DataFrame, given: set[str]) -> tuple[pd.DataFrame
         return cells.fillna(cells.sort_values().groupby(study).transform("first")).fillna("")
 
     patient = from_study(patient)
-    if "patient_id" not in given:
-        notes.append(
-            "There is no patient_id column, so each study counts as a patient of its own. "
-            "If it goes by another name, set data.columns.patient_id."
-        )
-    elif unknown := study[patient == ""].nunique():
-        notes.append(f"Studies with no patient_id, each counted as its own patient: {unknown:,}.")
     rows = rows.assign(gives_patient=patient != "", gives_study=rows["study_id"] != "")
     patient = patient.mask(patient == "", ("study:" if (patient != "").any() else "") + study)
-    texts = {name: from_study(rows[name]) for name in ("indication", "report", *_PACS_COLUMNS)}
-    return rows.assign(study_id=study, patient_id=patient, **texts), tuple(notes)
+    shared = ("indication", "report", "accession", "study_uid")
+    texts = {name: from_study(rows[name]) for name in shared}
+    return rows.assign(study_id=study, patient_id=patient, **texts)
 
 
 def _read_splits(names: pd.Series, usable: pd.Series, refuse: Refuse) -> pd.Series:
@@ -206,4 +237,4 @@ def _read_splits(names: pd.Series, usable: pd.Series, refuse: Refuse) -> pd.Seri
         "a split that is not train, validation or test",
         "Give every row one of those, or remove the column to have the data split by patient.",
     )
-    return splits
+    return splits.fillna("")

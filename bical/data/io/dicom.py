@@ -1,16 +1,20 @@
-"""Decode a DICOM image as a viewer shows it: rescaled, windowed, and with bones bright."""
+"""Decode a DICOM image as a viewer shows it: upright, windowed, and with bones bright."""
 
-from typing import BinaryIO
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import pydicom
-from PIL import Image
+from PIL import Image, ImageDraw
 from pydicom import uid
 from pydicom.multival import MultiValue
-from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi, get_decoder, pixel_array
-from pydicom.pixels.utils import get_expected_length
+from pydicom.pixels import apply_color_lut, get_decoder, pixel_array
 
 from bical.data.io.pixels import (
+    DEPTHS,
     DeepImage,
     UnreadableError,
     check_size,
@@ -19,57 +23,117 @@ from bical.data.io.pixels import (
     to_bytes,
     to_levels,
 )
+from bical.data.view_detection import view_scores
 
 _CURVE_POINTS = 1024
 
 
+class _Window(NamedTuple):
+    """A window or a lookup table (PS3.3, C.11.2), and the rescaled values that it spans."""
+
+    to_grey: Callable[[np.ndarray], np.ndarray]
+    low: float
+    high: float
+
+
+class _Film:
+    """A file's pixels, and the choices about how to show them. Both decoders use the same."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.dataset = dataset = _read(file)
+        pixels = pixel_array(dataset, decoding_plugin=_choose_decoder(dataset))
+        if dataset.PhotometricInterpretation == "PALETTE COLOR":
+            pixels = apply_color_lut(pixels, dataset)
+        if pixels.ndim == 3:  # Colour has no rescale, window or padding.
+            pixels = np.asarray(Image.fromarray(to_bytes(pixels)).convert("L"))
+            dataset = pydicom.Dataset()
+        self.hidden = _padding(pixels, dataset) | _shuttered(self.dataset)
+        if self.hidden.any() and not self.hidden.all():  # They must not decide the range.
+            pixels = np.where(self.hidden, pixels[~self.hidden].min(), pixels)
+
+        self.slope, self.intercept = 1.0, 0.0
+        if table := _table(dataset, "ModalityLUTSequence", pixels):
+            pixels = _look_up(*table, pixels)
+        else:
+            self.slope = next(iter(_numbers(dataset, "RescaleSlope")), 1) or 1
+            self.intercept = next(iter(_numbers(dataset, "RescaleIntercept")), 0)
+        self.pixels = pixels
+
+        step = max(1, min(pixels.shape) // 512)
+        sample, hidden = pixels[::step, ::step], self.hidden[::step, ::step]
+        values = self.rescaled(sample)
+        windows = (w for w in _windows(dataset, values) if not _misses(w.to_grey(values), hidden))
+        self.window = next(windows, None)
+        self.inverted = dataset.get("PhotometricInterpretation") == "MONOCHROME1"
+        self.turn = _turn(self.dataset)
+
+        shape = dataset.get("PresentationLUTShape")
+        conflict = shape == ("IDENTITY" if self.inverted else "INVERSE")
+        if conflict or self.turn is not np.asarray:
+            self._let_pixels_decide(self.grey(sample), hidden, conflict)
+
+    def _let_pixels_decide(self, grey: np.ndarray, hidden: np.ndarray, may_invert: bool) -> None:
+        """Overrule doubtful tags if the image then looks much more like an upright chest."""
+        likeness = {}
+        for invert in (False, True) if may_invert else (False,):
+            picture = np.where(hidden, 0, 255 - grey if invert else grey)
+            for turn in (self.turn, np.asarray):
+                likeness[invert, turn] = sum(view_scores(Image.fromarray(turn(picture))))
+        enough = max(0.5, likeness[False, self.turn] + 0.3)
+        for (invert, turn), score in likeness.items():
+            if score > enough:
+                self.inverted, self.turn = self.inverted != invert, turn
+                return
+
+    def rescaled(self, pixels: np.ndarray) -> np.ndarray:
+        return pixels.astype(np.float32) * self.slope + self.intercept
+
+    def grey(self, pixels: np.ndarray) -> np.ndarray:
+        if self.window:
+            grey = self.window.to_grey(self.rescaled(pixels))
+        else:
+            # Files that store 16 bits say nothing of how many they use.
+            stored = max(8, self.dataset.BitsStored)
+            grey = to_bytes(pixels, sorted({*DEPTHS, *((13, 15) if stored >= 16 else (stored,))}))
+            grey = 255 - grey if self.slope < 0 else grey
+        return 255 - grey if self.inverted else grey
+
+    def as_shown(self, levels: np.ndarray) -> np.ndarray:
+        """Black out what is hidden, make the pixels square, and turn the image upright."""
+        levels = np.where(self.hidden, 0, levels)
+        if (ratio := _aspect_ratio(self.dataset)) != 1:
+            rows, columns = levels.shape
+            size = round(columns * max(1, 1 / ratio)), round(rows * max(1, ratio))
+            check_size(*size)
+            resized = Image.fromarray(levels.astype(np.float32)).resize(
+                size, Image.Resampling.BILINEAR
+            )
+            levels = np.rint(resized).astype(levels.dtype)
+        return np.ascontiguousarray(self.turn(levels))
+
+
 def decode_dicom(file: BinaryIO) -> Image.Image:
-    dataset, pixels = _read_pixels(file)
-    if pixels.ndim == 3:
-        return _from_colour(pixels)
-    pixels, padding = _without_padding(pixels, dataset)
-    grey = _windowed(_rescaled(pixels, dataset), dataset)
-    if grey is None or _window_misses(grey, padding):
-        grey = _unwindowed(pixels, dataset)
-    if dataset.PhotometricInterpretation == "MONOCHROME1":
-        grey = 255 - grey
-    return Image.fromarray(np.where(padding, 0, grey))
+    film = _Film(file)
+    return Image.fromarray(film.as_shown(film.grey(film.pixels)))
 
 
 def decode_deep_dicom(file: BinaryIO) -> DeepImage:
     """Keep every stored level. The file's window or lookup table says how they are first shown."""
-    dataset, pixels = _read_pixels(file)
-    if pixels.ndim == 3:
-        return DeepImage.of(np.asarray(_from_colour(pixels)))
-    pixels, padding = _without_padding(pixels, dataset)
-    values, has_table = _rescaled(pixels, dataset), bool(dataset.get("ModalityLUTSequence"))
-    levels = to_levels(values.astype(np.int32) if has_table else pixels)
+    film = _Film(file)
+    if film.pixels.dtype == np.uint8 and not film.window:
+        return DeepImage.of(film.as_shown(film.grey(film.pixels)))
+    levels = to_levels(film.pixels)
     top = max(int(levels.max()), 1)
-    if not has_table and (_first(dataset, "RescaleSlope") or 1) < 0:
-        levels = top - levels
-
+    levels = top - levels if film.slope < 0 else levels
     low, high, curve = 0.0, float(top), np.array([0, 255])
-    step = max(1, min(values.shape) // 512)
-    sample = _windowed(values[::step, ::step], dataset)
-    if sample is not None and not _window_misses(sample, padding[::step, ::step]):
-        ends = _window_ends(dataset)
-        greys = _windowed(np.linspace(*ends, _CURVE_POINTS), dataset)
-        assert greys is not None
-        darkest, per_level = float(values.min()), float(np.ptp(values)) / top or 1
-        (low, high), curve = ((end - darkest) / per_level for end in ends), greys
-    if dataset.PhotometricInterpretation == "MONOCHROME1":
+    if window := film.window:
+        ends = film.rescaled(np.array([film.pixels.min(), film.pixels.max()]))
+        darkest, per_level = float(ends.min()), float(np.ptp(ends)) / top or 1
+        low, high = ((end - darkest) / per_level for end in (window.low, window.high))
+        curve = window.to_grey(np.linspace(window.low, window.high, _CURVE_POINTS))
+    if film.inverted:
         levels, low, high, curve = top - levels, top - high, top - low, 255 - curve[::-1]
-    levels[padding] = 0
-    return DeepImage(levels, (low, high), curve.tolist())
-
-
-def dicom_looks_whole(file: BinaryIO) -> bool:
-    """Tell whether all of the pixel data is there, and a decoder for it, without decoding it."""
-    dataset = _read(file)
-    _choose_decoder(dataset)
-    # Compressed pixel data that is cut off is not read at all.
-    compressed = dataset.file_meta.TransferSyntaxUID.is_compressed
-    return compressed or len(dataset.PixelData) >= get_expected_length(dataset)
+    return DeepImage(film.as_shown(levels), (low, high), curve.tolist())
 
 
 def _read(file: BinaryIO) -> pydicom.Dataset:
@@ -85,18 +149,6 @@ def _read(file: BinaryIO) -> pydicom.Dataset:
             uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
         )
     return dataset
-
-
-def _read_pixels(file: BinaryIO) -> tuple[pydicom.Dataset, np.ndarray]:
-    dataset = _read(file)
-    pixels = pixel_array(dataset, decoding_plugin=_choose_decoder(dataset))
-    if dataset.PhotometricInterpretation == "PALETTE COLOR":
-        pixels = apply_color_lut(pixels, dataset)
-    return dataset, pixels
-
-
-def _from_colour(pixels: np.ndarray) -> Image.Image:
-    return Image.fromarray(to_bytes(pixels)).convert("L")
 
 
 def _choose_decoder(dataset: pydicom.Dataset) -> str:
@@ -126,14 +178,6 @@ def _choose_decoder(dataset: pydicom.Dataset) -> str:
     return plugin
 
 
-def _without_padding(pixels: np.ndarray, dataset: pydicom.Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """Return the pixels and a mask of the padding, whose value must not decide their range."""
-    padding = _padding(pixels, dataset)
-    if padding.any() and not padding.all():
-        pixels = np.where(padding, pixels[~padding].min(), pixels)
-    return pixels, padding
-
-
 def _padding(pixels: np.ndarray, dataset: pydicom.Dataset) -> np.ndarray:
     """Mark the pixels that the header declares to be outside the image (DICOM PS3.3, C.7.5.1)."""
     stated = [dataset.get(name) for name in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
@@ -145,49 +189,124 @@ def _padding(pixels: np.ndarray, dataset: pydicom.Dataset) -> np.ndarray:
     return (pixels >= ends.min()) & (pixels <= ends.max())
 
 
-def _window_misses(grey: np.ndarray, padding: np.ndarray) -> bool:
-    """A window can be left over from another image, and make this one nearly all black or white."""
-    clipped = (grey == 0) | (grey == 255) | padding
-    return is_flat(grey) or bool(clipped.mean() > 0.95)
+def _shuttered(dataset: pydicom.Dataset) -> np.ndarray:
+    """Mark the pixels that a display shutter covers (PS3.3, C.7.6.11). It counts from 1."""
+    size, shapes = (dataset.Columns, dataset.Rows), dataset.get("ShutterShape") or ""
+    covered = np.zeros(size[::-1], bool)
+    for shape in shapes if isinstance(shapes, MultiValue) else filter(None, [shapes]):
+        opening = Image.new("1", size)
+        draw = ImageDraw.Draw(opening)
+        with suppress(ValueError, TypeError):  # A shutter that lacks some numbers is ignored.
+            if shape == "RECTANGULAR":
+                edges = ("LeftVertical", "UpperHorizontal", "RightVertical", "LowerHorizontal")
+                draw.rectangle(
+                    [n - 1 for e in edges for n in _numbers(dataset, f"Shutter{e}Edge")], 1
+                )
+            elif shape == "CIRCULAR":
+                y, x = (n - 1 for n in _numbers(dataset, "CenterOfCircularShutter"))
+                [wide] = _numbers(dataset, "RadiusOfCircularShutter")
+                high = wide / _aspect_ratio(dataset)
+                draw.ellipse([x - wide, y - high, x + wide, y + high], 1)
+            else:  # Its vertices are a row and then a column.
+                draw.polygon(
+                    [n - 1 for n in _numbers(dataset, "VerticesOfThePolygonalShutter")][::-1], 1
+                )
+        # Some machines leave a shutter of zeros, which would hide the whole image.
+        if (is_open := np.asarray(opening)).mean() > 0.02:
+            covered |= ~is_open
+    return covered
 
 
-def _first(dataset: pydicom.Dataset, keyword: str) -> float | None:
-    value = dataset.get(keyword)
-    value = value[0] if isinstance(value, MultiValue) else value
-    return None if value in (None, "") else float(value)
+def _aspect_ratio(dataset: pydicom.Dataset) -> float:
+    """Return a pixel's height over its width, or 1 if it is nearly square or not plausible."""
+    for keyword in (
+        "PixelSpacing",
+        "ImagerPixelSpacing",
+        "NominalScannedPixelSpacing",
+        "PixelAspectRatio",
+    ):
+        match _numbers(dataset, keyword):
+            case [high, wide] if high > 0 and wide > 0 and 0.01 < abs(math.log(high / wide)) < 1.5:
+                return high / wide
+    return 1
 
 
-def _rescaled(pixels: np.ndarray, dataset: pydicom.Dataset) -> np.ndarray:
-    if dataset.get("ModalityLUTSequence"):
-        return apply_modality_lut(pixels, dataset).astype(np.float32)
-    slope, intercept = _first(dataset, "RescaleSlope"), _first(dataset, "RescaleIntercept")
-    return pixels.astype(np.float32) * (slope or 1) + (intercept or 0)
+def _turn(dataset: pydicom.Dataset) -> Callable[[np.ndarray], np.ndarray]:
+    """Return what puts the head at the top, and the patient's left on the image's right.
+
+    PatientOrientation names where the rows run to, and then the columns (PS3.3, C.7.6.1.1.1).
+    """
+    stated = dataset.get("PatientOrientation")
+    ends = [end[:1].upper() for end in stated] if isinstance(stated, MultiValue) else []
+    if transposed := ends[:1] in (["H"], ["F"]):
+        ends.reverse()
+    if len(ends) != 2 or ends[0] not in ("L", "R", "A", "P") or ends[1] not in ("H", "F"):
+        return np.asarray
+    down = -1 if ends[1] == "H" else 1
+    # A lateral view may face either way, so it is turned but never mirrored.
+    across = {"L": 1, "R": -1}.get(ends[0], -down if transposed else down)
+    if not transposed and down == across == 1:
+        return np.asarray
+    return lambda pixels: (pixels.T if transposed else pixels)[::down, ::across]
 
 
-def _window_ends(dataset: pydicom.Dataset) -> tuple[float, float]:
-    """The rescaled values between which the file's lookup table or window changes the grey."""
-    if tables := dataset.get("VOILUTSequence"):
-        count, first, _ = tables[0].LUTDescriptor
-        return first, first + (count or 2**16) - 1
-    centre, width = _first(dataset, "WindowCenter") or 0, _first(dataset, "WindowWidth") or 1
-    # A sigmoid is within a grey of black and white at one and a half widths from its centre.
-    reach = 1.5 * width if dataset.get("VOILUTFunction") == "SIGMOID" else width / 2
-    return centre - reach, centre + reach
+def _numbers(dataset: pydicom.Dataset, keyword: str) -> list[float]:
+    """Read an element's numbers, which may have decimal commas. Anything else gives none."""
+    try:
+        value = dataset.get(keyword)
+        parts = value if isinstance(value, MultiValue) else [value]
+        numbers = [float(str(part).replace(",", ".")) for part in parts]
+    except ValueError:
+        return []
+    return numbers if all(map(math.isfinite, numbers)) else []
 
 
-def _windowed(values: np.ndarray, dataset: pydicom.Dataset) -> np.ndarray | None:
-    """Apply the file's first lookup table or window, if any, to rescaled values (PS3.3, C.11.2)."""
-    if tables := dataset.get("VOILUTSequence"):
-        levels = apply_voi(np.rint(values).astype(np.int32), dataset)
-        # Some tables declare 16 bits and hold 12, so the largest entry decides what is white.
-        count, first, _ = tables[0].LUTDescriptor
-        largest = apply_voi(np.arange(first, first + (count or 2**16)), dataset).max()
-        return from_shares(levels / np.float32(2 ** max(8, int(largest).bit_length()) - 1))
-    centre, width = _first(dataset, "WindowCenter"), _first(dataset, "WindowWidth")
-    if centre is None or width is None or width <= 0:
+def _table(
+    dataset: pydicom.Dataset, keyword: str, inputs: np.ndarray
+) -> tuple[np.ndarray, int] | None:
+    """Return a lookup table's entries and the input of its first, unless it is missing or bad."""
+    try:
+        table = dataset[keyword][0]
+        (count, first, bits), data = table.LUTDescriptor, table.LUTData
+        count = count % 2**16 or 2**16
+        if isinstance(data, bytes):
+            packed = bits == 8 and len(data) < 2 * count
+            word = ">u2" if dataset.original_encoding[1] is False else "<u2"
+            data = np.frombuffer(data, "u1" if packed else word)
+        elif bits == 8 and len(data) < count:  # Two entries share each word.
+            data = np.array(data, "<u2").view("u1")
+        entries = np.array(data[:count], np.int32) % 2**16
+    except (LookupError, AttributeError, ValueError, TypeError):
         return None
-    offsets = values - centre
+    # A negative start is often written as an unsigned number.
+    first -= 2**16 if first >= 2**15 and inputs.min() < 0 else 0
+    return (entries, first) if len(entries) == count else None
+
+
+def _look_up(entries: np.ndarray, first: int, values: np.ndarray) -> np.ndarray:
+    return entries[np.rint(values - np.float32(first)).clip(0, len(entries) - 1).astype(np.int32)]
+
+
+def _windows(dataset: pydicom.Dataset, values: np.ndarray) -> Iterator[_Window]:
+    """Yield the file's first lookup table, and then its windows."""
+    if table := _table(dataset, "VOILUTSequence", values):
+        entries, first = table
+        # Some tables declare 16 bits and hold 12, so the largest entry decides what is white.
+        greys = from_shares(entries / (2 ** max(8, int(entries.max()).bit_length()) - 1))
+        yield _Window(partial(_look_up, greys, first), first, first + len(entries) - 1)
     function = dataset.get("VOILUTFunction")
+    centres, widths = _numbers(dataset, "WindowCenter"), _numbers(dataset, "WindowWidth")
+    for centre, width in zip(centres, widths, strict=False):
+        # A sigmoid is within a grey of black and white at one and a half widths from its centre.
+        reach = 1.5 * width if function == "SIGMOID" else width / 2
+        if width > 0:
+            yield _Window(
+                partial(_windowed, function, centre, width), centre - reach, centre + reach
+            )
+
+
+def _windowed(function: str | None, centre: float, width: float, values: np.ndarray) -> np.ndarray:
+    offsets = values - centre
     if function == "SIGMOID":
         return from_shares(0.5 + np.tanh(2 * offsets / width) / 2)
     if function == "LINEAR_EXACT" or width <= 1:
@@ -195,9 +314,7 @@ def _windowed(values: np.ndarray, dataset: pydicom.Dataset) -> np.ndarray | None
     return from_shares((offsets + 0.5) / (width - 1) + 0.5)
 
 
-def _unwindowed(pixels: np.ndarray, dataset: pydicom.Dataset) -> np.ndarray:
-    if dataset.get("ModalityLUTSequence"):
-        return to_bytes(apply_modality_lut(pixels, dataset))
-    # The whole range is shown, so all that matters of a rescale is its direction.
-    grey = to_bytes(pixels)
-    return 255 - grey if (_first(dataset, "RescaleSlope") or 1) < 0 else grey
+def _misses(grey: np.ndarray, hidden: np.ndarray) -> bool:
+    """A window can be left over from another image, and make this one nearly all black or white."""
+    clipped = (grey == 0) | (grey == 255) | hidden
+    return is_flat(grey) or bool(clipped.mean() > 0.95)

@@ -20,7 +20,7 @@ from bical.data.io.pixels import TOO_MANY_PIXELS, DeepImage, UnreadableError, ch
 from bical.errors import BicalError
 
 # Raise this when a DICOM file is decoded to another picture. See `picture_key`.
-DICOM_VERSION = 1
+DICOM_VERSION = 2
 MAX_BYTES = 2**29
 SUFFIXES = frozenset(
     {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".jp2", ".dcm", ".dicom"}
@@ -28,7 +28,6 @@ SUFFIXES = frozenset(
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "JPEG2000", "GIF", "PPM")
 _NO_DECODER = re.compile(r"decoder \w+ not available|No module named|cannot import name")
 _DICOM_DECODERS = (["gdcm"], ["libjpeg", "openjpeg", "rle", "pylibjpeg"])
-_END_OF_JPEG = b"\xff\xd9"
 _TIFF_PHOTOMETRIC, _WHITE_IS_ZERO = 262, 0
 
 
@@ -109,24 +108,6 @@ def dicom_reader() -> ModuleType:
         raise BicalError(
             "pydicom fails to import, so DICOM files cannot be read. Install it again.", repr(error)
         ) from error
-
-
-def looks_whole(path: Path) -> bool:
-    """Tell, without decoding its pixels, that an image has a sound header and is not cut off.
-
-    False means only that it must be decoded to know.
-    """
-    try:
-        with path.open("rb") as file:
-            if is_dicom(file):
-                return bool(dicom_reader().dicom_looks_whole(file))
-            with Image.open(file, formats=("PNG", "JPEG")) as image:
-                check_size(*image.size)
-                image.verify()  # This compares a PNG's checksums, and does nothing for a JPEG.
-                file.seek(-2, os.SEEK_END)
-                return image.format == "PNG" or file.read() == _END_OF_JPEG
-    except Exception:  # `decode` names the fault.
-        return False
 
 
 def file_problem(path: Path) -> str | None:

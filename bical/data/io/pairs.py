@@ -68,7 +68,8 @@ def _listed(cell: str) -> list[str]:
 def _probabilities(path: Path, table: pd.DataFrame, column: str) -> pd.Series:
     cells = table[column].str.strip().str.replace(",", ".")
     numbers = pd.to_numeric(cells, errors="coerce")
-    known = cells.str.casefold().isin(["", "nan", "na", "null"]) | numbers.between(0, 1)
+    known = numbers.between(0, 1)
     fault = f"something other than a probability under {column!r}"
-    refuse_with_id(path, table, ~known, fault, "Use a number from 0 to 1, or a blank.")
+    cure = "Use a number from 0 to 1 in every row, or remove the column."
+    refuse_with_id(path, table, ~known, fault, cure)
     return numbers.astype(float)

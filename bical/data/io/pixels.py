@@ -1,5 +1,6 @@
 """The limit on an image's size, and its grey levels: in 8 bits for models, whole for readers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,7 +10,7 @@ MAX_PIXELS = 80_000_000
 TOO_MANY_PIXELS = f"too large, over {MAX_PIXELS // 10**6} megapixels"
 FLAT_LEVELS = 20
 
-_DEPTHS = (8, 10, 12, 14, 16)
+DEPTHS = (8, 10, 12, 14, 16)
 _OVERSHOOT = 0.1
 
 
@@ -50,20 +51,20 @@ def check_size(width: int, height: int) -> None:
         raise UnreadableError(TOO_MANY_PIXELS)
 
 
-def to_bytes(pixels: np.ndarray) -> np.ndarray:
+def to_bytes(pixels: np.ndarray, depths: Sequence[int] = DEPTHS) -> np.ndarray:
     """Reduce grey levels of any type to uint8.
 
-    Files seldom say how many of their 16 bits are in use, so that is taken to be the fewest of 8,
-    10, 12, 14 and 16 that hold the brightest pixel. Floats may also span 0 to 1, and may overshoot
-    their range a little, as resizing makes them do. Anything else is stretched from its darkest to
-    its brightest pixel.
+    Files seldom say how many of their 16 bits are in use, so that is taken to be the fewest of
+    `depths` that hold the brightest pixel. Floats may also span 0 to 1, and may overshoot their
+    range a little, as resizing makes them do. Anything else is stretched from its darkest to its
+    brightest pixel.
     """
     is_float = pixels.dtype.kind == "f"
     if is_float:
         pixels = np.nan_to_num(pixels, posinf=0, neginf=0)
     low, high = float(pixels.min()), float(pixels.max())
     slack = _OVERSHOOT if is_float else 0
-    for bits in (1, *_DEPTHS) if is_float else _DEPTHS:
+    for bits in (1, *depths) if is_float else depths:
         white = 2**bits - 1
         fits = -slack * white <= low and high <= (1 + slack) * white
         if fits and (not is_float or high >= white / 4):

@@ -32,14 +32,14 @@ def read(tmp_path, record, **settings):
     ],
 )
 def test_the_report_is_the_assistants_turn(tmp_path, record):
-    studies = read(tmp_path, record).studies
+    studies = read(tmp_path, record).images
     assert studies[["id", "report"]].to_numpy().tolist() == [["a.png", "Clear."]]
 
 
-def test_later_answers_are_noted_and_a_chat_with_none_is_counted(tmp_path):
+def test_later_answers_are_noted_and_a_chat_with_none_has_no_report(tmp_path):
     record = {"image": "a.png", "conversations": [*LLAVA, {"from": "gpt", "value": "Yes."}]}
     dataset = read(tmp_path, record, columns={"report": "conversations"})
-    assert dataset.studies["report"].tolist() == ["Clear."]
+    assert dataset.images["report"].tolist() == ["Clear."]
     assert dataset.notes[0].startswith("Conversations with several answers")
     record["conversations"] = LLAVA[:1]
-    assert read(tmp_path, record).left_out == {"no report text": 1}
+    assert read(tmp_path, record).images["report"].tolist() == [""]

@@ -79,7 +79,7 @@ def starts(server):
 
 def test_the_result_is_a_data_set_and_is_fetched_once(server, tmp_path):
     folder = get(server, tmp_path / "new" / "iu")
-    assert len(iu_xray.read(folder, DataSettings()).studies) == 3
+    assert len(iu_xray.read(folder, DataSettings()).images) == 3
     (folder / PNG).unlink()
     get(server, folder)
     assert server.requests == [(name, 0) for name in FILES]

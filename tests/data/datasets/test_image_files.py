@@ -4,7 +4,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from bical.data.datasets.image_files import find_in_folder
+from bical.data.datasets.image_files import find_images
 from bical.data.prepare import prepare
 from bical.data.settings import DataSettings
 from bical.errors import BicalError
@@ -33,8 +33,19 @@ def test_a_file_is_never_guessed(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     paths = pd.Series(["p2/view.jpg", "twice.png", "x/shared.png", "y/shared.png", "z/p1/view.jpg"])
-    found = [Path(path).is_file() for path in find_in_folder(paths, tmp_path)]
+    found = [Path(path).is_file() for path in find_images(paths, tmp_path, search=True)]
     assert found == [False, False, False, False, True]
+
+
+@pytest.mark.parametrize("search", [False, True])
+def test_a_name_may_lack_its_extension_or_have_another(tmp_path, search):
+    names = ["a.dicom", "p/view1.png", "c.dcm.png", "1.2.3.dcm", "two.png", "two.jpg", "e.json"]
+    (tmp_path / "p").mkdir()
+    for name in names:
+        (tmp_path / name).touch()
+    paths = pd.Series(["a", "p/view1.jpg", "c.dcm", "1.2.3", "two", "two.jpg", "e"])
+    found = [Path(path).relative_to(tmp_path) for path in find_images(paths, tmp_path, search)]
+    assert list(map(str, found)) == [*names[:4], "two", "two.jpg", "e"]
 
 
 @pytest.mark.parametrize(

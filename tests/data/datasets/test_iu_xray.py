@@ -39,23 +39,23 @@ def under(folder, files):
 def test_open_i_packed_or_not(tmp_path, reports, images):
     before = set(write_files(tmp_path, reports | images).rglob("*"))
     dataset = read(tmp_path)
-    studies = dataset.studies
+    studies = dataset.images
     assert set(tmp_path.rglob("*")) == before
     assert tuple(studies.columns) == COLUMNS
     assert studies["id"].tolist() == [name.removesuffix(".png") for name in IMAGES][:3]
     assert [Path(image).read_bytes() for image in studies["image"]] == list(IMAGES.values())[:3]
-    assert studies["report"].tolist() == ["Lungs clear & expanded."] * 2 + ["Mass."]
+    assert studies["report"].tolist() == ["Lungs clear & expanded. Normal."] * 2 + ["Mass."]
     assert dataset.left_out == {"no image listed": 1, "image files missing": 1, "no report text": 1}
     assert dataset.notes[-1] == "Image files missing from studies that have another image: 1."
 
 
 def test_images_are_unpacked_again_only_if_the_archive_changes(tmp_path):
     write_files(tmp_path, REPORTS | {"NLMCXR_png.tgz": tgz(IMAGES)})
-    image = Path(read(tmp_path).studies["image"][0])
+    image = Path(read(tmp_path).images["image"][0])
     inode = image.stat().st_ino
-    assert Path(read(tmp_path).studies["image"][0]).stat().st_ino == inode
+    assert Path(read(tmp_path).images["image"][0]).stat().st_ino == inode
     write_files(tmp_path, {"NLMCXR_png.tgz": tgz(dict.fromkeys(IMAGES, b"new"))})
-    assert Path(read(tmp_path).studies["image"][0]).read_bytes() == b"new"
+    assert Path(read(tmp_path).images["image"][0]).read_bytes() == b"new"
 
 
 def test_open_i_with_no_images_counts_every_study(tmp_path):
@@ -65,7 +65,7 @@ def test_open_i_with_no_images_counts_every_study(tmp_path):
 
 def test_open_i_takes_views_from_kaggles_table(tmp_path):
     write_files(tmp_path, REPORTS | IMAGES | {"indiana_projections.csv": PROJECTIONS})
-    assert read(tmp_path).studies["view"].tolist() == ["lateral", "frontal", "lateral"]
+    assert read(tmp_path).images["view"].tolist() == ["lateral", "frontal", "lateral"]
 
 
 @pytest.mark.parametrize(
@@ -97,13 +97,13 @@ def test_kaggle(tmp_path, target):
         read(tmp_path / target)
     write_files(tmp_path, {"indiana_projections.csv": PROJECTIONS})
     dataset = read(tmp_path / target, text="both")
-    assert dataset.studies[["id", "view", "report"]].to_numpy().tolist() == [
+    assert dataset.images[["id", "view", "report"]].to_numpy().tolist() == [
         [names[0], "frontal", "Lungs clear. Normal."],
         [names[1], "lateral", "Lungs clear. Normal."],
         [names[2], "lateral", "None"],
     ]
     assert dataset.left_out == {"no image listed": 1, "image files missing": 1}
-    assert dataset.studies["indication"].tolist() == ["Cough.", "Cough.", ""]
+    assert dataset.images["indication"].tolist() == ["Cough.", "Cough.", ""]
 
 
 def test_an_unknown_projection_is_refused(tmp_path):
@@ -124,8 +124,8 @@ def test_r2gen(tmp_path):
     write_files(tmp_path, {f"images/CXR{n}/{i}.png": b"" for n in (1, 2, 4) for i in (0, 1)})
     (tmp_path / "annotation.json").write_text(json.dumps(annotation, indent=2))
     dataset = read(tmp_path)
-    assert dataset.studies["id"].tolist() == ["CXR1_0", "CXR1_1", "CXR4_0", "CXR4_1"]
-    assert dataset.studies["split"].tolist() == ["train"] * 2 + ["validation"] * 2
+    assert dataset.images["id"].tolist() == ["CXR1_0", "CXR1_1", "CXR4_0", "CXR4_1"]
+    assert dataset.images["split"].tolist() == ["train"] * 2 + ["validation"] * 2
     assert dataset.left_out == {"no image listed": 1, "image files missing": 1, "no report text": 1}
 
 
@@ -137,17 +137,16 @@ def test_real_open_i_has_its_published_counts(real_data, tmp_path):
         for image in re.findall(r'<parentImage id="(.*?)"', xml.decode()):
             (tmp_path / f"{image}.png").touch()
     dataset = read(tmp_path, text="findings")
-    assert dataset.studies["study_id"].nunique() == 3337
+    assert dataset.images["study_id"].nunique() == 3337
     assert dataset.left_out == {"no image listed": 104, "no report text": 514}
     assert (
-        dataset.studies.set_index("study_id").loc["CXR1", "indication"].iloc[0]
-        == "Positive TB test"
+        dataset.images.set_index("study_id").loc["CXR1", "indication"].iloc[0] == "Positive TB test"
     )
-    assert (dataset.studies["view"] == "").sum() <= 7470 - 7466
+    assert (dataset.images["view"] == "").sum() <= 7470 - 7466
 
 
 @pytest.mark.parametrize(
-    ("layout", "usable", "total"), [("openi", 25, 3955), ("kaggle", 2, 3851), ("r2gen", 3, 2955)]
+    ("layout", "usable", "total"), [("openi", 20, 3955), ("kaggle", 2, 3851), ("r2gen", 3, 2955)]
 )
 def test_data_check_accounts_for_every_real_study(real_data, layout, usable, total):
     result = CliRunner().invoke(app, ["check", str(real_data / "iu_xray" / layout), "--json"])

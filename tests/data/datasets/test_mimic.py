@@ -28,16 +28,16 @@ def edit(folder, name, change):
 
 
 def assert_whole(dataset):
-    studies = dataset.studies
+    studies = dataset.images
     assert list(studies.columns) == [*COLUMNS, *FINDINGS]
     for ours, theirs in {
         "id": "dicom_id",
         "patient_id": "subject_id",
         "study_id": "study_id",
         "view": "ViewPosition",
-        "report": "findings",
     }.items():
         assert studies[ours].tolist() == IMAGES[theirs].tolist()
+    assert studies["report"].tolist() == (IMAGES["findings"] + " " + IMAGES["impression"]).tolist()
     assert studies["split"].tolist() == IMAGES["split"].replace("validate", "validation").tolist()
     pd.testing.assert_frame_equal(studies[list(FINDINGS)], IMAGES[list(FINDINGS)])
     assert all(Path(image).is_absolute() and Path(image).is_file() for image in studies["image"])
@@ -107,12 +107,12 @@ def test_a_partial_download_accounts_for_every_study(tmp_path, reports):
         "no report": 1,
         "no report text": 1,
     }
-    assert dataset.studies["study_id"].nunique() + sum(dataset.left_out.values()) == STUDIES
+    assert dataset.images["study_id"].nunique() + sum(dataset.left_out.values()) == STUDIES
     assert dataset.notes[1:] == (
         "Image files missing from studies that have another image: 1.",
         "Studies with no row of labels, which count as blank: 1.",
     )
-    assert dataset.studies.set_index("study_id").loc[halved, list(FINDINGS)].isna().all()
+    assert dataset.images.set_index("study_id").loc[halved, list(FINDINGS)].isna().all()
 
 
 @pytest.mark.parametrize("reports", ["zip", "sectioned", "r2gen"])
@@ -121,26 +121,27 @@ def test_with_no_images_every_study_is_left_out(tmp_path, reports):
         next(p for p in write_mimic_tree(tmp_path, reports=reports).iterdir() if p.is_dir())
     )
     dataset = read(tmp_path)
-    assert dataset.studies.empty
+    assert dataset.images.empty
     assert dataset.left_out == {"image files missing": STUDIES}
 
 
 @pytest.mark.parametrize(("reports", "expected"), [("zip", "___ with cough."), ("sectioned", "")])
 def test_the_indication_comes_from_the_whole_report(tmp_path, reports, expected):
-    studies = read(write_mimic_tree(tmp_path, reports=reports)).studies
+    studies = read(write_mimic_tree(tmp_path, reports=reports)).images
     assert studies["indication"][0] == expected
 
 
 @pytest.mark.parametrize("reports", ["files", "sectioned"])
-def test_the_authors_rules_fall_back_on_the_last_paragraph(tmp_path, reports):
+def test_a_report_with_no_headings_is_kept(tmp_path, reports):
     write_mimic_tree(tmp_path, 1, reports=reports)
     for file in tmp_path.rglob("s*.txt"):
         file.write_text("   FINAL REPORT\n HISTORY: Cough.\n \n Lungs are clear.\n")
     for file in tmp_path.glob("*sectioned*"):
         table = pd.read_csv(file).assign(findings="", impression="")
         table.assign(last_paragraph="Lungs are clear.").to_csv(file, index=False)
-    assert read(tmp_path).studies.empty
-    assert set(read(tmp_path, sections="mimic-cxr").studies["report"]) == {"Lungs are clear."}
+    assert read(tmp_path, as_given=True).images.empty
+    for rules in ("bical", "mimic-cxr"):
+        assert set(read(tmp_path, sections=rules).images["report"]) == {"Lungs are clear."}
 
 
 def test_images_in_another_folder(tmp_path):
@@ -150,14 +151,14 @@ def test_images_in_another_folder(tmp_path):
 
 def test_the_text_setting_picks_the_section(tmp_path):
     dataset = read(write_mimic_tree(tmp_path), text="impression")
-    assert dataset.studies["report"].tolist() == IMAGES["impression"].tolist()
+    assert dataset.images["report"].tolist() == IMAGES["impression"].tolist()
 
 
 @pytest.mark.parametrize(("table", "column"), [("split", "split"), ("metadata", "view")])
 def test_one_missing_table_is_noted(tmp_path, table, column):
     (write_mimic_tree(tmp_path) / f"mimic-cxr-2.0.0-{table}.csv.gz").unlink()
     dataset = read(tmp_path)
-    assert dataset.studies[column].tolist() == [""] * len(IMAGES)
+    assert dataset.images[column].tolist() == [""] * len(IMAGES)
     assert table in dataset.notes[0]
 
 
@@ -213,13 +214,13 @@ def test_a_report_in_another_encoding_names_the_setting(tmp_path):
     file.write_bytes("FINDINGS: Angle of 30°.".encode("cp1252"))
     with pytest.raises(BicalError, match=r"data\.encoding"):
         read(tmp_path)
-    assert set(read(tmp_path, encoding="cp1252").studies["report"]) == {"Angle of 30°."}
+    assert set(read(tmp_path, encoding="cp1252").images["report"]) == {"Angle of 30°."}
 
 
 @pytest.mark.parametrize("target", [".", "annotation.json"])
 def test_r2gen_annotation(tmp_path, target):
     dataset = read(write_mimic_tree(tmp_path, reports="r2gen") / target)
-    studies = dataset.studies.set_index("id").loc[IMAGES["dicom_id"]]
+    studies = dataset.images.set_index("id").loc[IMAGES["dicom_id"]]
     assert dataset.layout == "mimic-cxr-r2gen"
     assert studies["report"].tolist() == IMAGES["findings"].tolist()
     assert studies["patient_id"].tolist() == IMAGES["subject_id"].tolist()
@@ -228,7 +229,7 @@ def test_r2gen_annotation(tmp_path, target):
 
 def test_r2gen_annotation_takes_views_and_labels_from_tables_beside_it(tmp_path):
     write_reports(write_mimic_tree(tmp_path, reports=None), IMAGES, "r2gen")
-    studies = read(tmp_path).studies.set_index("id").loc[IMAGES["dicom_id"]]
+    studies = read(tmp_path).images.set_index("id").loc[IMAGES["dicom_id"]]
     assert studies["view"].tolist() == IMAGES["ViewPosition"].tolist()
     assert studies["Cardiomegaly"].tolist() == IMAGES["Cardiomegaly"].tolist()
 

@@ -13,7 +13,10 @@ from pydicom.encaps import encapsulate, get_frame
 
 from bical.data import load_image
 from bical.data.io import pixels
+from bical.data.io.images import decode_deep
+from bical.data.studies import Studies
 from bical.errors import BicalError
+from tests.data.chests import write_chests
 
 # It reaches neither black nor white, so stretching the contrast would show.
 TWIN = np.add.outer(np.arange(48) * 2, np.arange(64) * 2 + 10).astype(np.uint8)
@@ -83,11 +86,16 @@ def write(dataset, folder):
     return folder / "IM0001"
 
 
-def lookup_table(declared_bits=12):
+def lookup_table(declared_bits=12, entries=None, count=512):
     table = pydicom.Dataset()
-    table.add_new("LUTDescriptor", "US", [512, 0, declared_bits])
-    table.add_new("LUTData", "US", [min(4095, round(n / 2 * 4095 / 255)) for n in range(512)])
+    table.add_new("LUTDescriptor", "US", [count, 0, declared_bits])
+    usual = [min(4095, round(n / 2 * 4095 / 255)) for n in range(512)]
+    table.add_new("LUTData", "OW" if isinstance(entries, bytes) else "US", entries or usual)
     return table
+
+
+HALVES = np.arange(512) // 2
+WINDOW = {"WindowCenter": 1510.5, "WindowWidth": 1021}
 
 
 @pytest.mark.parametrize(
@@ -107,11 +115,80 @@ def lookup_table(declared_bits=12):
         dicom(WIDE * 2, VOILUTSequence=[lookup_table()]),
         dicom(WIDE * 2, VOILUTSequence=[lookup_table(declared_bits=16)]),
         dicom(WIDE * 16, WindowCenter=-2000, WindowWidth=4500),
+        dicom(WIDE * 32, bits=13),
+        dicom(WIDE * 128, bits=15),
+        dicom(WIDE * 128, bits=16),
+        dicom(WIDE * 2, VOILUTSequence=[lookup_table(8, HALVES.tolist())]),
+        dicom(WIDE * 2, VOILUTSequence=[lookup_table(8, HALVES.astype("u1").tobytes())]),
+        dicom(WIDE * 2, VOILUTSequence=[lookup_table(8, HALVES.astype("<u2").tobytes())]),
+        dicom(WIDE * 4 + 1000, VOILUTSequence=[lookup_table(count=513)], **WINDOW),
+        dicom(WIDE * 4 + 1000, VOILUTSequence=[lookup_table()], **WINDOW),
+        dicom(WIDE * 4 + 1000, VOILUTSequence=[pydicom.Dataset()], **WINDOW),
+        dicom(WIDE * 16, PatientOrientation=["L", "F"], PixelSpacing=[0.2, 0.2]),
+        dicom(WIDE[:, ::-1] * 16, PatientOrientation=["R", "F"]),
+        dicom(np.rot90(WIDE, 2) * 16, PatientOrientation=["RP", "H"]),
+        dicom(np.rot90(WIDE) * 16, PatientOrientation=["F", "R"]),
+        dicom(np.rot90(WIDE, -1) * 16, PatientOrientation=["H", "A"]),
+        dicom(WIDE * 16, ShutterShape="CIRCULAR", CenterOfCircularShutter=[0, 0],
+              RadiusOfCircularShutter=0),
         dicom(np.dstack([TWIN] * 3), "RGB", bits=8),
     ],
 )  # fmt: skip
 def test_dicom_with_no_extension_gives_the_same_picture(tmp_path, dataset):
     assert_twin(write(dataset, tmp_path))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_decimal_comma(tmp_path):
+    path = write(dicom(WIDE * 2 + 500, RescaleSlope="2.0", **WINDOW), tmp_path)
+    path.write_bytes(path.read_bytes().replace(b"1510.5", b"1510,5").replace(b"2.0 ", b"2,0 "))
+    assert_twin(path)
+
+
+@pytest.mark.parametrize("tags", [{"PixelAspectRatio": [2, 1]}, {"ImagerPixelSpacing": [0.4, 0.2]}])
+def test_tall_pixels_are_made_square(tmp_path, tags):
+    assert_twin(write(dicom(WIDE[::2] * 16, **tags), tmp_path), within=2)
+
+
+@pytest.mark.parametrize(
+    ("shape", "tags"),
+    [
+        ("RECTANGULAR", {"ShutterLeftVerticalEdge": 21, "ShutterRightVerticalEdge": 60,
+                         "ShutterUpperHorizontalEdge": 1, "ShutterLowerHorizontalEdge": 30}),
+        ("CIRCULAR", {"CenterOfCircularShutter": [11, 41], "RadiusOfCircularShutter": 19}),
+        ("POLYGONAL", {"VerticesOfThePolygonalShutter": [1, 21, 1, 64, 30, 64, 30, 21]}),
+    ],
+)  # fmt: skip
+def test_a_shutter_hides_what_is_outside_it(tmp_path, shape, tags):
+    path = write(dicom(4095 - WIDE * 16, "MONOCHROME1", ShutterShape=shape, **tags), tmp_path)
+    for seen in (np.asarray(load_image(path)), decode_deep(path).levels):
+        assert not seen[30:].any() and not seen[:, :20].any() and seen[1:20, 30:50].all()
+    np.testing.assert_array_equal(np.asarray(load_image(path))[:20, 30:50], TWIN[:20, 30:50])
+
+
+@pytest.mark.parametrize("view", "FL")
+@pytest.mark.parametrize("negative", [False, True])
+@pytest.mark.parametrize(
+    ("photometric", "shape"), [("MONOCHROME2", "INVERSE"), ("MONOCHROME1", "IDENTITY")]
+)
+def test_where_tags_conflict_about_inversion_the_pixels_decide(
+    tmp_path, view, negative, photometric, shape
+):
+    chest = np.asarray(load_image(*write_chests(tmp_path, view)))
+    dataset = dicom(~chest if negative else chest, photometric, 8, PresentationLUTShape=shape)
+    np.testing.assert_array_equal(load_image(write(dataset, tmp_path)), chest)
+
+
+def test_a_stale_orientation_does_not_turn_an_upright_chest(tmp_path):
+    chest = np.asarray(load_image(*write_chests(tmp_path, "F")))
+    path = write(dicom(chest, bits=8, PatientOrientation=["H", "L"]), tmp_path)
+    np.testing.assert_array_equal(load_image(path), chest)
+
+
+def test_only_dicom_files_have_cache_keys_that_follow_the_decoder(tmp_path):
+    Image.fromarray(TWIN).save(tmp_path / "x.png")
+    studies = Studies.of([tmp_path / "x.png", write(dicom(WIDE), tmp_path)])
+    assert [a == b for a, b in zip(studies.cache_keys, studies.digests, strict=True)] == [1, 0]
 
 
 @pytest.mark.parametrize("photometric", ["MONOCHROME1", "MONOCHROME2"])

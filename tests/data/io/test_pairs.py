@@ -30,10 +30,10 @@ def test_other_text_in_brackets_is_one_report(tmp_path, text):
     assert read(tmp_path / "a.jsonl").references == [[text]]
 
 
-def test_probabilities_can_be_blank_or_have_a_decimal_comma(tmp_path):
-    (tmp_path / "a.csv").write_text("reference;generated;Probability: edema\na;b;0,25\na;b;\n")
+def test_probabilities_can_have_a_decimal_comma(tmp_path):
+    (tmp_path / "a.csv").write_text("reference;generated;Probability: edema\na;b;0,25\n")
     found = read(tmp_path / "a.csv").probabilities["probability: Edema"]
-    assert found.fillna(-1).tolist() == [0.25, -1]
+    assert found.tolist() == [0.25]
 
 
 @pytest.mark.parametrize(
@@ -41,6 +41,7 @@ def test_probabilities_can_be_blank_or_have_a_decimal_comma(tmp_path):
     [
         ("""a,"['b', 'c']",0""", "list of more than 1"),
         ("a,b,high", "probability"),
+        ("a,b,", "probability"),
         ("a,b,25", "probability"),
     ],
 )
