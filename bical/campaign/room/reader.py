@@ -2,11 +2,21 @@
 
 import json
 import time
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 
 from pydantic import TypeAdapter
 
-from bical.campaign.ledger import LEAD, ROOM, Answer, Signing, Submission, add_submission, now
+from bical.campaign.ledger import (
+    LEAD,
+    ROOM,
+    Answer,
+    Ledger,
+    Signing,
+    Submission,
+    add_submission,
+    now,
+)
 from bical.campaign.room import assistance
 from bical.campaign.room.queue import OPEN, RETURNED, SIGNED, SKIPPED, Queue, end_hold
 from bical.campaign.room.state import NotFoundError, Room, StalePageError
@@ -173,9 +183,8 @@ def sign(
             else:
                 add_submission(room.folder, replace(entry, set_aside=[answer]))
     _move(room, reader, study, SIGNED)
-    return " ".join(
-        filter(None, [_who_came_first(held, reader, form), _text_warning(room, answer)])
-    )
+    warnings = [_who_came_first(held, reader, form), *_text_warnings(readings.ledger, answer)]
+    return " ".join(filter(None, warnings))
 
 
 def skip(room: Room, reader: str, study: str) -> None:
@@ -309,11 +318,10 @@ def _who_came_first(held: Answer | None, reader: str, form: Form) -> str:
     return ""
 
 
-def _text_warning(room: Room, answer: Answer) -> str:
-    ledger, labeler = room.ledger(), RulesLabeler()
-    if hint := ledger.find_identifier(answer.id, answer.report):
-        return f"{hint!r} looks like a name or a record number. If it is one, go back and amend."
+def _text_warnings(ledger: Ledger, answer: Answer) -> Iterator[str]:
+    labeler = RulesLabeler()
     is_labelled_by_rules = answer.report and ledger.settings.labeler.name == labeler.name
     if is_labelled_by_rules and not can_read(labeler, [answer.report])[0]:
-        return "The labeler cannot read it, so no finding is learnt from it. It reads English."
-    return ""
+        yield "The labeler cannot read it, so no finding is learnt from it. It reads English."
+    if hint := ledger.find_identifier(answer.id, answer.report):
+        yield f"{hint!r} looks like a name or a record number. If it is one, go back and amend."
