@@ -2,21 +2,20 @@
 
     python benchmarks/labeler.py accuracy DATA [--part development|held-out]
     python benchmarks/labeler.py wordings benchmarks/wordings.csv
-    python benchmarks/labeler.py speed DATA [--baseline PYTHON]
+    python benchmarks/labeler.py normal DATA [--split train|validation|test]
+    python benchmarks/labeler.py speed DATA
 
 DATA holds labels/iu_human.csv, iu_chexpert.csv and iu_chexbert.csv: `id`, `text`, and a column a
-finding. Change the vocabulary against the development part only.
+finding. Change the vocabulary against the development part only. `normal` reads DATA/iu_cxr, and
+its word lists were tuned on the train split.
 
-wordings.csv holds invented, model-labelled sentences of 27 kinds that the labeler was not developed
-on. Do not change the labeler to fit it. PYTHON is the interpreter of another installation of bical.
+wordings.csv holds invented, model-labelled sentences of 38 kinds that the labeler was not developed
+on. Do not change the labeler to fit it.
 """
 
 import argparse
 import hashlib
-import json
 import os
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -25,7 +24,7 @@ import pandas as pd
 from scipy.cluster.hierarchy import DisjointSet
 from sklearn.metrics import f1_score, precision_recall_fscore_support
 
-from bical.labelers import label_reports
+from bical.labelers import label_reports, labels_to_show
 from bical.labelers.rules import RulesLabeler
 
 SOURCES = ("human", "chexpert", "chexbert")
@@ -104,34 +103,27 @@ def accuracy(data: Path, part: str) -> None:
 
 def wordings(path: Path) -> None:
     cases, labeler = pd.read_csv(path), RulesLabeler()
-    labels = pd.DataFrame(labeler.label(list(cases["text"])), columns=labeler.findings)
+    labels = labels_to_show(labeler, cases["text"])
     found = pd.Series([labels.at[row, finding] for row, finding in cases["finding"].items()])
     right = (found == cases["expected"]) | (found.isna() & cases["expected"].isna())
     print(right.groupby(cases["kind"]).agg(right="sum", cases="size").to_string())
     print(f"\n{right.sum()} of {len(right)} are right ({right.mean():.1%})")
 
 
-TIMER = """
-import json, sys, time
-from bical.labelers.rules import RulesLabeler
-texts, labeler = json.load(sys.stdin), RulesLabeler()
-start = time.process_time()
-labeler.label(texts)
-print(time.process_time() - start)
-"""
-
-
-def speed_against(baseline: Path, texts: list[str]) -> float:
-    """How fast we are beside `baseline`: the best of five fresh processes each, taking turns."""
-    times: dict[str, list[float]] = {sys.executable: [], str(baseline.absolute()): []}
-    for _ in range(5):
-        for python, seconds in times.items():
-            command = [python, "-P", "-c", TIMER]
-            seconds.append(
-                float(subprocess.check_output(command, input=json.dumps(texts).encode()))
-            )
-    ours, theirs = map(min, times.values())
-    return theirs / ours
+def normal(data: Path, split: str) -> None:
+    """Compare both readings of No Finding with the studies that IU's coders called normal."""
+    studies = pd.read_csv(data / "iu_cxr" / "manifest.csv").drop_duplicates("study_id")
+    studies = studies[studies["split"] == split].dropna(subset="report")
+    coded = (studies["coded"] == "normal").to_numpy()
+    print(f"{len(studies):,} studies, of which {coded.sum():,} are coded normal")
+    for name, strict in [("CheXpert's convention", False), ("strict", True)]:
+        labels = label_reports(RulesLabeler(), studies["report"], strict)
+        called = (labels["No Finding"] == 1).to_numpy()
+        right = (called & coded).sum()
+        print(
+            f"{name}: {called.sum()} called normal, {right} of them rightly: "
+            f"precision {right / called.sum():.3f}, recall {right / coded.sum():.3f}"
+        )
 
 
 def cpu_seconds(labeler: RulesLabeler, texts: list[str]) -> float:
@@ -144,7 +136,7 @@ def cpu_seconds(labeler: RulesLabeler, texts: list[str]) -> float:
     return min(times)
 
 
-def speed(data: Path, baseline: Path | None) -> None:
+def speed(data: Path) -> None:
     labeler = RulesLabeler()
     texts = list(read_labels(data)["human"]["text"])
     # The labeler reuses its reading of a repeated sentence, which a number in each one prevents.
@@ -152,8 +144,6 @@ def speed(data: Path, baseline: Path | None) -> None:
     for name, reports in [("as written", texts), ("with no sentence repeated", unrepeated)]:
         rate = len(reports) / cpu_seconds(labeler, reports)
         print(f"{len(reports):,} distinct reports {name}: {rate:,.0f} a second of CPU time")
-        if baseline:
-            print(f"  {speed_against(baseline, reports):.2f} times the baseline's speed")
     with tempfile.TemporaryDirectory() as os.environ["BICAL_CACHE"]:
         for name in ("empty", "full"):
             start = time.process_time()
@@ -182,14 +172,16 @@ def speed(data: Path, baseline: Path | None) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Accuracy and speed of the rules labeler.")
-    parser.add_argument("measure", choices=["accuracy", "wordings", "speed"])
+    parser.add_argument("measure", choices=["accuracy", "wordings", "normal", "speed"])
     parser.add_argument("data", type=Path)
     parser.add_argument("--part", choices=["development", "held-out"], default="development")
-    parser.add_argument("--baseline", type=Path)
+    parser.add_argument("--split", choices=["train", "validation", "test"], default="train")
     arguments = parser.parse_args()
     if arguments.measure == "accuracy":
         accuracy(arguments.data, arguments.part)
     elif arguments.measure == "wordings":
         wordings(arguments.data)
+    elif arguments.measure == "normal":
+        normal(arguments.data, arguments.split)
     else:
-        speed(arguments.data, arguments.baseline)
+        speed(arguments.data)

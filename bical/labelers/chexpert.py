@@ -4,7 +4,6 @@ import csv
 import math
 import os
 import shutil
-import signal
 import subprocess
 import tempfile
 import threading
@@ -19,6 +18,7 @@ import numpy as np
 import pandas as pd
 
 from bical.compute.cache import Memo, digest, file_digests
+from bical.compute.processes import start_program
 from bical.compute.progress import track
 from bical.data.findings import FINDINGS
 from bical.errors import BicalError
@@ -156,7 +156,7 @@ def _as_input(text: str) -> str:
 @contextmanager
 def _run_labeler(settings: LabelerSettings, folder: Path) -> Iterator[subprocess.Popen]:
     """Run the labeler on `folder`'s reports, and leave nothing of it running afterwards."""
-    environment = dict(os.environ)
+    environment = {}
     if settings.docker_image:
         command = ["docker", "run", "--rm", "--name", folder.name, "-v", f"{folder}:/data"]
         command += [settings.docker_image, "python", *(part.format("/data") for part in _ARGUMENTS)]
@@ -166,30 +166,19 @@ def _run_labeler(settings: LabelerSettings, folder: Path) -> Iterator[subprocess
         # Put the labeler's environment first, as activating it would: its Java may be there.
         for variable, first in (("PATH", python.parent), ("PYTHONPATH", settings.negbio)):
             if first:
-                places = [str(first), environment.get(variable)]
+                places = [str(first), os.environ.get(variable)]
                 environment[variable] = os.pathsep.join(filter(None, places))
-    with (folder / "log").open("wb") as log:
+    with (
+        (folder / "log").open("wb") as log,
+        start_program(
+            command, cwd=settings.checkout, env=environment, stdout=log, stderr=log
+        ) as process,
+    ):
         try:
-            process = subprocess.Popen(
-                command,
-                cwd=settings.checkout,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise BicalError(f"Cannot start {command[0]}: {error.strerror}.") from error
-    try:
-        yield process
-    finally:
-        if process.poll() is None:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+            yield process
+        finally:
             # A container outlives the client that started it.
-            if settings.docker_image:
+            if settings.docker_image and process.poll() is None:
                 with suppress(subprocess.TimeoutExpired):
                     subprocess.run(["docker", "kill", folder.name], capture_output=True, timeout=60)
 

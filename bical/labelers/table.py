@@ -37,10 +37,17 @@ def label_table(
     labels = labels_to_show(labeler, texts)
     added = labels.astype("Int8")
     if explain and isinstance(labeler, RulesLabeler):
-        explanations = {text: "; ".join(labeler.explain(text)) for text in set(texts)}
+        explanations = {text: _explain(labeler, text) for text in set(texts)}
         added[EXPLANATION] = [explanations[text] for text in texts]
     write_with_columns(table, added, out)
     return labels
+
+
+def _explain(labeler: RulesLabeler, text: str) -> str:
+    if not labeler.can_read(text):
+        return "Not read: it is no English chest X-ray report" if text.strip() else ""
+    unknown = [f"Not known to be normal: {sentence}" for sentence in labeler.not_understood(text)]
+    return "; ".join([*labeler.explain(text), *unknown])
 
 
 def summarise(labels: pd.DataFrame) -> pd.DataFrame:

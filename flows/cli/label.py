@@ -34,7 +34,7 @@ def labeler_settings(name: str | None, overrides: list[str] | None) -> "LabelerS
             raise BicalError(f"--set {override}: only labeler.* settings apply to this command.")
     if name is not None:
         overrides.append(f"labeler.name={json.dumps(name, ensure_ascii=False)}")
-    return resolve_settings(preset="small", config=None, overrides=overrides).labeler
+    return resolve_settings(preset=None, config=None, overrides=overrides).labeler
 
 
 @app.command()
@@ -51,7 +51,10 @@ def label(
     ] = "utf-8-sig",
     overrides: Overrides = None,
 ) -> None:
-    """Add a column for each finding: 1 positive, 0 negative, -1 uncertain, blank not mentioned."""
+    """Add a column for each finding: 1 positive, 0 negative, -1 uncertain, blank not mentioned.
+
+    No Finding is 1 only if the whole report is understood and normal.
+    """
     from bical.labelers import load_labeler
     from bical.labelers.table import label_table, summarise
 

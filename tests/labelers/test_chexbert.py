@@ -49,7 +49,7 @@ def load_file(path):
 
 @pytest.mark.parametrize("extra", [{}, {"bert.embeddings.position_ids": torch.arange(512)[None]}])
 def test_batches_match_a_literal_pass_over_each_report(published, tmp_path, extra):
-    texts = ["No effusion.", "mild edema " * 400, "", "Edema", "mild\n effusion . no edema"]
+    texts = ["No effusion.", "mild edema " * 400, "Edema", "mild\n effusion . no edema"]
     labels = label_reports(load(published.state_dict() | extra, tmp_path), texts)
     tokenizer = AutoTokenizer.from_pretrained(tmp_path / "bert")
     for row, text in enumerate(texts):

@@ -66,7 +66,7 @@ def runs(checkout):
 
 def test_awkward_reports_come_back_in_order_and_columns_by_name(checkout, monkeypatch):
     monkeypatch.setattr(chexpert, "CHUNK", 3)
-    texts = ["", "NA", 'A "big",\r\neffusion', "None", "No effusion", " ", "é cardiomegaly\0"]
+    texts = ["", "NA", 'A "big",\r\neffusion', "None", "No effusion", " ", "é mild cardiomegaly\0"]
     labels = label_reports(load(checkout), texts)
     nan = np.nan
     np.testing.assert_array_equal(labels["Pleural Effusion"], [nan, nan, 1, nan, 0, nan, nan])

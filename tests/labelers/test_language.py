@@ -15,6 +15,7 @@ FOREIGN = [
     "Geen pneumothorax.",
     "Ingen pleuravätska.",
     "Пневмоторакса нет.",
+    "Ei pneumothoraxia.",
     "两肺纹理清晰",
 ]
 ENGLISH = [
@@ -34,10 +35,11 @@ def test_a_short_text_is_told_by_its_words(text):
 
 
 def test_the_warning_counts_the_texts(caplog):
-    bical.label(["The lungs are clear."] * 5 + FOREIGN[:2])
+    labels = bical.label(["The lungs are clear."] * 5 + FOREIGN[:2])
+    assert labels.notna().any(axis=1).tolist() == [True] * 5 + [False] * 2
     assert "2 of 7 reports do not look English" in caplog.text
     assert warn_if_unfamiliar(RulesLabeler(), FOREIGN, "references")
-    assert "9 of 9 references" in caplog.text
+    assert "10 of 10 references" in caplog.text
 
 
 def test_english_gives_no_warning_and_a_wrong_column_does(caplog):

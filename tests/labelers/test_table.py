@@ -35,6 +35,15 @@ def test_rows_and_columns_are_kept_and_labels_added(reports, name):
     assert table["explanation"].iloc[1] == "Edema uncertain: Possible oedema"
 
 
+def test_the_explanation_says_why_a_report_is_not_normal(tmp_path):
+    (tmp_path / "in.csv").write_text("text\nLungs clear. Swallowed coin.\nKein Pneumothorax.\n")
+    label(tmp_path / "in.csv", "--out", tmp_path / "out.csv", "--explain")
+    assert list(read_table(tmp_path / "out.csv")["explanation"]) == [
+        "Not known to be normal: Swallowed coin",
+        "Not read: it is no English chest X-ray report",
+    ]
+
+
 def test_label_columns_in_the_input_survive_any_number_of_passes(tmp_path):
     (tmp_path / "0.csv").write_text("text,edema\nNo edema,yes\n")
     for step in range(3):

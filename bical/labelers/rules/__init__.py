@@ -1,35 +1,37 @@
 """The default labeler: phrases and cues from vocabulary.yaml, with nothing to download.
 
-A report passes through `cleaning`, `sentences` and `sections`. In each sentence that is left,
-`context` finds the terms, `mentions` the findings, and `scope` the cues that reach them.
+A report passes through `cleaning`, `sentences`, `sections`, `boilerplate` and `other_side`. In each
+sentence that is left, `context` finds the terms, `mentions` the findings, and `scope` the cues that
+reach them. `structured` reads headings and their answers, and `normal` judges what is normal.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache, lru_cache
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 
-from bical.compute.cache import digest
 from bical.data.findings import NO_FINDING
-from bical.labelers.language import is_readable
+from bical.labelers.language import is_readable, looks_foreign
+from bical.labelers.rules.boilerplate import without_boilerplate
 from bical.labelers.rules.cleaning import clean
 from bical.labelers.rules.mentions import (
-    DEVICES,
     NEGATIVE,
     POSITIVE,
     UNCERTAIN,
     Mention,
     find_mentions,
 )
-from bical.labelers.rules.sections import read_sections
+from bical.labelers.rules.normal import Verdict, judge
+from bical.labelers.rules.other_side import with_other_sides
+from bical.labelers.rules.sections import Report, read_sections
 from bical.labelers.rules.sentences import Sentence, split_passages, split_sentences
-from bical.labelers.rules.vocabulary import OTHER, Term, Vocabulary
+from bical.labelers.rules.vocabulary import DEVICES, OTHER, Term, Vocabulary
 from bical.labelers.rules.vocabulary_file import load_vocabulary
 from bical.labelers.rules.words import Words, plain
 from bical.labelers.settings import LabelerSettings
 
-VERSION = 2
+VERSION = 3
 """Raise it when any text gets other labels, so that cached labels and scores are made again."""
 
 _STRENGTH = {NEGATIVE: 0, UNCERTAIN: 1, POSITIVE: 2}
@@ -44,62 +46,94 @@ class RulesLabeler:
     def __init__(self, extra_vocabulary: Path | None = None) -> None:
         self._vocabulary = load_vocabulary(extra_vocabulary) if extra_vocabulary else _built_in()
         self.findings = self._vocabulary.findings
-        self.version = str(VERSION)
-        if extra_vocabulary:
-            self.version += f"+{digest(extra_vocabulary.read_text(encoding='utf-8'))[:12]}"
+        self.version = f"{VERSION}+{self._vocabulary.digest}" if extra_vocabulary else str(VERSION)
 
     def label(self, texts: Sequence[str]) -> np.ndarray:
-        # Radiologists reuse their sentences.
-        split, mentions = lru_cache(10_000)(self._split), lru_cache(10_000)(self._mentions)
-        rows = []
+        """Return the labels, with No Finding as CheXpert defines it. See also `normal`."""
+        reader, rows = _Reader(self._vocabulary), []
         for text in texts:
-            labels = _combine(mention for _, mention in self._read(text, split, mentions))
+            labels = _combine(mention for _, mention in reader.mentions(text))
             rows.append([labels.get(finding, np.nan) for finding in self.findings])
         return np.array(rows, dtype=float).reshape(len(texts), len(self.findings))
 
-    def explain(self, text: str) -> list[str]:
-        """Quote the words behind each mention: `Pleural Effusion negative: No … effusion`."""
-        lines = [
-            f"{finding} {_NAMES[label]}: {_quote(sentence.written, terms)}"
-            for sentence, (finding, label, terms) in self._read(text, self._split, self._mentions)
-            if (finding, label) != (OTHER, NEGATIVE)
-        ]
-        return list(dict.fromkeys(lines))
-
     def normal(self, texts: Sequence[str]) -> np.ndarray:
-        """Return, for each text, whether a person may be told that it is a normal report."""
-        labels = self.label(texts)
-        return (labels[:, 0] == POSITIVE) & ~(np.abs(labels[:, 1:]) == 1).any(axis=1)
+        """Return, for each text, whether a person may be told that it is a normal report.
+
+        Some sentence must say that something is normal, and each of the others must be understood.
+        """
+        reader = _Reader(self._vocabulary)
+        verdicts = ({verdict for _, verdict in reader.verdicts(text)} for text in texts)
+        return np.array([own - {Verdict.SILENT} == {Verdict.NORMAL} for own in verdicts], bool)
 
     def can_read(self, text: str) -> bool:
         """Whether the text is an English report, and not empty, foreign, an id or a file name."""
         return is_readable(clean(text, self._vocabulary), self._vocabulary.speller.recognises)
 
+    def explain(self, text: str) -> list[str]:
+        """Quote the words behind each mention: `Pleural Effusion negative: No … effusion`."""
+        lines = [
+            f"{finding} {_NAMES[label]}: {_quote(sentence.written, terms)}"
+            for sentence, (finding, label, terms) in _Reader(self._vocabulary).mentions(text)
+            if (finding, label) != (OTHER, NEGATIVE)
+        ]
+        return list(dict.fromkeys(lines))
+
+    def not_understood(self, text: str) -> list[str]:
+        """Quote the sentences that name no finding, and yet keep the report from being normal."""
+        reader = _Reader(self._vocabulary)
+        return [
+            " ".join(filter(None, sentence.written))
+            for sentence, verdict in reader.verdicts(text)
+            if verdict == Verdict.NOT_NORMAL
+            and all(mention.label == NEGATIVE for mention in reader.mentions_in(sentence))
+        ]
+
     def knows(self, word: str) -> bool:
         """Whether the vocabulary has this word anywhere."""
         return self._vocabulary.speller.is_known(plain(word))
 
-    def _split(self, passage: str) -> list[Sentence]:
-        return split_sentences(passage, self._vocabulary)
 
-    def _mentions(self, words: Words) -> list[Mention]:
-        return list(find_mentions(words, self._vocabulary))
+class _Reader:
+    """Reads a batch of reports, and each sentence once, since radiologists reuse theirs."""
 
-    def _read(
-        self,
-        text: str,
-        split: Callable[[str], list[Sentence]],
-        mentions: Callable[[Words], list[Mention]],
-    ) -> list[_Found]:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self._split = lru_cache(10_000)(partial(split_sentences, vocabulary=vocabulary))
+        self._found: dict[Words, list[Mention]] = {}
+
+    def mentions(self, text: str) -> list[_Found]:
         """Return the report's mentions, without those that an addendum takes back."""
-        passages = split_passages(clean(text, self._vocabulary), self._vocabulary)
-        sentences = [sentence for passage in passages for sentence in split(passage)]
-        report = read_sections(sentences, self._vocabulary)
-        body = [(one, found) for one in report.body for found in mentions(tuple(one.words))]
-        if not report.addenda:
-            return body
-        addenda = [(one, found) for one in report.addenda for found in mentions(tuple(one.words))]
-        return _apply_addenda(body, addenda, self._vocabulary)
+        body, addenda = (
+            [(sentence, mention) for sentence in part for mention in self.mentions_in(sentence)]
+            for part in self._report(text)
+        )
+        return _apply_addenda(body, addenda, self._vocabulary) if addenda else body
+
+    def verdicts(self, text: str) -> list[tuple[Sentence, Verdict]]:
+        return [
+            (sentence, judge(sentence.words, self.mentions_in(sentence), self._vocabulary))
+            for part in self._report(text)
+            for sentence in part
+        ]
+
+    def mentions_in(self, sentence: Sentence) -> list[Mention]:
+        words, vocabulary = tuple(sentence.words), self._vocabulary
+        if words not in self._found:
+            # A bilingual report's "Kein Pneumothorax" must not count as a pneumothorax.
+            is_foreign = looks_foreign(" ".join(sentence.written), vocabulary.speller.is_known)
+            self._found[words] = [] if is_foreign else list(find_mentions(words, vocabulary))
+        return self._found[words]
+
+    def _report(self, text: str) -> Report:
+        """Return the sentences that describe the image."""
+        vocabulary = self._vocabulary
+        passages = split_passages(clean(text, vocabulary), vocabulary)
+        sentences = [sentence for passage in passages for sentence in self._split(passage)]
+        parts = (
+            filter(None, (without_boilerplate(one, vocabulary.grammar) for one in part))
+            for part in read_sections(sentences, vocabulary)
+        )
+        return Report(*(list(with_other_sides(part, vocabulary)) for part in parts))
 
 
 def load_rules(settings: LabelerSettings, device: str = "cpu") -> RulesLabeler:

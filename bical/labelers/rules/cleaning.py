@@ -26,10 +26,19 @@ def _rules(*rules: tuple[str, str, str]) -> _Rules:
     return [(needed, re.compile(pattern, flags), new) for needed, pattern, new in rules]
 
 
-# Line breaks as JSON, HL7, RTF and Excel spell them out.
+# Line breaks and other marks as HL7, JSON, RTF and Excel spell them out.
 _ESCAPES = _rules(
+    ("|", r"(?:^|(?<=\r))(?-i:MSH|PID|PV1|ORC|OBR|EVN)\|[^\r\n]*+", ""),
+    ("|", r"(?:^|(?<=\r))(?-i:OBX)(?:\|[^|\r\n]*+){4}\|([^|\r\n]*+)[^\r\n]*+", r"\1"),
+    ("\\", r"(?-i:\\[HN]\\|\\\.(?:in|ti|sk|fi|nf) ?[+-]?\d*+\\|\\[ES]\\)", " "),
+    ("\\", r"(?-i:\\T\\)", "&"),
+    ("\\", r"(?-i:\\F\\)", "|"),
+    ("\\", r"(?-i:\\R\\)", "~"),
+    ("^", r"(?<=[a-z.])\^(?=[a-z])", "\n"),
+    # A tilde parts HL7's lines, unless it means "about": "~5 mm", but "~2. Effusion".
+    ("~\\", r"~(?! ?\d++(?![.)] ))|(?<=[a-z.:~])~", "\n"),
     ("\\", r"(?<!\\)(?:\\++r)?\\++(?-i:[nr]|u000[aAdD]|par\b|line\b)", "\n"),
-    ("\\", r"\\\.(?:br|sp)\\|(?:\\X0D\\)?\\X(?:0D)?0[AD]\\", "\n"),
+    ("\\", r"\\\.(?:br|ce|sp ?\d*+)\\|(?:\\X0D\\)?\\X(?:0D)?0[AD]\\", "\n"),
     ("\\", r"(?<!\\)\\++(?-i:t|u00[aA]0|xa0)", " "),
     ("/\\", r"(?<=\.)(?-i:/n|\\N)(?=[a-z])", "\n"),
     ("_", r"_x000[AD]_\n?", "\n"),
@@ -72,7 +81,13 @@ _MARKS = _rules(
     ("≥≤=", r"≥|>=", ">"),
     ("≥≤=", r"≤|<=", "<"),
     ("=", r"(?<![=-])=(?![=>])", ":"),
-    ("\n", r"^[ \t]*+(?:[-–—*>#|]++|(?:\(?(?:\d\d?|[a-h]|[ivx]{1,4})\)|\d\d?[.-](?!\d)))", BULLET),
+    # "#" can mean a fracture, but not as a number's sign or as Markdown's heading.
+    ("#", r"# ?:? ?(?=\d++(?!st|nd|rd|th))", " "),
+    ("#", r"(?<=#)['’]?s\b", ""),
+    ("#", r"(?<=\bno )#(?![a-z])", "fracture"),
+    ("#", r"^ *+(?:##++|#(?= (?!of\b|left|right|[lr]t?\b|\d)))", BULLET),
+    ("\n", r"^[ \t]*+(?-i:o)(?=[ \t])", BULLET),
+    ("\n", r"^[ \t]*+(?:[-–—*>|]++|(?:\(?(?:\d\d?|[a-h]|[ivx]{1,4})\)|\d\d?[.-](?!\d)))", BULLET),
     (")*·●○◦▪■►‣", r"(?<=\s)(?:\(?\d\d?\)|\*)(?= +[a-z])|[·●○◦▪■►‣\uf0b7]", BULLET),
     ("-–", r"(?<=\d) ?[-–] ?(?=\d)|(?<=[a-z])–(?=[a-z])", " "),
     ("-—|→", r"(?<=\s)-++>?|(?<=[a-z])-++(?= +(?-i:[A-Z]))|--++>?|[—|→]", f" {DASH} "),

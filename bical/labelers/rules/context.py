@@ -23,8 +23,11 @@ _AMBIGUOUS = {
     "artefact",
     "suffix_negation",
     "in_context",
+    "property",
     *_ENDINGS,
 }
+_LINKING_VERBS = ("is", "are", "appear", "look", "within", ":")
+_LINKING_WORDS = (",", "and", "/", "in", "of", "both", "their", "its", "with", "regard", "to")
 _NEAR = 7  # words
 _CONTEXT = 12  # words
 
@@ -48,6 +51,7 @@ def _as(term: Term, *kinds: str) -> Term:
 def _settle(words: Sequence[str], terms: list[Term], vocabulary: Vocabulary) -> list[Term]:
     grammar = vocabulary.grammar
     has_artefact = any("artefact" in term.kinds for term in terms)
+    named = {n for t in terms if t.kinds == {"finding"} for n in range(t.start, t.stop)}
     settled: list[Term] = []
     subject_end = 0
     for index, term in enumerate(terms):
@@ -69,8 +73,10 @@ def _settle(words: Sequence[str], terms: list[Term], vocabulary: Vocabulary) -> 
             term = _as(term, "negation_after") if _explains_away(terms, index) else _as(term)
         elif "suffix_negation" in kinds:
             term = _as(term, "negation_after") if subject_end and not before else _as(term)
+        elif "property" in kinds and _is_called_normal(words, term, grammar):
+            term = _as(term)
         elif "in_context" in kinds:
-            term = _in_context(words, term, vocabulary)
+            term = _in_context(words, term, named, vocabulary)
         if term is terms[index] and kinds == {"in_context"}:
             continue
         if term is terms[index] or term.kinds:
@@ -129,8 +135,29 @@ def _explains_away(terms: list[Term], index: int) -> bool:
     )
 
 
-def _in_context(words: Sequence[str], term: Term, vocabulary: Vocabulary) -> Term:
-    """Make a vague word a finding, if the nearest word that tells is one of the finding's."""
+def _is_called_normal(words: Sequence[str], term: Term, grammar: Grammar) -> bool:
+    """As "density" is in "normal in size and density" and in "density and shape are normal"."""
+
+    def reaches_normal(side: Sequence[str], links: tuple[str, ...]) -> bool:
+        rest = (word for word in side if word not in grammar.properties and word not in links)
+        return next((word for word in rest if not is_adverb(word)), END) in grammar.healthy
+
+    before = words[max(term.start - _CONTEXT, 0) : term.start][::-1]
+    after = words[term.stop : term.stop + _CONTEXT]
+    # "Heart normal, density at the base" starts anew.
+    is_new_item = before[:1] in ([","], (",",)) and after[0] not in (END, ",", "and")
+    if not is_new_item and reaches_normal(before, _LINKING_WORDS):
+        return True
+    subject = takewhile(lambda word: word not in _LINKING_VERBS, after)
+    rest = after[sum(1 for word in subject if word in grammar.harmless) :]
+    return bool(rest) and rest[0] in _LINKING_VERBS and reaches_normal(rest, _LINKING_VERBS)
+
+
+def _in_context(words: Sequence[str], term: Term, taken: set[int], vocabulary: Vocabulary) -> Term:
+    """Make a vague word a finding, if the nearest word that tells is one of the finding's.
+
+    A word at a position that another finding's name has `taken` does not speak for this one.
+    """
     named = set()
     for finding in term.meaning.named_in_context_by:
         fitting, other = vocabulary.contexts[finding]
@@ -138,9 +165,11 @@ def _in_context(words: Sequence[str], term: Term, vocabulary: Vocabulary) -> Ter
             words[position]
             for distance in range(1, _CONTEXT)
             for position in (term.start - distance, term.stop - 1 + distance)
-            if 0 <= position < len(words)
+            if 0 <= position < len(words) and (position not in taken or words[position] in other)
         )
-        telling = next((word for word in nearest_first if word in fitting or word in other), None)
+        found = [word for word in nearest_first if word in fitting or word in other]
+        # A side tells least: "fluid on the right", but not "fluid in the right shoulder".
+        telling = min(found, key=vocabulary.grammar.sides.__contains__, default=None)
         if telling in fitting and telling not in other:
             named.add(finding)
     if not named:

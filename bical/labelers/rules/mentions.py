@@ -11,10 +11,10 @@ from bical.labelers.rules.context import read_terms
 from bical.labelers.rules.noun_phrases import governing_word, is_only_advised
 from bical.labelers.rules.ratio import NORMAL_LIMIT, measured_ratio
 from bical.labelers.rules.scope import BACKWARD, BREAKS, FORWARD, JOINERS, cues_after, cues_before
-from bical.labelers.rules.vocabulary import OTHER, Grammar, Term, Vocabulary
+from bical.labelers.rules.structured import Answer, answer_to
+from bical.labelers.rules.vocabulary import DEVICES, OTHER, Grammar, Term, Vocabulary
 
 POSITIVE, NEGATIVE, UNCERTAIN = 1, 0, -1
-DEVICES = "Support Devices"
 _HEART = "Cardiomegaly"
 # "The nodule is indeterminate" doubts what it is, and not that it is there.
 _OF_MANY_KINDS = ("Lung Lesion", "Lung Opacity", "Fracture", OTHER)
@@ -39,7 +39,14 @@ class Mention(NamedTuple):
 def find_mentions(words: Sequence[str], vocabulary: Vocabulary) -> Iterator[Mention]:
     terms, grammar = read_terms(words, vocabulary), vocabulary.grammar
     kinds = _NO_KINDS.union(*[term.kinds for term in terms])
-    found = list(_named(terms, "colon" in kinds)) if "finding" in kinds else []
+    found = list(_named(terms)) if "finding" in kinds else []
+    if ":" in words:
+        answers = {index: answer_to(words, terms, index, grammar) for index, _ in found}
+        for index, mention in found:
+            if (answer := answers[index]) and answer[0] != Answer.NOTHING:
+                label = NEGATIVE if answer[0] == Answer.NO else UNCERTAIN
+                yield Mention(mention.finding, label, mention.terms + answer[1])
+        found = [(index, mention) for index, mention in found if not answers[index]]
     if "placement" in kinds and "finding" not in kinds and grammar.not_devices.isdisjoint(words):
         found += _unnamed_device(terms)
     if "site" in kinds:
@@ -133,9 +140,9 @@ def _measured(words: Sequence[str], terms: list[Term], others: list[Mention]) ->
             yield Mention(_HEART, POSITIVE if enlarged else NEGATIVE, (term,))
 
 
-def _named(terms: list[Term], has_colon: bool) -> Iterator[tuple[int, Mention]]:
+def _named(terms: list[Term]) -> Iterator[tuple[int, Mention]]:
     for index, term in enumerate(terms):
-        if "finding" not in term.kinds or (has_colon and _is_heading(terms, index)):
+        if "finding" not in term.kinds:
             continue
         meaning = term.meaning
         for finding in sorted(meaning.findings):
@@ -152,22 +159,6 @@ def _unnamed_device(terms: list[Term]) -> list[tuple[int, Mention]]:
     index, term = next(pair for pair in enumerate(terms) if "placement" in pair[1].kinds)
     has_subject = term.start > 0 and not any("site" in other.kinds for other in terms[:index])
     return [(index, Mention(DEVICES, POSITIVE, (term,)))] if has_subject else []
-
-
-def _is_heading(terms: list[Term], index: int) -> bool:
-    """In "Pneumothorax: there is none", or "Lines and tubes: ...", a name is only a topic."""
-    ahead = terms[index + 1 : index + _REACH]
-    for position, term in enumerate(ahead):
-        if "colon" in term.kinds:
-            findings = terms[index].meaning.findings
-            return any(
-                findings & later.meaning.findings or later.kinds & set(_DENIALS) == {"negation"}
-                for later in ahead[position + 1 :]
-                if "finding" in later.kinds or later.start == term.stop
-            )
-        if index > 4 or not term.kinds & {"finding", *JOINERS}:
-            break
-    return False
 
 
 def _neighbours(terms: list[Term], index: int) -> Iterator[Term]:

@@ -154,7 +154,8 @@ def _after_history(section: _Section, vocabulary: Vocabulary, sure: bool) -> lis
         if like_history:
             starts = gap == Gap.PARAGRAPH or (observes and gap == Gap.LINE)
         elif number >= end:
-            starts = gap == Gap.PARAGRAPH or bool(kinds & {"finding", "site"})
+            is_on_image = kinds & {"finding", "site"} or not grammar.anatomy.isdisjoint(words)
+            starts = gap == Gap.PARAGRAPH or bool(is_on_image)
         else:
             # A bare name, as in "History: Cough. Pneumonia.", is more likely a diagnosis.
             described = "finding" in kinds and bool(kinds & _DESCRIBING)

@@ -11,6 +11,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from bical.labelers.rules.scope import BACKWARD, FORWARD, JOINERS
+from bical.labelers.rules.structured import join_headings
 from bical.labelers.rules.vocabulary import LONGEST_HEADING, Role, Vocabulary
 from bical.labelers.rules.words import (
     BULLET,
@@ -82,8 +83,8 @@ def _read_lines(text: str, vocabulary: Vocabulary) -> tuple[list[str], list[str]
     words: list[str] = []
     written: list[str] = []
     length, blank = 0, False
-    for line in lines:
-        more_words, more_written = vocabulary.speller.split(line)
+    joined = join_headings([vocabulary.speller.split(line) for line in lines], vocabulary)
+    for line, (more_words, more_written) in zip(lines, joined, strict=True):
         if not more_words:
             blank = True
             continue

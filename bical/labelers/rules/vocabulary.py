@@ -11,6 +11,7 @@ from bical.labelers.rules.words import DASH, END, Words, is_adverb
 OTHER = "Other Abnormality"
 """Has no column, but rules out No Finding."""
 
+DEVICES = "Support Devices"
 LONGEST_HEADING = 5  # words
 
 WordSet = frozenset[str]
@@ -65,12 +66,38 @@ class Grammar:
     modals: WordSet
     procedures: WordSet
     adjustments: WordSet
+    topical: WordSet
+    device_headings: WordSet
+    before_answer: WordSet
+    other_side: WordSet
+    both_sides: WordSet
+    item_starts: WordSet
+    beside_side: WordSet
+    degrees: WordSet
+    properties: WordSet
+    tests: WordSet
+    in_boilerplate: WordSet
+    healthy: WordSet
+    anatomy: WordSet
+    vague: WordSet
+    after_anatomy: WordSet
+    neutral: WordSet
+    faults: WordSet
+    comparing: WordSet
+    notice_headings: WordSet
+    alerting: WordSet
     often_misspelt: WordSet
     spelt_correctly: WordSet
 
     @cached_property
     def answers(self) -> WordSet:
         return self.yes | self.no | self.maybe
+
+    @cached_property
+    def harmless(self) -> WordSet:
+        """The words that do not, by themselves, say that anything is wrong."""
+        lists = (self.neutral, self.anatomy, self.properties, self.title, self.tests, self.seen)
+        return self.healthy.union(*lists, self.vague, self.sides)
 
     def answer(self, word: str) -> str:
         return "yes" if word in self.yes else "no" if word in self.no else "maybe"
@@ -123,6 +150,8 @@ class Vocabulary:
     """For each finding, the words of its `context` and of its `other_context`."""
     grammar: Grammar
     abbreviations: dict[str, str]
+    digest: str
+    """Of what the user's file holds, whatever its comments and layout."""
 
     def terms(self, words: Sequence[str]) -> list[Term]:
         """Find the known phrases, from the left. The longest wins where several start."""

@@ -38,11 +38,11 @@ findings:
 
   Cardiomegaly:
     named_by:
-      - (cardiomegaly|cardiomegalia|cardiac hypertrophy)
+      - (cardiomegaly|cardiomegalia|cardiac hypertrophy|cmg|megalocardia|cor bovinum)
       - (large|big|huge|bulky|oversized|boot shaped) (heart|cardiac silhouette|cardiac shadow)
     hinted_by:
       - (congestive|) (heart|cardiac) failure
-      - (chf|ccf)
+      - (chf|ccf|adhf|lvh|rvh|lae|lve)
       - (ventricular|atrial|biventricular|biatrial|chamber) (enlargement|dilatation|dilation)
       - (enlarged|dilated) (left|right) (atrium|ventricle)
     sites:
@@ -53,7 +53,7 @@ findings:
       - (enlarged|enlargement|enlargement in|enlarging|increased|increase in|prominent|prominence|dilated|dilatation|widened|globular|↑)
       - (raised|elevated|high|exaggerated)
       - borderline (enlarged|enlargement)
-      - (is|remains|appears|looks|seems|mildly|slightly|moderately|markedly|very|too|borderline) (large|big|bulky)
+      - (is|remains|appears|looks|seems|mildly|slightly|moderately|markedly|very|too|borderline|:) (large|big|bulky)
     left_open_by:
       - (stable|unchanged|similar|borderline)
 
@@ -66,6 +66,8 @@ findings:
       - (nodule|mass|masses|tumor|neoplasm|carcinoma|adenocarcinoma|metastasis|metastases)
       - (nodular|round|rounded|spiculated|solid|focal|cystic|circumscribed|lobe|hilar|apical|parenchymal) lesion
       - (non|partly|partially) calcified (lung|pulmonary|) nodule
+      - (rul|rml|rll|lul|lll) ca
+      - (lung mets|pulmonary mets|nsclc|sclc|lung ca|ca lung|bronchogenic ca)
       - (metastatic|neoplastic) (disease|process|deposit|lesion)
       - (nodular|masslike|mass like|spiculated) (opacity|opacification|density|shadow)
       - (patchy|diffuse) nodular (density|shadow)
@@ -94,6 +96,11 @@ findings:
       - (airspace|air space|alveolar|interstitial|parenchymal|interstitial lung) (disease|process|abnormality|pattern|filling|thickening|density|shadow)
       - (airspace|air space|alveolar|interstitial) change
       - (patchy|hazy|streaky|linear|confluent|fluffy|diffuse|bandlike|band like|ill defined|lobe|basilar|bibasilar|pulmonary) (density|shadow)
+      - (ggn|aso)
+      - (increased|increase in) (retrocardiac|basal|apical|perihilar) density
+      - density of the (left|right) (upper|middle|mid|lower|) (lung|lobe|zone|base|hemithorax) is increased
+      - (basal|basilar|bibasal|bibasilar|bilateral|patchy|lobe|multifocal|rll|lll|rul|lul|rml) asd
+      - (increased|increase in|increasing|greater|higher) (lung|parenchymal|pulmonary) (density|attenuation)
       - (ground glass|groundglass|ggo|white out|whiteout|opaque hemithorax|radiopacity|crazy paving|high density shadow)
       - (reticular|reticulonodular|reticulo nodular|miliary) (pattern|change|marking|shadow|mottling|density)
       - (reticular|reticulo) nodular opacity
@@ -104,6 +111,22 @@ findings:
       - (scar|scarring)
     unless_near:
       - (surgical|skin|thoracotomy|sternotomy|pleural)
+    named_in_context_by:
+      - (hyperdensity|hyperdense|denser|more dense|whiter|veiling|clouding|fibrohazed)
+      - (is|are|appears|looks) (opaque|white)
+      - (homogeneous|homogenous|inhomogeneous|heterogeneous|faint|area of|wedge shaped|triangular) (density|radiodensity)
+      - (increased|increase in|greater|higher|high|raised|abnormal) (density|radiodensity|attenuation|whiteness)
+      - (reduced|decreased|diminished|loss of|reduction in|decrease in) (translucency|lucency|radiolucency|transradiancy|transparency|aeration)
+      - (density|attenuation) (is|appears) (increased|higher|greater)
+      - increased in (density|attenuation)
+    context:
+      - (lung|pulmonary|parenchyma|parenchymal|lobe|lobar|lingula|lingular|zone|midzone|midlung|field|hemithorax)
+      - (apex|apices|apical|base|basal|basilar|bibasal|bibasilar|perihilar|parahilar|suprahilar|infrahilar|retrocardiac|paracardiac|behind|left|right)
+      - (rul|rml|rll|lul|lll|ruz|rmz|rlz|luz|lmz|llz)
+    other_context:
+      - (calcific|calcified|calcification|metallic|metal|radiopaque|foreign|nodular|round|rounded|mm|cm|granuloma|tubular|clip)
+      - (bone|bony|osseous|rib|clavicle|scapula|humerus|humeral|spine|vertebra|vertebral|sclerotic)
+      - (breast|nipple|soft|wall|neck|abdomen|abdominal|quadrant|liver|hilum|hila|mediastinum|mediastinal|paratracheal)
     sites:
       - (interstitial|lung|bronchovascular|pulmonary) marking
       - (interstitium|interstitial)
@@ -114,7 +137,10 @@ findings:
     named_by:
       - (pulmonary|interstitial|alveolar|lung) edema
       - (congestive|) (heart|cardiac) failure
-      - (chf|ccf|lvf|left ventricular failure|congestive failure|cardiac decompensation)
+      - (chf|ccf|lvf|adhf|ahf|left ventricular failure|congestive failure|cardiac decompensation)
+      - (apo|ape|hf|acpo|acpe|cpo|ncpe)
+      - (fluid|water) (in|on|within) (the|both) (left|right|) (lung|alveoli|interstitium)
+      - (interstitial|alveolar) fluid
     loosely_named_by:
       - edema
     # Congestion is the stage before edema, and reports often say "congestion without edema".
@@ -123,7 +149,7 @@ findings:
       - (congestive change|cephalization|upper lobe diversion|upper lobe blood diversion|kerley)
       - (fluid|volume) overload
       - (pulmonary|) venous hypertension
-      - (congested|engorged)
+      - (congested|engorged|pvc|pvh|uld|ulbd|upper lobe venous diversion)
     unless_near:
       - (soft tissue|subcutaneous|chest wall|leg|limb|extremity|pedal|ankle|peripheral|pitting|laryngeal|cerebral|facial|marrow|nasal|pharyngeal)
 
@@ -135,14 +161,22 @@ findings:
 
   Pneumonia:
     named_by:
-      - (pneumonia|bronchopneumonia|pneumonic|pna|lrti)
+      - (pneumonia|bronchopneumonia|pleuropneumonia|pneumonic|bronchopneumonic|pna|lrti|hap|vap|hcap|bpn|pjp)
     loosely_named_by:
       - (infection|infectious|infective|superinfection)
     hinted_by:
-      - pneumonitis
+      - (pneumonitis|pneumonitic)
+      - (lung|pulmonary|lobe) inflammation
+      - inflammation (in|of) (the|both) (left|right|) (upper|middle|lower|) (lung|lobe)
     unless_near:
       - (granulomatous|tuberculous|tuberculosis|prior|previous|old|remote|past|healed|sequela|sequelae)
       - (urinary|wound|hiv|upper respiratory|bloodstream|skin)
+    named_in_context_by:
+      - cap
+    context:
+      - (rul|rml|rll|lul|lll|lobe|lobar|zone|base|basal|basilar|lingula|lingular|keeping|consistent|compatible|suggest|suggestive|suggesting|concerning|likely|evidence|feature|finding|c|?|severe|impression)
+    other_context:
+      - (apical|apex|biapical|pleural|ct|bottle|pen|duodenal|fibrous|cartilage|end)
 
   Atelectasis:
     named_by:
@@ -156,8 +190,19 @@ findings:
   Pneumothorax:
     named_by:
       - (hydro|hemo|pyo|)pneumothora(x|ces|xes|cies)
-      - (ptx|pneumothroax|pleural air|pleural gas)
-      - (air|gas) in the (left|right|) pleural (space|cavity)
+      - (ptx|pneumo|hptx|htpx|ptxs|visceral pleural line|visceral pleural edge|pneumothroax|pleural air|pleural gas|intrapleural air|intrapleural gas)
+      - &level air fluid level (is seen|is present|is noted|) (in|within) the (left|right|) pleural (space|cavity)
+      - &both pleural (fluid|air|gas) (and|or|/) (fluid|air|gas)
+      - (air|gas) (at|over|above|outlines|outlining) the (left|right|) (lung|) apex
+      - (air|gas) between the (left|right|) lung and (the|) (chest wall|ribs|rib cage)
+      - (air|gas) (has collected|has accumulated|is seen|is present|) (around|outside|surrounding|surrounds|separates|separating) the (collapsed|) (left|right|) lung
+    named_in_context_by:
+      - (air|gas|free air|free gas)
+    context:
+      - (pleura|pleural|intrapleural|tension|hemithorax)
+    other_context:
+      - (diaphragm|hemidiaphragm|subdiaphragmatic|subphrenic|abdomen|peritoneal|stomach|gastric|bowel|colon|hernia|esophagus|trachea)
+      - (subcutaneous|soft|wall|neck|mediastinum|mediastinal|pericardial|cyst|abscess|bulla|mass|room|entry|cardiac)
 
   Pleural Effusion:
     named_by:
@@ -165,11 +210,25 @@ findings:
       - pleural (and|or|/) pericardial effusion
       - (hydro|hemo|chylo|hydropneumo|hemopneumo|pyopneumo)thora(x|ces)
       - (empyema|subpulmonic fluid|fissural fluid)
-      - fluid (in|within|along|tracking along|tracking into) the (left|right|) (minor|major|horizontal|oblique|) (fissure|pleural space|pleural cavity)
+      - *both
+      - *level
+      - fluid level (in|within) the (left|right|) pleural (space|cavity)
+      - (plef|ple|fluidothorax|fluido thorax|hptx|htpx|htx|pleff|pleural liquid|intrapleural fluid|exudative pleurisy|wet pleurisy)
+      - (fluid|water) (around|outside|surrounding|surrounds|beneath|under) (the|both) (left|right|) lung
     loosely_named_by:
       - effusion
+    hinted_by:
+      - meniscus
     unless_near:
       - (pericardial|joint|shoulder|knee)
+    named_in_context_by:
+      - (fluid|liquid|blood|pus|free fluid)
+    context:
+      - (pleura|pleural|intrapleural|subpulmonic|subpulmonary|fissure|costophrenic|cp|cpa|sulcus|recess|hemithorax|layering|layer|meniscus|around|loculated)
+      - (base|basal|basilar|bibasal|bibasilar|side|sided|bilateral|bilaterally|left|right)
+    other_context:
+      - (pericardial|pericardium|heart|below|subphrenic|subdiaphragmatic|abdomen|abdominal|peritoneal|ascites|stomach|gastric|bowel|hernia|esophagus|joint|shoulder|subcutaneous|soft|wall|breast|mediastinal)
+      - (cyst|cystic|abscess|bulla|cavitary|cavitating|mass|lobe|zone|interstitial|alveolar|iv|intravenous|resuscitation|status|balance|vessel|flow|diversion|culture|pressure|test)
 
   Pleural Other:
     named_by:
@@ -190,11 +249,18 @@ findings:
       - (fracture|fractured|fx)
     unless_near:
       - (wire|lead|catheter|stent|electrode)
+    named_in_context_by:
+      - (#|break|crack|cracked|broken)
+    context:
+      - (rib|clavicle|clavicular|scapula|sternum|sternal|humerus|humeral|vertebra|vertebral|spine|bone|bony|nof|noh|shaft|cortex|cortical)
+      - (acute|old|healed|healing|displaced|undisplaced|nondisplaced|comminuted|compression|wedge|crush|pathological)
+    other_context:
+      - (wire|lead|catheter|tubing|sternotomy|suture|accession|mrn|id|case|order|phone|room|film|image|series)
 
   Support Devices:
     named_by:
       - (tube|tubing|catheter|cath|cannula|cannulae|drain|pigtail|sheath|introducer|electrode|device|shunt tubing)
-      - (ett|ngt|ogt|picc|cvc|cvl|uvc|uac|icd|aicd|ppm|crt d|iabp|lvad|ecmo|impella|vp shunt|ventriculoperitoneal shunt)
+      - (ett|ngt|ogt|tpm|dlt|pcd|uvl|ual|picc|cvc|cvl|uvc|uac|icd|aicd|ppm|crt d|iabp|lvad|ecmo|impella|vp shunt|ventriculoperitoneal shunt)
       - (pacemaker|pace maker|pacer|defibrillator|stimulator|neurostimulator|loop recorder|pulse generator|balloon pump)
       - (crt|crt p|crtd|crtp|icc|ijv catheter|njt|rvad|bivad|vad|cied|ilr|s icd|tpw|eca|ipc|tivad|cvad|pacing system|pacing box|pacing device)
       - (permcath|perm cath|vascath|port a cath|chemoport|powerport|infusaport|infusport|lifeport|groshong|broviac|quinton|shiley|mahurkar|tesio|cordis|trialysis|powerline|powerpicc|hemosplit|tenckhoff|midline catheter)
@@ -226,7 +292,7 @@ findings:
     named_in_context_by:
       - (line|tip|apparatus|generator|reservoir|pump|drainage|monitor|et|ng|og|nj|ij|rij|lij)
     context:
-      - (tip|line|situ|place|placed|placement|position|positioned|sited|inserted|insertion|implanted|terminates|terminating|removed|removal|withdrawn|advanced|coiled|kinked|unchanged)
+      - (none|nil|tip|line|situ|place|placed|placement|position|positioned|sited|inserted|insertion|implanted|terminates|terminating|removed|removal|withdrawn|advanced|coiled|kinked|unchanged)
       - (svc|ivc|cava|cavoatrial|atrium|brachiocephalic|vein|stomach|duodenum|carina|esophagus|esophageal)
     other_context:
       - (kerley|septal|pleural|visceral|fracture|lucent|suture|staple|skin|fold|paraspinal|paratracheal|junction|axillary|midclavicular|scapula|scapular|rib|clavicle|effusion|postural|ecg|ekg)
@@ -240,14 +306,19 @@ findings:
       - hyper(inflated|inflation)
       - (obstructive|chronic) (lung|pulmonary|airway) (disease|change)
       - (fibrosis|fibrotic|fibronodular|honeycombing|ild|sarcoid|sarcoidosis|silicosis|asbestosis|pneumoconiosis)
-      - (granuloma|granulomata|granulomatous|tuberculosis|tuberculous|tb|histoplasmosis)
+      - (granuloma|granulomata|granulomatous|tuberculosis|tuberculous|tb|ptb|koch|kochs|histoplasmosis)
       - calcified (lung|pulmonary|) nodule # a healed granuloma
       - (bronchiectasis|bronchiectatic|bronchitis|bronchiolitis|cuffing|thickening|cavity|cavitation|cavitary|abscess)
       - (ards|respiratory distress syndrome|aspiration|contusion|hemorrhage|infarct|embolism|volume loss)
-      - (lesion|density|cancer|lymphoma|blunting|blunted|air fluid level)
+      - (increased|increase in|increasing|greater|higher|high|raised|abnormal) density
+      - no air entry
+      - no (air|gas) in the (left|right|) (lung|upper|middle|lower|stomach|bowel|abdomen)
+      - (below|less than) normal
+      - (obliterated|obliteration|bhl)
+      - (lesion|density|radiodensity|cancer|lymphoma|blunting|blunted|air fluid level|fluid level)
       # Mediastinum and vessels
       - (pericardial|joint) (effusion|fluid)
-      - (pneumomediastinum|pneumopericardium|adenopathy|lymphadenopathy|goiter|goitre|dextrocardia|situs inversus)
+      - (right sided aortic arch|right aortic arch|cervical rib|pneumomediastinum|pneumopericardium|adenopathy|lymphadenopathy|goiter|goitre|dextrocardia|situs inversus)
       - (mediastinal|tracheal) (shift|deviation)
       - (shift|deviation) of the (mediastinum|mediastinal|heart)
       - (atherosclerosis|atherosclerotic|atheroma|atheromatous|calcified|calcific|calcification|aneurysm|aneurysmal|dissection)
@@ -265,7 +336,7 @@ findings:
       - (pulmonary|) (vasculature|vascularity|vessel|vascular marking)
     described_as:
       - (elevated|elevation|raised|flattened|flattening|deviated|deviation|shifted)
-      - (enlarged|enlargement|prominent|prominence|dilated|dilatation|widened|increased|indistinct)
+      - (enlarged|enlargement|prominent|prominence|dilated|dilatation|widened|increased|indistinct|bulky)
 
 # Words that say whether a finding is there. Those that end in _after follow it; the others that
 # act on a finding come before it.
@@ -300,7 +371,7 @@ cues:
     - no longer (exists|persists|there)
     - (not|doesn't|don't) (appear|seem) (to be|) (present|visible|there)
     - (:|–|) (none|no|nil|negative|not) .
-    - (:|–) (none|n/a|no evidence .|no evidence of .|no signs .|not detected)
+    - (:|–) (none|n/a|not applicable|no evidence .|no evidence of .|no signs .|not detected)
     - ": there (is|are) none"
     - (mimicked|simulated|imitated) by
     - (mimic|mimicker) .
@@ -395,8 +466,31 @@ cues:
     - (above|beyond|over|exceeds|exceeding) the upper limit
     - (more|greater|larger|bigger|wider|broader|higher) than (the|is|would be|) (upper limit of|) (normal|expected|usual|average|it should be)
     - (more than|greater than|over|exceeds|exceeding) (half|one half|50 %)
+  property: # no finding where it is called normal: "normal in size and density"
+    - (density|radiodensity)
   ratio: # sites that a number can follow
     - *ratio
+
+  unanswered: # after a heading, these leave its finding unmentioned
+    - (not|cannot be|unable to) (assessed|assess|evaluated|evaluate|examined|included|imaged|reported|commented on)
+    - (see|as) (above|below|impression|findings|report)
+
+  notice: # from here on, a sentence does not keep a report from being normal
+    - (if|if there is|if there are|should there be|in case of|in the event of)
+    - (lung cancer|cancer|lung nodule|nodule) (screening|screen|pathway|referral|risk|service|program|programme|clinic|guideline)
+    - (screening|screening for|eligible|fit for|qualify|qualifies|smoking cessation|quit smoking|stop smoking)
+    - (thank you|thanks|many thanks|regards|sincerely|do not hesitate|please contact|please call|any questions|with any questions|with questions|end of report)
+    - (signed|dictated|transcribed|verified|approved|authorized|authenticated|finalized|validated|reported by|read by|interpreted by|electronically)
+    - (voice recognition|speech recognition|dictation|medicolegal|medico legal|transcription|typographical|confidential|professional opinion|computer generated)
+    - (i|we) (have|) (personally|) (reviewed|agree|attest|certify)
+    - (correlate|correlation|correlated|clinical context)
+    - (as|where|when) (clinically|) (indicated|appropriate|warranted|needed)
+    - (this|these) (report|result)
+    - (result|report|finding) (should|must) be (interpreted|correlated|read)
+    - (your|referring) (doctor|physician|clinician|provider|gp|care team)
+    - (with|to) your
+    - (dr|doctor|radiologist|radiographer|technologist|md|mbbs|frcr|franzcr|gmc|hospital|clinic|department|medical center|medical centre|accession|mrn|dob)
+    - ", (md|do|mbbs|frcr|franzcr|phd)"
 
   # The rest is grammar. Anatomy with no finding of its own keeps its descriptions to itself.
   other_site:
@@ -459,14 +553,15 @@ cues:
 ignored:
   - (not|no longer) (well|clearly|definitely|) (seen|visualized|present|identified|evident|visible|appreciated|demonstrated|detected|apparent) (previously|before|on prior|on previous|on the prior|on the previous|in the prior|in the previous)
   - (not|) previously (noted|seen|visualized|present|identified)
-  - not only
+  - (not only|if anything)
+  - (fluid|air|gas) (filled|containing)
   - not (well|) (seen|visible|visualized|detectable|identified|evident) on (the|) lateral
   - not (previously|completely|fully|entirely|optimally|adequately) (seen|visualized|visible|demonstrated|evident|apparent|appreciated|shown|depicted)
   - (yet to|as yet|yet been|yet be)
   - (vein drains|veins draining)
   - (excluded from|partially excluded|partly excluded)
   - (limited|obscured|degraded) (by|due to|secondary to)
-  - (free flowing|free fluid|free layering)
+  - (free flowing|free layering)
   - icd (9|10|11|code|coding|cm|dx|diagnosis)
   - icd (:|–|) (c|i|j|r|s|t|z)
   - (code|coded|coding|diagnosis|billing) (under|as|per|in|:|–|) icd
@@ -564,8 +659,9 @@ abbreviations:
   vascular: [vasc]
   interstitial: [interst]
   mediastinal: [mediast]
+  edema: [oed]
   effusion: [eff, effs, effus, effn]
-  consolidation: [consol, consolid, consolidn]
+  consolidation: [consol, consoln, consolid, consolidn]
   atelectasis: [atelect, atelec]
   opacity: [opac]
   infiltrate: [infilt, infil]
@@ -626,7 +722,7 @@ grammar:
     - (described|reported|mentioned|original|originally|initial|initially|previously|earlier|called|stated|dictated|questioned|suspected|apparent)
   additional: # "no other fracture" takes nothing back
     - (other|additional|further|new|second|large|larger|tension|displaced)
-  sides: [left, right]
+  sides: [left, right, l, r]
 
   # Checklists
   question: [is, are, any, was, were, does, do, has, have]
@@ -635,6 +731,66 @@ grammar:
   maybe: [maybe, possible, possibly, equivocal, uncertain, unsure, indeterminate, questionable, suspected]
   seen:
     - (seen|identified|visible|visualized|evident|present|noted|detected|demonstrated|apparent|appreciated|found|observed|described|persists|remains)
+
+  # Structured reports
+  topical: # besides findings and anatomy, a heading may have these
+    - (line|support|supporting|life|medical|monitoring|implanted|indwelling|hardware|apparatus|equipment|other|pleural|pulmonary|lung|airspace|focal|size|space|presence|of)
+  device_headings: # a line of only these is a heading, even with no colon
+    - (line|tube|device|catheter|drain|support|life|medical|hardware|apparatus|and|/|,)
+  before_answer: [there, is, are, left, right, l, r, the, "on", side]
+
+  # "No left effusion, small on the right"
+  other_side: [left, right, l, r, contralateral, other, opposite, one]
+  both_sides: [bilateral, bilaterally, both, bibasal, bibasilar]
+  item_starts: [",", –, and, but, though, although, while, whilst, whereas, however, with, yet]
+  degrees: # each says, by itself, whether the finding is there
+    - (small|tiny|trace|minimal|mild|slight|little|some|moderate|large|massive|marked|severe|extensive|residual|persistent|new|there|one)
+    - (yes|y|none|nil|n|present|bigger|grown|worse|better|persist|persisting|plenty|more|less|continues|positive|multiple|recurred|reaccumulated|developed|appeared|progressed|same|different|similar|persistence|remaining|retained|stays|still|two|three|several|few|mm|cm|⊕|⊖)
+  beside_side: # besides those, cues, anatomy after a preposition, and numbers, such an item has only these
+    - (left|right|l|r|contralateral|other|opposite|side|sided|on|that|it|to|of|be|been|does|amount|collection|volume|size|sized|position|upper|lower|cannot|measures|measuring|apical|basal|very|much|slightly|visible|evident|:|–|whilst)
+
+  # "Normal in size and density"
+  properties:
+    - (size|shape|position|contour|outline|configuration|caliber|calibre|width|height|volume|alignment|texture|architecture|appearance|pattern|distribution|morphology|orientation|course)
+    - (density|radiodensity|attenuation|translucency|transradiancy|mineralization|trabeculation|aeration|expansion|inflation|radiographic|bone|bony|hilar|lung|overall)
+
+  # "A normal radiograph does not exclude cancer"
+  tests: [radiograph, radiography, ray, xray, cxr, film, imaging, study, exam, examination, result, report, test, appearance, finding]
+  in_boilerplate: # such a remark has one of these
+    - (not|cannot|can't|doesn't|don't|may|can|might|miss|misses|missed|overlooked|occult|sensitivity|sensitive|insensitive|limited|limitation|poor|inadequate|unreliable|substitute|disclaimer|smoking|patient|should|managed|followed)
+
+  # What a normal report is made of. Any other word must be denied, or the report is not normal.
+  healthy:
+    - (normal|normally|unremarkable|wnl|clear|intact|sharp|midline|central|centrally|centered|centred|symmetric|symmetrical|symmetrically|equal|equally|smooth|preserved|maintained|patent)
+    - (negative|nad|nsa|napd|nacpd|naf|healthy|satisfactory|appropriate|expanded|inflated|aerated|defined|delineated|outlined|free|uniform|physiological|periphery|concave|dry)
+  anatomy:
+    - (lung|pulmonary|parenchyma|parenchymal|lobe|lingula|zone|field|apex|apices|base|hemithorax|hemithoraces|airway|trachea|tracheal|carina|bronchi|bronchus|bronchial|fissure|marking|interstitium|bronchovascular)
+    - (pleura|pleurae|pleural|costophrenic|cardiophrenic|cp|cpa|angle|sulcus|sulci|sinus|sinuses|recess|recesses|diaphragm|diaphragmatic|hemidiaphragm|dome|cupola|subdiaphragmatic|retrosternal|retrocardiac|paratracheal|paraspinal|stripe)
+    - (heart|cardiac|cardio|cardiovascular|cardiothymic|thymic|mediastinum|mediastinal|cardiomediastinal|hilum|hila|hilar|hili|hilus|aorta|aortic|arch|knob|knuckle|artery|vein|vessel|vascular|vasculature|vascularity)
+    - (bone|bony|osseous|osseus|skeleton|skeletal|musculoskeletal|rib|cage|ribcage|clavicle|scapula|scapulae|sternum|shoulder|girdle|joint|spine|spinal|vertebra|vertebrae|vertebral|disc|disk)
+    - (tissue|wall|breast|neck|axilla|axillae|abdomen|abdominal|stomach|gastric|bowel|liver|esophagus)
+  vague: # as with anatomy, their clause must say that they are normal
+    - (structure|silhouette|border|margin|surface|portion|part|element|evidence|sign|acute|active|significant|obvious|definite|cm|mm)
+  after_anatomy: [shadow, area, region, body, cavity] # "hilar shadows", but not "a shadow"
+  neutral:
+    - (.|,|:|/|–|%|<|⊖|☐|a|an|the|this|these|that|both|all|any|each|either|other|rest|remainder|remaining|and|or|but|also|as|otherwise|there|it|its|their|which|with|of|in|on|at|to|for|from|by|within|under|below|beneath|throughout|including)
+    - (is|are|was|were|be|been|has|have|appear|appearing|look|looking|seem|remain|lies|well|good|adequate|adequately|fully|grossly|essentially|overall|entirely|completely|specifically|radiographically|radiologically|bilateral|bilaterally|again|now|today|still)
+    - (upper|mid|middle|lower|anterior|posterior|superior|main|major|central|peripheral|great|soft|thoracic|dorsal|intrathoracic|extrathoracic|surrounding|overlying|regional|imaged|included|placed|positioned|located|distributed|sized|side|shaped)
+    - (contain|extend|space|focal|airspace|level|made|penetrated|non|dedicated|follow|up|required|needed|necessary|situs|bubble|sided|convex|neither|nor)
+    - (january|february|march|july|september|october|november|december|year|month|week|day|ago)
+    - (limit|range|ratio|measures|measuring|regard|respect|age|patient|stated|expected|stable|unchanged|none|nil)
+    - (impression|conclusion|opinion|summary|comment|remark|recommendation|final|radiological|radiology|image|projection|posteroanterior|anteroposterior|inspiration|inspiratory|exposure|penetration|quality|technically|digital|standard|routine|standing|sitting)
+    - (obtained|performed|taken|acquired|submitted|provided|reviewed|evaluated|available|consists|compared|comparison|prior|previous|previously|earlier|dated|since|interval|suggest|indicate|longer|s|xxxx)
+    - (evaluation|assessment|decubitus|preoperative|three|perihilar|cervical|lumbar|thoracolumbar|engorgement)
+  faults: # what it is normal to deny
+    - (abnormality|abnormal|anomaly|disease|process|processes|pathology|pathological|finding|change|injury|lesion|problem|concern|complication|remarkable|acute)
+    - (displaced|displacement|shift|dilated|tortuous|unfolded|obscured|thickened|distended|rotated|rotation|hyperexpanded|destruction|air|gas|fluid)
+  comparing: # even denied, these say that something was wrong before
+    - (new|worse|worsening|worsened|progression|improvement|improved|deterioration|reexpansion)
+  notice_headings: # before a colon, one of these starts a `notice`
+    - (comparison|comparisons|technique|exam|examination|procedure|protocol|views|projection|name|patient|id|age|sex|gender|date|time|birth|physician|provider|referrer|location|ward|workstation|dose|status)
+  alerting: # with one of these, a sentence is no mere `notice`
+    - (discussed|informed|notified|called|phoned|telephoned|communicated|conveyed|told|alerted|aware|urgent|urgently|critical|emergency|immediately|left|right)
 
   # "Has not yet resolved", "should be removed", "partly drained"
   unsettled:
@@ -657,7 +813,7 @@ grammar:
     - (clearing|clearance|resolution|resorption|response|decline|rise)
   attributes: # these belong to a finding that is there
     - (displacement|angulation|healing|callus|union|nonunion|comminution|kink|kinking|coiling|migration|malposition|malpositioning|dislodgement|discontinuity|breakage|disruption|malfunction|movement|repositioning|complication)
-    - (tension|loculation|septation|layering|cavitation|calcification|necrosis|spiculation|growth|progression|enlargement|tip|cause|etiology|significance|age|nature|chronicity|acuity|size|position)
+    - (tension|shift|loculation|septation|layering|cavitation|calcification|necrosis|spiculation|growth|progression|enlargement|tip|cause|etiology|significance|age|nature|chronicity|acuity|size|position)
 
   not_devices: # what else can be "in situ"
     - (clip|staple|suture|sternotomy|sternal|implant|prosthesis|prostheses|arthroplasty|graft|marker|ecg|ekg|piercing|jewellery|patient|fragment|bullet|joint|head)

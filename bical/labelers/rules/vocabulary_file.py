@@ -12,6 +12,7 @@ from pathlib import Path
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from bical.compute.cache import digest
 from bical.data.findings import FINDINGS, NO_FINDING
 from bical.errors import BicalError
 from bical.labelers.rules.vocabulary import OTHER, Grammar, Meaning, Role, Vocabulary, WordSet
@@ -96,8 +97,9 @@ def load_vocabulary(extra: Path | None = None) -> Vocabulary:
             abbreviations |= dict.fromkeys(_single_words(path, short_forms), spelt_out)
     added = [name for file in files.values() for name in file.findings if name != OTHER]
     findings = tuple(dict.fromkeys([*FINDINGS, *added]))
+    own = digest(files[extra].model_dump_json(exclude_defaults=True))[:12] if extra else ""
     return Vocabulary(
-        findings, meanings, headings, dict(contexts), Grammar(**grammar), abbreviations
+        findings, meanings, headings, dict(contexts), Grammar(**grammar), abbreviations, own
     )
 
 

@@ -10,7 +10,7 @@ END = "."
 BULLET, DASH, QUERY, MINUS, PLUS, UNTICKED, TICKED = "•–¿⊖⊕☐☑"
 
 # Each alternative reads a character once, so splitting is linear in the text's length.
-TOKEN = re.compile(r"\d+(?:\.\d+)?|[^\W\d_]+(?:['’][tT]\b)?|[.!?;:,/•–¿⊖⊕☐☑±<>%↑]")
+TOKEN = re.compile(r"\d+(?:\.\d+)?|[^\W\d_]+(?:['’][tT]\b)?|[.!?;:,/•–¿⊖⊕☐☑±<>%↑#]")
 
 Words = tuple[str, ...]
 

@@ -287,5 +287,8 @@ def test_any_text_obeys_the_no_finding_rule(text):
     rules = RulesLabeler()
     labels = read(rules, text)
     rules.explain(text)
+    rules.not_understood(text)
+    if rules.normal([text])[0]:
+        assert all(label[0] == "-" or label == "+normal" for label in labels)
     if "+normal" in labels:
         assert all(label[0] == "-" or label[1:] in ("normal", "device") for label in labels)

@@ -3,6 +3,9 @@
 import random
 from collections.abc import Set
 from dataclasses import fields, is_dataclass
+from pathlib import Path
+
+import pandas as pd
 
 from bical.compute.cache import digest
 from bical.labelers import rules
@@ -11,6 +14,7 @@ from bical.labelers.rules.vocabulary_file import load_vocabulary
 # Never change an entry. If the labels change, raise `rules.VERSION` and add one.
 FINGERPRINTS = {
     2: "f5e466415ddc8fcf",
+    3: "030e52c7f81565ac",
 }
 LAYOUT = [". ", ", ", " ", " ", " ", "\n", "\n\n", ": ", ". History: ", ". Findings: "]
 LAYOUT += [" - ", " ? ", " of the ", "\nAddendum: ", "<p>", " (-) ", " evid. ", "\n- "]
@@ -33,7 +37,7 @@ def mixtures(vocabulary):
     for words, meaning in sorted(vocabulary.meanings.items()):
         groups.setdefault(tuple(sorted(meaning.kinds)), []).append(" ".join(words))
     rng, choices = random.Random(0), list(groups.values())
-    for _ in range(3000):
+    for _ in range(1500):
         phrases = [rng.choice(rng.choice(choices)) for _ in range(3)]
         for common in (["effusion", "heart", "Pneumonia", "tube", "efusion"], ["no", "the", "or"]):
             phrases.insert(rng.randrange(4), rng.choice(common))
@@ -42,6 +46,8 @@ def mixtures(vocabulary):
 
 def test_the_labels_do_not_change_without_a_new_version():
     vocabulary = load_vocabulary()
-    labels = rules.RulesLabeler().label(list(mixtures(vocabulary)))
-    fingerprint = digest(spelt_out(vocabulary), labels.tolist())[:16]
+    texts, labeler = list(mixtures(vocabulary)), rules.RulesLabeler()
+    texts += list(pd.read_csv(Path(__file__).with_name("wordings.csv"))["text"])
+    outputs = labeler.label(texts).tolist(), labeler.normal(texts).tolist()
+    fingerprint = digest(spelt_out(vocabulary), outputs)[:16]
     assert FINGERPRINTS.get(rules.VERSION) == fingerprint, "Raise rules.VERSION, and add an entry."

@@ -32,6 +32,26 @@ def test_a_file_adds_phrases_findings_and_cues(tmp_path):
     ]
 
 
+def test_the_version_follows_what_a_file_holds_and_not_its_layout(tmp_path):
+    def version(text):
+        (path := tmp_path / "ours.yaml").write_text(text)
+        return RulesLabeler(path).version
+
+    first = version("ignored: [stent]")
+    assert first == version("# Ours\r\nignored:\r\n  - stent\r\n") != RulesLabeler().version
+    assert first != version("ignored: [stent, wire]")
+
+
+def test_a_sites_own_words_can_make_a_report_readable_and_normal(tmp_path):
+    (path := tmp_path / "ours.yaml").write_text(
+        "cues: {negation: [kein], notice: [printed on]}\ngrammar: {healthy: [pristine]}"
+    )
+    texts = ["Kein Pneumothorax.", "The lungs are pristine.", "Lungs clear. Printed on vellum."]
+    before, after = (label_reports(RulesLabeler(p), texts, strict=True) for p in (None, path))
+    assert before["No Finding"].fillna(9).tolist() == [9, 0, 0]
+    assert after["No Finding"].tolist() == [1, 1, 1]
+
+
 def test_a_file_adds_headings_abbreviations_and_words_to_correct(tmp_path):
     (path := tmp_path / "ours.yaml").write_text(
         "skipped_sections: [story]\nread_sections: [pictures]\n"

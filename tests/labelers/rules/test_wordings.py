@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from bical.data.sections import HEADING_WORDS
+from bical.labelers import labels_to_show
 from bical.labelers.rules import RulesLabeler
 
 CASES = pd.read_csv(Path(__file__).with_name("wordings.csv"))
@@ -13,7 +15,7 @@ CASES = pd.read_csv(Path(__file__).with_name("wordings.csv"))
 
 def wrong(cases):
     labeler = RulesLabeler()
-    labels = labeler.label(list(cases["text"]))
+    labels = labels_to_show(labeler, cases["text"]).to_numpy()
     found = labels[np.arange(len(cases)), cases["finding"].map(labeler.findings.index)]
     differs = np.nan_to_num(found, nan=2) != cases["expected"].fillna(2)
     return cases.assign(found=found)[differs].to_dict("records")
@@ -25,13 +27,28 @@ def test_each_kind_of_wording(kind):
 
 
 def test_line_endings_make_no_difference():
-    cases = CASES[CASES["text"].str.contains("\n")]
-    for ending in ("\r\n", "\r", " \n", "\\n", "<br>"):
+    cases = CASES[CASES["text"].str.contains("\n") & (CASES["kind"] != "hl7-tilde")]
+    for ending in ("\r\n", "\r", " \n", "\\n", "<br>", "~"):
         assert wrong(cases.assign(text=cases["text"].str.replace("\n", ending))) == []
 
 
-def test_the_wordings_from_bug_reports(real_data):
-    assert wrong(pd.read_csv(real_data / "cases" / "wording.csv")) == []
+@pytest.mark.parametrize("name", ["wording.csv", "open/wording.csv"])
+def test_the_wordings_from_bug_reports(real_data, name):
+    assert wrong(pd.read_csv(real_data / "cases" / name)) == []
+
+
+def test_reports_called_normal_were_coded_normal(real_data):
+    studies = pd.read_csv(real_data / "iu_cxr" / "manifest.csv").drop_duplicates("study_id")
+    studies = studies[studies["split"] == "validation"].dropna(subset="report")
+    called, coded = RulesLabeler().normal(list(studies["report"])), studies["coded"] == "normal"
+    assert coded[called].mean() > 0.95 and called[coded].mean() > 0.8
+
+
+@pytest.mark.parametrize("role", ["findings", "impression"])
+def test_the_headings_of_the_sections_that_a_run_keeps_end_a_history(role):
+    for word in HEADING_WORDS[role]:
+        text = f"HISTORY: Pneumonia.\n{word.upper()}: Effusion."
+        assert RulesLabeler().explain(text) == ["Pleural Effusion positive: Effusion"], word
 
 
 def test_a_header_and_a_signature_do_not_hide_the_findings():
