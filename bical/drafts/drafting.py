@@ -54,7 +54,7 @@ class Drafts:
         )
         probabilities = pd.DataFrame([draft.probabilities for _, draft in self.items], table.index)
         table = table.join(probabilities.round(4).rename(columns=lambda name: PROBABILITY + name))
-        return table.assign(notice=NOTICE)
+        return table.assign(model=self.model.id, notice=NOTICE)
 
 
 def draft_reports(

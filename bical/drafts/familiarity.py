@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from bical.compute.array_cache import ArrayCache
-from bical.compute.cache import digest, file_digests
+from bical.compute.cache import file_digests
 from bical.data.studies import Studies
 from bical.data.verify import file_problems
 from bical.data.views import is_lateral
@@ -49,8 +49,7 @@ def _pool_sample(model: Model) -> Studies:
 
 def _embed_once(model: Model, examples: Studies) -> np.ndarray:
     """A trained encoder takes far longer over the sample than over one new image, so cache it."""
-    files = sorted(file for file in model.folder.rglob("*") if file.is_file())
-    cache = ArrayCache(f"pool-sample-{digest(file_digests(files))}")
+    cache = ArrayCache(f"pool-sample-{model.id}")
     cache.fill(
         examples.cache_keys,
         lambda rows: model.generator.embed(examples[rows]),

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from bical.config.stored import recorded_settings
 from bical.errors import BicalError
 from bical.experiment.rounds import open_generator, run_labeler
 from bical.experiment.scoring import round_against_template
-from bical.generator.exported import EXPORT_RECORD, export_beats_template, open_export
+from bical.generator.exported import EXPORT_RECORD, export_beats_template, model_id, open_export
 from bical.store import CampaignFolder, RoundFolder, RunFolder
 from bical.store.damage import report_corrupt_files
 
@@ -36,6 +37,10 @@ class Model:
     """Lists the pool that it learnt from. An exported model has no such list."""
     beats_template: Callable[[], bool] = lambda: False
     """Whether it was better than the normal template on test studies. That takes time to tell."""
+
+    @cached_property
+    def id(self) -> str:
+        return model_id(self.folder)
 
 
 def open_model(source: str | Path, strategy: str | None, seed: int | None, device: str) -> Model:

@@ -67,7 +67,7 @@ def write_page(drafts: Drafts, target: Path) -> None:
         most_rows=MOST_ROWS,
         has_probabilities=any(draft.probabilities for _, draft in shown),
         has_maps=any(maps),
-        model=drafts.model.source.name,
+        model=drafts.model.id,
         notice=PRELIMINARY,
         version=__version__,
     )

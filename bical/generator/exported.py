@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from bical.compute.cache import digest, file_digests
 from bical.compute.files import atomic
 from bical.compute.plugins import is_class_path
 from bical.compute.records import Record, RecordFormat
@@ -39,17 +40,33 @@ def write_export(
     encoder_precision: str = "fp32",
     *,
     beats_template: bool = False,
+    source: Path | None = None,
 ) -> None:
     """Write the model to the new folder `target`, and check the copy on `examples`.
 
     `encoder_precision` is that of the frozen features that the generator learnt from.
     `beats_template` says that this model was better than the normal template on test studies.
+    `source` is the folder that the generator was loaded from, whose id the export takes.
     """
-    record = {"encoder_precision": encoder_precision, "beats_template": beats_template}
+    record = {
+        "encoder_precision": encoder_precision,
+        "beats_template": beats_template,
+        "id": source and model_id(source),
+    }
     with atomic(target) as folder:
         folder.mkdir()
         generator.export(folder, examples)
         EXPORT_RECORD.write(folder, {"generator": kind, **record})
+
+
+def model_id(folder: Path) -> str:
+    """Identify a saved model by its files. An export has the id of the model that it came from."""
+    if (folder / EXPORT_RECORD.file_name).exists() and (
+        own := EXPORT_RECORD.read(folder).get("id")
+    ):
+        return str(own)
+    files = sorted(file for file in folder.rglob("*") if file.is_file())
+    return digest(file_digests(files))[:12]
 
 
 def export_beats_template(folder: Path) -> bool:

@@ -54,7 +54,7 @@ subjects:
 #   contradicts  the subjects that a draft no longer calls normal; the sentence goes with the first
 #   phrase       what it is called where no bought sentence can be used
 #   sentence     how it is then stated, if not as "There is" and the phrase
-#   kinds        the findings that are kinds of it, so that to deny it is to deny them
+#   kinds        the findings that are kinds or signs of it, so that to deny it is to deny them
 #   sides        false if it is never on the left or on the right
 findings:
   Enlarged Cardiomediastinum:
@@ -97,6 +97,7 @@ findings:
     contradicts: [airspaces, lungs]
     phrase: pneumonia
     sentence: The appearance is consistent with pneumonia.
+    kinds: [Consolidation]
   Atelectasis:
     terms: atelectasis atelectatic
     with: change
