@@ -41,5 +41,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[deepspeed,vision-language,wandb,dev]" --no-compile
+	$(INSTALL) ".[deepspeed,pacs,vision-language,wandb,dev]" --no-compile
 	touch $@ .venv/installed
