@@ -34,7 +34,7 @@ from bical.labelers import label_reports, warn_if_unfamiliar
 from bical.store import RunFolder, Trial
 from bical.store.folders import is_free
 from bical.store.migrations import EARLIER_PRESET, earlier_defaults
-from bical.store.tables import write_if_changed
+from bical.store.tables import read_studies, write_if_changed
 
 log = logging.getLogger(__name__)
 
@@ -93,10 +93,6 @@ def start_run(data: Path, request: Request, out: Path | None) -> tuple[RunFolder
     return _write_run(plan), plan.settings
 
 
-def prepare_run(data: Path, settings: Settings, out: Path | None) -> RunFolder:
-    return start_run(data, Request(None, (settings.model_dump(mode="json"),)), out)[0]
-
-
 def _settings_in(run: RunFolder | None, request: Request) -> Settings:
     """Return the settings of a request for this folder, which may hold a run already."""
     if not (run and run.record_file.exists()):
@@ -137,8 +133,8 @@ def _earlier_run(data: Path, request: Request) -> Plan | None:
     return None
 
 
-def prepare_data(data: Path, settings: Settings) -> Prepared:
-    """Read, split, subset and verify the studies."""
+def prepare_data(data: Path, settings: Settings, run: RunFolder | None = None) -> Prepared:
+    """Read, split, subset and verify the studies. An existing `run` keeps its detected views."""
 
     def label(texts: Sequence[str]) -> pd.DataFrame:
         return label_reports(run_labeler(settings), texts)
@@ -149,11 +145,12 @@ def prepare_data(data: Path, settings: Settings) -> Prepared:
         settings.scoring.split,
         label,
         validation_in_pool=settings.scoring.repeated_splits,
+        stored=read_studies(run.studies) if run and run.studies.exists() else None,
     )
 
 
 def _read_data(data: Path, settings: Settings, run: RunFolder | None) -> Plan:
-    prepared = prepare_data(data, settings)
+    prepared = prepare_data(data, settings, run if settings.data.detect_views else None)
     pool = int((prepared.studies["split"] == "train").sum())
     fitted = fit_budget(settings, pool)
     notes = []
