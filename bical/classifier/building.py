@@ -53,7 +53,7 @@ def identity(splits: Splits, settings: ClassifierSettings) -> dict[str, Any]:
     return {"data": data} | flatten(settings.model_dump(mode="json", include=_DECIDING))
 
 
-def refuse_another(old: dict[str, Any], new: dict[str, Any], where: Path, cure: str) -> None:
+def check_same_classifier(old: dict[str, Any], new: dict[str, Any], where: Path, cure: str) -> None:
     """Raise an error if a folder was made from other data or settings than are asked for now."""
     if old.get("data") != new["data"]:
         raise BicalError(f"{where} was made from other reports, labels or splits. {cure}")
@@ -77,7 +77,9 @@ def train_folder(
     with folder.lock():
         if folder.record_file.exists() and not overwrite:
             old, cure = folder.record().about, "Give another --out, or --overwrite."
-            refuse_another(old.get("identity", {}), identity(splits, settings), folder.path, cure)
+            check_same_classifier(
+                old.get("identity", {}), identity(splits, settings), folder.path, cure
+            )
             log.info("%s is already trained with this data and these settings.", folder.path)
             if all(old["settings"][key] == getattr(settings, key) for key in _AFTER_TRAINING):
                 return outcome(folder)

@@ -11,15 +11,15 @@ from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, ValidationErr
 from bical.classifier.labels import Label
 from bical.classifier.review import Review
 from bical.classifier.settings import ModelSettings
-from bical.compute.files import locked
+from bical.compute.files import claim_folder, locked, make_file
 from bical.compute.records import RecordFormat
 from bical.errors import BicalError
 
 FORMAT = RecordFormat("trained classifier", "classifier.json", version_key="format")
 
 
-class Record(BaseModel):
-    """classifier.json."""
+class ClassifierRecord(BaseModel):
+    """What classifier.json holds."""
 
     labels: Annotated[tuple[Label, ...], Field(min_length=1)]
     model: ModelSettings
@@ -59,13 +59,13 @@ class ClassifierFolder:
     def search(self) -> Path:
         return self.path / "search"
 
-    def record(self) -> Record:
+    def record(self) -> ClassifierRecord:
         try:
-            return Record.model_validate(FORMAT.read(self.path))
+            return ClassifierRecord.model_validate(FORMAT.read(self.path))
         except ValidationError as error:
             raise self.damaged(error) from None
 
-    def write_record(self, record: Record) -> None:
+    def write_record(self, record: ClassifierRecord) -> None:
         # Through JSON text, which has null where a score is NaN.
         FORMAT.write(self.path, json.loads(record.model_dump_json()))
 
@@ -85,8 +85,7 @@ class ClassifierFolder:
             if names and not self.record_file.exists():
                 raise BicalError(f"--out {self.path} holds other files. Name a new folder.")
         try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            (self.path / ".classifier").touch()
+            make_file(claim_folder(self.path) / ".classifier")
         except OSError as error:
             raise BicalError(f"Cannot write to {self.path}: {error.strerror}.") from None
 

@@ -17,7 +17,7 @@ from bical.encoders.backbone import load_pretrained
 from bical.errors import BicalError
 
 CORE = 0.75
-NOTHING = "no finding"
+NOTHING = "none found"
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def project(states: np.ndarray, clusters: int, seed: int) -> pd.DataFrame:
 
 
 def without_fine_tuning(name: str, like: Classifier) -> Classifier:
-    """`like` with the pretrained encoder `name` and no head, so only its `states` can be used."""
+    """Return `like` with the pretrained encoder `name` and no head. Only its `states` work."""
     try:
         path = resolve_model(name).path
     except BicalError as error:

@@ -1,7 +1,6 @@
 """Saving a classifier, and opening ours or a published one."""
 
 import logging
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import torch
 from safetensors.torch import load_file, save_file, save_model
 
-from bical.classifier.folder import ClassifierFolder, Record
+from bical.classifier.folder import ClassifierFolder, ClassifierRecord
 from bical.classifier.labels import NEGATIVE, POSITIVE, Label
 from bical.classifier.model import Classifier, fast_tokenizer
 from bical.classifier.network import Network
@@ -34,15 +33,12 @@ def save_weights(classifier: Classifier, folder: ClassifierFolder) -> None:
         classifier.tokenizer.save_pretrained(partial)
     with atomic(folder.head) as partial:
         save_file(classifier.network.head.state_dict(), partial)
-    # safetensors writes for the owner alone, and colleagues share a labeler.
-    for weights in (folder.head, folder.encoder / "model.safetensors"):
-        shutil.copymode(folder.encoder / "config.json", weights)
 
 
 def save_record(
     classifier: Classifier, model: ModelSettings, folder: ClassifierFolder, about: dict[str, Any]
 ) -> None:
-    record = Record(
+    record = ClassifierRecord(
         labels=classifier.labels,
         model=model,
         max_tokens=classifier.max_tokens,

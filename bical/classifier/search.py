@@ -26,7 +26,7 @@ from bical.classifier.saving import load_classifier, save_record, save_weights
 from bical.classifier.settings import ClassifierSettings
 from bical.classifier.splits import Splits
 from bical.classifier.train import DivergedError
-from bical.compute.files import remove, write_text
+from bical.compute.files import make_file, remove, write_text
 from bical.compute.seeds import derive_seed
 from bical.errors import BicalError
 from bical.tracking.client import tracked
@@ -53,7 +53,7 @@ class Search:
         with self.folder.lock():
             if file.exists():
                 old = json.loads(file.read_bytes())["identity"]
-                building.refuse_another(old, new, self.folder.path, "Give another --out.")
+                building.check_same_classifier(old, new, self.folder.path, "Give another --out.")
             elif self.folder.record_file.exists():
                 raise BicalError(f"{self.folder.path} holds a classifier. Give another --out.")
             else:
@@ -151,7 +151,7 @@ class Search:
     def _study(self) -> Iterator[optuna.Study]:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         halving = optuna.pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=2)
-        journal = self.folder.search / "journal.log"
+        journal = make_file(self.folder.search / "journal.log")
         # Optuna's own lock is a file that outlives a killed process.
         lock: Any = FileLock(journal.with_suffix(".lock"))
         with self.folder.lock():
@@ -191,6 +191,6 @@ def best_trial(trials: Sequence[FrozenTrial]) -> FrozenTrial | None:
 
 def _drop_torn_line(journal: Path) -> None:
     """A process that was killed while it wrote leaves half a line, which would spoil the next."""
-    if journal.exists() and not (content := journal.read_bytes()).endswith(b"\n"):
+    if not (content := journal.read_bytes()).endswith(b"\n"):
         with journal.open("r+b") as file:
             file.truncate(content.rfind(b"\n") + 1)

@@ -52,7 +52,7 @@ class TrainedLabeler:
         from bical.classifier.predict import answer_reports
 
         classes = answer_reports(self._classifier, texts)[0].classes
-        labels = np.column_stack(
+        return np.column_stack(
             [
                 np.array([CODES[name] for name in label.classes])[predicted]
                 if label.coded
@@ -60,8 +60,6 @@ class TrainedLabeler:
                 for label, predicted in zip(self._classifier.labels, classes.T, strict=True)
             ]
         )
-        labels[[not text.strip() for text in texts]] = np.nan
-        return labels
 
 
 def _check_names(findings: Sequence[str], path: Path) -> None:

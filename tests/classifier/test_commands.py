@@ -91,10 +91,10 @@ def test_a_report_with_no_finding_is_not_headed_with_one(trained, tmp_path):
     table, out = tmp_path / "reports.csv", tmp_path / "e.html"
     table.write_text(f"text\nclear\n{PLANTED}\n")
     command("classifier", "explain", trained, table, "--out", out)
-    assert re.findall("<h3>(.*)</h3>", out.read_text()) == ["Row 2: no finding", "Row 3: Hernia"]
+    assert re.findall("<h3>(.*)</h3>", out.read_text()) == ["Row 2: none of its labels found", "Row 3: Hernia"]
     command("classifier", "explain", trained, table, "--out", out, "--labels", "Effusion")
     headings = re.findall("<h3>(.*)</h3>", out.read_text())
-    assert headings == ["Row 2: no finding", "Row 3: Effusion is not found"]
+    assert headings == ["Row 2: none of its labels found", "Row 3: Effusion is not found"]
 
 
 def test_a_published_classifier_predicts_as_transformers_does_and_explains(published, tmp_path):
@@ -169,7 +169,7 @@ def test_clusters_are_found_and_three_quarters_of_each_is_outlined():
 def test_map_shows_the_encoder_before_and_after(trained, table, tmp_path):
     command("classifier", "map", trained, table, "--out", tmp_path / "m.html", "--limit", 24)
     drawn = (tmp_path / "m-files/map.svg").read_text()
-    assert all(name in drawn for name in ("Before fine", "After fine", "Hernia", "no finding"))
+    assert all(name in drawn for name in ("Before fine", "After fine", "Hernia", "none found"))
 
 
 def test_label_and_score_use_the_folders_own_findings(trained, tmp_path, monkeypatch):

@@ -113,3 +113,7 @@ def test_the_printed_settings_are_a_config(recipe, tmp_path):
     (tmp_path / "c.yaml").write_text(printed)
     assert yaml.safe_load(printed)["training"]["batch"] == (18 if recipe == "chexbert" else 8)
     assert resolve_classifier("small", tmp_path / "c.yaml") == resolve_classifier(recipe)
+
+
+def test_the_folder_is_its_owners_alone(trained):
+    assert [path for path in [trained, *trained.rglob("*")] if path.stat().st_mode & 0o077] == []

@@ -25,7 +25,7 @@ def write_explanations(explained: list[ExplainedReport], model: str, target: Pat
     key = (
         "Orange words speak for the class and blue ones against it, by integrated gradients. "
         "Point at a word for its share of the log-odds. Grey text was cut to fit the token limit. "
-        "For a report with no finding, the label that the classifier is least sure of is "
+        "If none of its labels is found, the one that the classifier is least sure of is "
         "explained, unless you name others."
     )
     blocks: list[Block] = [Text(key)]
@@ -39,7 +39,7 @@ def _card(report: ExplainedReport, found: Explanation) -> Card:
     rough = "" if found.converged else " They did not converge, so read them as rough."
     name = found.label.name
     if found.nothing_found:
-        title = "no finding"
+        title = "none of its labels found"
     else:
         title = f"{name} is not found" if found.answer in (BLANK, NEGATIVE) else name
     items = [
