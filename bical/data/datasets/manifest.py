@@ -12,7 +12,7 @@ from bical.data.dataset import COLUMNS, SPLIT_SPELLINGS, Dataset
 from bical.data.datasets.chat import with_chat_reports
 from bical.data.datasets.image_files import EmbeddedImages, find_images
 from bical.data.io import tables
-from bical.data.io.cells import as_list
+from bical.data.io.cells import as_list, column_key
 from bical.data.io.headers import read_age
 from bical.data.sections import choose_text, one_line
 from bical.data.settings import DataSettings
@@ -133,7 +133,7 @@ def _report_columns(
         return sources
     if not report:
         return sources | {"impression": impression} | ({"report": findings} if findings else {})
-    usual = report == findings or tables.column_key(report) == "report"
+    usual = report == findings or column_key(report) == "report"
     return sources | {"impression": impression} if usual and not settings.as_given else sources
 
 

@@ -1,19 +1,20 @@
-"""What the readers of tables share: their limits, and the building of a table of text."""
+"""Turn rows of cells into a table of text: find the header, and keep each row's number."""
 
 import ast
 import json
 import re
+import statistics
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
 
 from bical.errors import BicalError
 
+HEADER_WITHIN = 50
 MAX_BYTES = 2**31
 MAX_CELLS = 200_000_000
 MAX_COLUMNS = 10_000
@@ -33,33 +34,65 @@ def too_large(path: Path) -> BicalError:
     )
 
 
+def column_key(name: str) -> str:
+    """Normalise a column's name, ignoring case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_\-\ufeff\u200b]+", "", name).casefold()
+
+
+def filled(row: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def find_header(head: Sequence[list[str]], required: Sequence[str]) -> int | None:
+    """Return the place of the first row that has the `required` names, or None.
+
+    With no names, it is the first row that is as full as rows of the table are, unlike a title.
+    """
+    counts, wanted = list(map(filled, head)), set(map(column_key, required))
+    usual = statistics.median_high([count for count in counts if count] or [0])
+    for place, row in enumerate(head[:HEADER_WITHIN]):
+        # pandas leaves the name of its index column blank.
+        if not wanted and counts[place] and counts[place] + (row[0] == "") > usual / 2:
+            return place
+        if wanted and wanted <= {column_key(cell.strip(' "')) for cell in row}:
+            # Below a row as full as itself, one such word is a cell that happens to match.
+            below_table = len(wanted) == 1 and max(counts[:place], default=0) >= counts[place] > 1
+            return None if below_table else place
+    return None
+
+
+def table_rows(header: list[str], rows: Iterable[NumberedRow]) -> Iterator[NumberedRow]:
+    """Leave out blank rows, and the header where files that were joined repeat it.
+
+    In a table of one column, a blank row is an empty text, unless nothing at all follows it.
+    """
+    one_column = filled(header) == 1 and bool(header[0].strip())
+    blanks: list[NumberedRow] = []
+    for number, row in rows:
+        if any(map(str.strip, row)) or (one_column and row == [""]):
+            yield from blanks
+            blanks.clear()
+            if row != header:
+                yield number, row
+        elif one_column:
+            blanks.append((number, [""]))
+
+
 def from_rows(
     path: Path, header: list[str], rows: Iterable[NumberedRow], unit: str = "row"
 ) -> pd.DataFrame:
     """Build a table that is indexed by the rows' numbers. `unit` is the word for a row."""
+    width, rows = len(header), iter(rows)
+    if width > MAX_COLUMNS:
+        raise too_large(path)
+    parts = [pd.DataFrame([], pd.Index([], "int64"), range(width), "str")]
     # In chunks, since Python's strings take several times the room of Arrow's.
-    columns: list[list[pa.Array]] = [[] for _ in header]
-    numbers: list[int] = []
-    rows = iter(rows)
-    while chunk := list(islice(rows, max(1, 20_000 // len(header)))):
-        places, cells = zip(*chunk, strict=True)
-        numbers += places
-        if len(numbers) * len(header) > MAX_CELLS:
+    while chunk := dict(islice(rows, size := 200_000 // width)):
+        if len(parts) * size * width > MAX_CELLS:
             raise too_large(path)
-        for column, values in zip(columns, zip(*cells, strict=True), strict=True):
-            column.append(pa.array(values, pa.large_string()))
-    return from_columns(header, columns, pd.Index(numbers, "int64", name=unit))
-
-
-def from_columns(
-    header: Sequence[str], columns: Sequence[list[pa.Array]], index: pd.Index
-) -> pd.DataFrame:
-    """Build a table from each column's chunks of text. Nulls become ""."""
-    series = {
-        place: pd.Series(pa.chunked_array(chunks, pa.large_string()), index, "str")
-        for place, chunks in enumerate(columns)
-    }
-    return pd.DataFrame(series, index).fillna("").set_axis(header, axis=1)
+        cells = [(row + [""] * (width - len(row)))[:width] for row in chunk.values()]
+        parts.append(pd.DataFrame(cells, list(chunk), dtype="str"))
+    return pd.concat(parts).set_axis(header, axis=1).rename_axis(unit)
 
 
 def to_cell(value: object) -> str:

@@ -31,7 +31,9 @@ def read_parquet(path: Path, store_file: StoreFile | None = None) -> pd.DataFram
             for chunks, place in zip(columns, kept, strict=True):
                 chunks.append(_as_text(batch.column(place), store_file))
         index = pd.RangeIndex(1, file.metadata.num_rows + 1, name="record")
-    return cells.from_columns([names[place] for place in kept], columns, index)
+    texts = (pd.Series(pa.chunked_array(c, pa.large_string()), index, "str") for c in columns)
+    table = pd.DataFrame(dict(enumerate(texts)), index).fillna("")
+    return table.set_axis([names[place] for place in kept], axis=1)
 
 
 def _batch_rows(row_bytes: int) -> int:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from bical.data.io.delimited import column_key
+from bical.compute.files import make_folder
+from bical.data.io.cells import column_key
 from bical.data.io.tables import (
     MissingColumnError,
     read_table,
@@ -64,7 +65,7 @@ def check_out(out: Path, source: Path, suffixes: tuple[str, ...] = ()) -> None:
     if out.exists() and source.exists() and out.samefile(source):
         raise BicalError("--out names the table that is being read. Choose another file.")
     try:
-        out.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(out.parent)
     except OSError as error:
         raise BicalError(f"Cannot write {out}: {error.strerror}.") from None
 

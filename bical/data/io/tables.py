@@ -15,7 +15,8 @@ import pyarrow as pa
 from bical.compute.files import atomic
 from bical.data.findings import FINDINGS
 from bical.data.io import cells
-from bical.data.io.delimited import column_key, read_delimited
+from bical.data.io.cells import column_key
+from bical.data.io.delimited import read_delimited
 from bical.data.io.json_tables import read_json, read_json_lines
 from bical.data.io.parquet import StoreFile, read_parquet
 from bical.data.io.workbooks import read_workbook, write_workbook
@@ -97,10 +98,9 @@ def read_table(
             with _open_text(path, encoding) as file:
                 table = read_json(path, file.read)
         elif kind == "xlsx":
-            table = _unguard(cells.from_rows(path, *read_workbook(path, required)))
+            table = _unguard(read_workbook(path, required))
         else:
-            header, rows = read_delimited(path, lines, required, separator)
-            table = _unguard(cells.from_rows(path, header, rows))
+            table = _unguard(read_delimited(path, lines, required, separator))
     except FileNotFoundError:
         raise BicalError(f"There is no file {path}.") from None
     except UnicodeError:

@@ -12,8 +12,14 @@ from typing import Any
 
 import pandas as pd
 
-from bical.data.io.cells import MAX_COLUMNS, NumberedRow
-from bical.data.io.delimited import HEADER_WITHIN, find_header, table_rows
+from bical.data.io.cells import (
+    HEADER_WITHIN,
+    MAX_COLUMNS,
+    NumberedRow,
+    find_header,
+    from_rows,
+    table_rows,
+)
 from bical.errors import BicalError
 
 MAX_UNZIPPED = 2**28
@@ -30,8 +36,8 @@ _CELL_TAG = re.compile(rb"<(?:\w+:)?(?:c|row)[\s/>]")
 _VALUE_TAG = re.compile(rb"<(?:\w+:)?(?:v|is)[\s>]")
 
 
-def read_workbook(path: Path, required: Sequence[str]) -> tuple[list[str], Iterator[NumberedRow]]:
-    """Return the header and rows of the sheet with the `required` columns, or of the first."""
+def read_workbook(path: Path, required: Sequence[str]) -> pd.DataFrame:
+    """Read the sheet that has the `required` columns, or else the first."""
     try:
         sheets = _read_sheets(path)
     except (BicalError, OSError, MemoryError):
@@ -54,7 +60,7 @@ def read_workbook(path: Path, required: Sequence[str]) -> tuple[list[str], Itera
                 "The sheets are: " + ", ".join(map(repr, tables)),
             )
         if tables:
-            return _pad(path, (filled or list(tables.values()))[0])
+            return _table(path, (filled or list(tables.values()))[0])
     raise BicalError(f"{path} is empty.")
 
 
@@ -91,15 +97,14 @@ def write_workbook(frame: pd.DataFrame, target: Path, links: Collection[str] = (
     book.save(target)
 
 
-def _pad(path: Path, rows: list[NumberedRow]) -> tuple[list[str], Iterator[NumberedRow]]:
-    """Split the header from the rows below it, and give them all one width."""
+def _table(path: Path, rows: list[NumberedRow]) -> pd.DataFrame:
+    """`rows` are the sheet's filled rows, from its header on."""
     (first, header), last = rows[0], rows[-1][0]
     width, filled = max(len(row) for _, row in rows), dict(rows)
     if width * len(rows) > MAX_CELLS:
         raise _too_large(path)
     below = table_rows(header, ((n, filled.get(n, [])) for n in range(first + 1, last + 1)))
-    padded = ((number, row + [""] * (width - len(row))) for number, row in below)
-    return header + [""] * (width - len(header)), padded
+    return from_rows(path, header + [""] * (width - len(header)), below)
 
 
 def _check_size(path: Path) -> None:
