@@ -1,6 +1,7 @@
 """Campaigns through the command line, with tiny models and no network."""
 
 import json
+import logging
 import shutil
 import socket
 from unittest.mock import patch
@@ -187,8 +188,9 @@ def test_nothing_stale_is_used_and_nothing_needs_the_network(
 
 
 def test_a_text_models_drafts_go_out_only_once_it_has_beaten_the_template(
-    manifest, tiny, tmp_path, caplog
+    manifest, tiny, tmp_path, caplog, monkeypatch
 ):
+    monkeypatch.setattr(logging.getLogger("bical"), "handlers", [caplog.handler])
     desk = Desk(tmp_path, manifest)
     rows = desk.rows[:28].assign(split=["test"] * 16 + ["train"] * 12).drop(columns="patient_id")
     truth = dict(zip(rows.index[:16], ["Cardiomegaly.", "Pneumothorax."] * 8, strict=True))
