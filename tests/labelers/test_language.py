@@ -15,7 +15,7 @@ FOREIGN = [
     "Geen pneumothorax.",
     "Ingen pleuravätska.",
     "Пневмоторакса нет.",
-    "Ei pneumothoraxia.",
+    "Pneumothorax ausgeschlossen.",
     "两肺纹理清晰",
 ]
 ENGLISH = [
@@ -25,6 +25,8 @@ ENGLISH = [
     "Effusion -ve",
     "The nodule is seen en face. Discussed with Dr Müller.",
     "Normal.",
+    "Pneumothorax. Dr Müller informed.",
+    "5 µm nodule",
     "",
 ]
 
@@ -55,3 +57,8 @@ def test_no_real_english_report_looks_foreign(real_data):
     reports = pd.read_csv(real_data / "labels" / "iu_human.csv")["text"].dropna()
     assert not reports.map(looks_foreign).any()
     assert pd.read_csv(real_data / "cases" / "german_french.csv")["text"].map(looks_foreign).all()
+
+
+def test_a_language_that_is_on_no_list_cannot_be_read_either():
+    texts = ["Hakuna tatizo kwenye mapafu", "FINDINGS: Regelrechte Darstellung.", "Mastectomy."]
+    assert list(map(RulesLabeler().can_read, texts)) == [False, False, True]

@@ -67,7 +67,8 @@ class RulesLabeler:
 
     def can_read(self, text: str) -> bool:
         """Whether the text is an English report, and not empty, foreign, an id or a file name."""
-        return is_readable(clean(text, self._vocabulary), self._vocabulary.speller.recognises)
+        speller = self._vocabulary.speller
+        return is_readable(clean(text, self._vocabulary), speller.is_known, speller.recognises)
 
     def explain(self, text: str) -> list[str]:
         """Quote the words behind each mention: `Pleural Effusion negative: No … effusion`."""
