@@ -175,7 +175,10 @@ def load_studies(
     if needs_reports and dataset.layout != IMAGE_FOLDER:
         images["reason"] = images["reason"].mask(images["report"] == "", "no report text")
     look = decode and (settings.detect_views or not as_given)
-    images = _with_pixels(images, settings, look, known_views or {})
+    opened = (images["reason"] == "") & look
+    if needs_reports and settings.subset != 1 and not settings.detect_views:
+        opened &= _in_doubt(images)  # Most of a large set will not be used.
+    images = _with_pixels(images, opened, settings.detect_views, known_views or {})
 
     intake = _group(dataset, images, as_given, settings.unit, notes)
     intake.drop(intake.rows["reason"] != "", intake.rows["reason"])
@@ -257,23 +260,23 @@ def _reasons_to_exclude(rows: pd.DataFrame, filters: Filters) -> pd.Series:
     return pd.Series("", rows.index, str).case_when([(v, k) for k, v in failing.items()])
 
 
+def _in_doubt(rows: pd.DataFrame) -> pd.Series:
+    """Mark the images of studies that have an unknown view, or several that are not lateral."""
+    doubts = ~is_lateral(rows["view"]) + (rows["view"] == "").astype(int)
+    return doubts.groupby(rows["study_id"]).transform("sum") > 1
+
+
 def _with_pixels(
-    rows: pd.DataFrame, settings: DataSettings, look: bool, known_views: Mapping[str, str]
+    rows: pd.DataFrame, opened: pd.Series, overrule_all: bool, known_views: Mapping[str, str]
 ) -> pd.DataFrame:
-    """Add the columns of `verify_images`, and let the pixels correct the views."""
-    study, views = rows["study_id"], rows["view"]
-    opened = (rows["reason"] == "") & look
-    if settings.subset != 1 and not settings.detect_views:
-        # Most of a large set will not be used, so open only the studies whose tags leave a doubt.
-        candidates = (~is_lateral(views)).groupby(study).transform("sum")
-        opened &= (candidates > 1) | (views == "").groupby(study).transform("any")
-    rows = rows.assign(**_UNOPENED, stated_view=views)
-    competing = ~opened & study.duplicated(keep=False)
+    """Add the columns of `verify_images` for the `opened` rows, and let pixels correct views."""
+    rows = rows.assign(**_UNOPENED, stated_view=rows["view"])
+    competing = ~opened & rows["study_id"].duplicated(keep=False)
     rows.loc[competing, "problem"] = file_problems(rows.loc[competing, "image"])
     if not opened.any():
         return rows
     rows.loc[opened, list(_UNOPENED)] = verify_images(rows.loc[opened, "image"])
-    detected = detected_views(rows, settings.detect_views)
+    detected = detected_views(rows, overrule_all)
     return rows.assign(view=rows["digest"].map(known_views).astype(str).fillna(detected))
 
 

@@ -58,7 +58,6 @@ def prepare(
     settings: DataSettings,
     scored_split: str,
     label: Label,
-    view_features: object = None,
     *,
     validation_in_pool: bool = False,
     stored: pd.DataFrame | None = None,

@@ -15,7 +15,6 @@ from PIL import Image
 WEIGHTS = Path(__file__).with_name("view_weights.csv")
 """A row for each feature, then one of intercepts. The first columns are frontal and lateral."""
 VERSION = 1  # Raise it with the weights, since scores are cached.
-ENCODER, GRID, ViewFeatures = "facebook/dinov2-small", 8, object
 
 _SIZE, _CELLS, _DIRECTIONS = 48, 6, 8
 

@@ -41,8 +41,6 @@ class Request:
     """One of the warnings is about the main image."""
     other_examination: bool = False
     """Its header says that it is no chest radiograph."""
-    named: bool = False
-    """It is an image that was named singly, and no study of a folder or manifest."""
     dicom: bool = False
     study_id: str = ""
     patient_id: str = ""
@@ -94,7 +92,7 @@ def _read_files(files: Sequence[str | Path]) -> list[Request]:
     if bad := list_problems(dataset.images.join(verify_images(dataset.images["image"]))):
         raise BicalError(f"{len(bad):,} of {len(files):,} images cannot be read.", "\n".join(bad))
     requests = zip(_requests(dataset, DataSettings(unit="image")), map(str, files), strict=True)
-    return [replace(request, id=name, image=name, named=True) for request, name in requests]
+    return [replace(request, id=name, image=name) for request, name in requests]
 
 
 def _read_collection(source: str | Path, settings: DataSettings, prefix: str) -> list[Request]:

@@ -32,7 +32,7 @@ def check(
     decode: Annotated[
         bool | None, typer.Option(help="Open every image. By default, if there are at most 20,000.")
     ] = None,
-    preset: Preset = "small",
+    preset: Preset = None,
     config: Config = None,
     overrides: Overrides = None,
 ) -> None:

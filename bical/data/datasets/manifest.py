@@ -39,7 +39,7 @@ def read_manifest(path: Path, settings: DataSettings, needs_reports: bool = Fals
     rows = table.reindex(columns=[*COLUMNS, *_DETAILS], fill_value="").astype("str")
     numbered = _one_row_an_image(rows.apply(lambda column: column.str.strip()).join(labels))
     refuse = partial(_refuse, path, numbered)
-    rows = _normalise(numbered.reset_index(drop=True))
+    rows = _normalise(numbered.reset_index(drop=True), notes)
     if os.name != "nt" and not settings.image_folder:
         refuse(
             rows["image"].str.match("[A-Za-z]:/"),
@@ -89,14 +89,18 @@ def _read_columns(
     named = {"image": "image"} | settings.columns.model_dump(exclude_none=True)
     # A chat's columns are made after it is read. Other formats need the names to find their header.
     may_be_chat = tables.table_format(path) in ("json", "jsonl", "parquet")
+    read = partial(
+        tables.read_table,
+        path,
+        encoding=settings.encoding,
+        separator=settings.separator,
+        store_file=embedded.store,
+    )
     try:
-        table = tables.read_table(
-            path,
-            () if may_be_chat else list(named.values()),
-            encoding=settings.encoding,
-            separator=settings.separator,
-            store_file=embedded.store,
-        )
+        try:  # The more names, the surer the header. But the report's may be missing.
+            table = read(() if may_be_chat else list(({"report": "report"} | named).values()))
+        except tables.MissingColumnError:
+            table = read(list(named.values()))
         table, chat_notes = with_chat_reports(table, named.get("report", "report"))
         table = tables.require_columns(path, table, list(named.values()))
         free = table.drop(columns=list(named.values()))
@@ -144,7 +148,12 @@ def _join_impressions(
     sections = table.reindex(columns=["report", "impression"], fill_value="")
     whole = pd.Series(map(_includes, sections["report"], sections["impression"]), table.index)
     whole &= settings.text != "impression"
-    if settings.text == "both" and (joined := (~whole).sum()):
+    if "report" not in table:
+        notes.append(
+            "The manifest has a column of impressions but none of findings. If it goes by another "
+            "name, set data.columns.report to that name."
+        )
+    elif settings.text == "both" and (joined := (~whole).sum()):
         notes.append(f"Rows whose impression column was joined to their report: {joined:,}.")
     chosen = choose_text(sections.rename(columns={"report": "findings"}), settings)
     return table.assign(report=sections["report"].where(whole, chosen))
@@ -184,7 +193,7 @@ def _texts(cell: str) -> list[str]:
     return [cell] if values is None else [str(value or "").strip() for value in values]
 
 
-def _normalise(rows: pd.DataFrame) -> pd.DataFrame:
+def _normalise(rows: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     for name in ("indication", "report"):
         rows[name] = rows[name].str.replace(r"\r\n?", "\n", regex=True)
     # pandas writes 12 as 12.0 in a column that has gaps.
@@ -192,7 +201,10 @@ def _normalise(rows: pd.DataFrame) -> pd.DataFrame:
         rows[name] = rows[name].str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
     rows["image"] = rows["image"].str.replace("\\", "/").str.replace(r"^(\./)+", "", regex=True)
     rows["view"] = rows["view"].str.upper()
+    written = rows["age"] != ""
     rows["age"] = rows["age"].map(read_age).astype(float)
+    if odd := (written & rows["age"].isna()).sum():
+        notes.append(f"Ages that are not like 61 or 6 months, and count as unknown: {odd:,}.")
     rows["radiograph"] = rows.pop("modality").str.count(_NOT_RADIOGRAPHS) == 0
     return rows
 

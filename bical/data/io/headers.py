@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import MutableSequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -21,8 +22,8 @@ _CHEST = re.compile(r"chest|thora(x|cic cav)|t[oó]rax|torace|lung|cxr|\bribs?\b
 _ELSEWHERE = re.compile(
     r"\b(abdomen|kub|pelvis|hip|femur|knee|tibia|ankle|foot|shoulder|humerus|elbow|forearm|wrist|"
     r"hand|finger|skull|neck|[a-z]{0,2}spine|head|brain|breast|extremity|arm|leg|thumb|toe|jaw|"
-    r"sinus|orbit|clavicle|scapula|sacrum|coccyx|calcaneus|patella|abdomenpelvis|abd|bein|becken|"
-    r"genou|rodilla|mano)s?\b",
+    r"sinus|orbit|clavicle|scapula|sacrum|coccyx|calcaneus|patella|abdomenpelvis|abd|face|nose|"
+    r"mandible|maxilla|tmj|fibula|thigh|calf|radius|ulna|\w*(limb|joint)|(low|upp)er\w+)s?\b",
     re.I,
 )
 # DICOM PS3.16, context group 4010: each view's SNOMED CT code, then its older codes.
@@ -84,14 +85,18 @@ def read_header(path: Path) -> Header:
         try:
             # Its warnings about odd values quote them, and they can be names.
             with warnings.catch_warnings(action="ignore"):
-                return _describe(pydicom.dcmread(file, force=True, stop_before_pixels=True))
+                return describe_header(pydicom.dcmread(file, force=True, stop_before_pixels=True))
         except Exception:  # as in `decode`
             return Header(dicom=True)
 
 
-def _describe(dataset: Any) -> Header:
+def describe_header(dataset: Any) -> Header:
+    """Describe a pydicom data set."""
+
     def text(keyword: str) -> str:
-        return str(dataset.get(keyword) or "").strip()
+        value = dataset.get(keyword) or ""
+        parts = value if isinstance(value, MutableSequence) else [value]
+        return "\\".join(map(str, parts)).strip()
 
     part, name, born = text("BodyPartExamined"), text("PatientName"), text("PatientBirthDate")
     series = [text(name).replace("_", " ") for name in ("SeriesDescription", "ProtocolName")]

@@ -38,6 +38,11 @@ def test_a_manifest_saved_on_windows(tmp_path):
     }
 
 
+def test_a_title_as_wide_as_the_header(tmp_path):
+    (tmp_path / "manifest.csv").write_text("Exported,May\nimage,report\na.png,Clear.\n")
+    assert read(tmp_path).images["report"].tolist() == ["Clear."]
+
+
 def test_other_column_names_and_separators_are_settings(tmp_path):
     (tmp_path / "m.csv").write_text("image~caption~subject\n/a.png~Clear.~p1\n")
     with pytest.raises(BicalError, match=r"data\.separator"):
