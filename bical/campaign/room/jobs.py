@@ -160,8 +160,11 @@ def _update(room: Room, kind: str, **changes: Any) -> None:
 
 def _log_failure(room: Room, job: Job, error: Exception) -> str:
     """Return what may be shown. The error's own text may name a patient, and goes to a file."""
-    path, plain = room.folder.work.error_log, storage_error(error) or error
-    cause = str(plain) if isinstance(plain, ReportedError) else f"It was a {type(error).__name__}."
+    path, cause = room.folder.work.error_log, f"It was a {type(error).__name__}."
+    if isinstance(error, ReportedError):
+        cause = str(error)
+    elif plain := storage_error(error):
+        cause = f"{str(plain).partition('. ')[0]}."  # The rest is advice for a command.
     message = f"{job} failed. {cause.replace('`', '')} The details are in {path}."
     log.warning("%s", message)
     # The disk may be what has failed.

@@ -275,8 +275,9 @@ def _new_form(queue: Queue, reader: str, study: str, earlier: Form) -> Form:
     text, draft, randomised = queue.options.template, None, False
     if study not in ledger.answers:
         draft, randomised = assistance.draft_for(ledger, queue.options, study)
-    for prediction in draft.stated if draft else ():
-        text = assistance.put_in(text, draft, prediction.finding)
+    if draft and draft.checked:
+        for prediction in draft.stated:
+            text = assistance.put_in(text, draft, prediction.finding)
     prefill = "draft" if draft else "template" if text.report else "nothing"
     return replace(
         form, prefill=prefill, prefilled=text, text=text, draft=draft, randomised=randomised

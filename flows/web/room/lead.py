@@ -2,7 +2,7 @@
 
 import re
 from contextlib import ExitStack
-from functools import cache
+from functools import lru_cache
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Form, Query, Request, Response, UploadFile
@@ -18,7 +18,9 @@ from bical.campaign.room.state import Room
 from bical.campaign.room.text import Text
 from bical.campaign.start import set_budget
 from bical.campaign.status import counts
+from bical.compute.cache import digest
 from bical.errors import BicalError
+from bical.experiment.preflight import user_file_fingerprints
 from bical.labelers import Labeler, load_labeler
 from flows.web.room.responses import OpenRoom, page, pixels, refusal, render
 
@@ -43,9 +45,17 @@ Study = Annotated[str, Depends(_study)]
 @router.get("")
 def overview_page(room: OpenRoom) -> Response:
     queue = Queue.read(room)
-    readings, ledger, labeler = queue.readings, queue.readings.ledger, _labeler(room)
+    readings, ledger, problems = queue.readings, queue.readings.ledger, lead.problems(room)
     times, work = statistics.report_times(readings), jobs.read_jobs(room)
-    compared = statistics.compare(readings, labeler)
+    running = [job for job in work.values() if job.state == jobs.RUNNING]
+    compared, suggestions = [], {}
+    try:  # A labeler can be slow to load, or missing, and the rest of the page does not need it.
+        if any(len(own) > 1 for own in readings.opinions.values()):
+            compared = statistics.compare(readings, _labeler(room))
+        if times["drafted"].any():
+            suggestions = statistics.suggestion_table(readings, _labeler(room))
+    except BicalError as error:
+        problems.append(f"Reports cannot be compared. {error}")
     return page(
         "overview",
         room,
@@ -54,15 +64,13 @@ def overview_page(room: OpenRoom) -> Response:
         waiting=lead.count_waiting(queue),
         unsettled=sum(bool(one.differences) and not one.settled for one in compared),
         readers=lead.summarise_readers(room, queue),
-        problems=lead.problems(room),
-        doing=[
-            job for job in work.values() if job.state == jobs.RUNNING and job.kind != jobs.REPORT
-        ],
+        problems=problems,
+        doing=[] if room.worker_problem else [job for job in running if job.kind != jobs.REPORT],
         forecast=work[jobs.REPORT].summary,
         report_lags=work[jobs.REPORT].made_from != jobs.ledger_version(ledger),
         drafts=read_drafts(ledger) if queue.options.drafts != "none" else None,
         options=queue.options,
-        suggestions=statistics.suggestion_table(readings, labeler),
+        suggestions=suggestions,
         times=statistics.timing_table(times),
         verdict=statistics.do_drafts_save_time(times),
         packed=jobs.packed_reports(room),
@@ -245,8 +253,13 @@ def model(room: OpenRoom) -> Response:
     return FileResponse(room.folder.room_model, filename="model.zip")
 
 
-@cache
 def _labeler(room: Room) -> Labeler:
+    return _load_labeler(room, digest(user_file_fingerprints(room.ledger().settings)))
+
+
+@lru_cache(maxsize=1)
+def _load_labeler(room: Room, site_files: str) -> Labeler:
+    """It is loaded again when the site's vocabulary is edited."""
     return load_labeler(room.ledger().settings.labeler)
 
 

@@ -167,31 +167,19 @@ def _describe_form(room: Room, own: reader.Assignment) -> dict[str, Any]:
 
 def _describe_draft(draft: Draft) -> dict[str, Any]:
     """A finding that was not assessed has no number. A text model's draft is offered as a whole."""
-    offers: list[dict[str, Any]] = [
-        {
-            "finding": one.finding,
-            "label": one.finding
-            if one.probability is None or one.finding in draft.not_assessed
-            else f"{one.finding} {percent(one.probability)}",
-            "stated": one in draft.stated,
-            "sentences": {"": one.sentence, **one.sided},
-            "marks": [one.sentence, *one.sided.values(), one.impression],
-        }
-        for one in (*draft.stated, *draft.suggested)
-        if one.sentence
-    ]
+    offers: list[dict[str, Any]] = []
+    for one in (*draft.stated, *draft.suggested):
+        label, sentences = one.finding, {"": one.sentence, **one.sided}
+        if one.probability is not None and one.finding not in draft.not_assessed:
+            label += f" {percent(one.probability)}"
+        if one.sentence:
+            offer = {"finding": one.finding, "label": label, "stated": one in draft.stated}
+            marks = [*sentences.values(), one.impression]
+            offers.append(offer | {"sentences": sentences, "marks": marks})
     if draft.text and not draft.checked:
         text = Text.of(draft.text)
-        whole = {"": text.findings or text.impression}
-        offers = [
-            {
-                "finding": WHOLE_TEXT,
-                "label": "Its whole text",
-                "stated": False,
-                "sentences": whole,
-                "marks": text.sentences,
-            }
-        ]
+        offer = {"finding": WHOLE_TEXT, "label": "The model's text:", "stated": False}
+        offers = [offer | {"sentences": {"": draft.text}, "marks": text.sentences}]
     shown = {name: getattr(draft, name) for name in ("denied", "not_assessed", "warning")}
     return shown | {"offers": offers}
 

@@ -53,7 +53,7 @@ export class Field {
     const at = ending ? area.selectionStart : text.length;
     // Within a line, the ending would lie over the text that follows, so it floats under the cursor.
     const floats = /^.*\S/.test(text.slice(at));
-    const hint = element("span", { className: floats ? "ending floating" : "ending" }, element("span", {}, ending, " ⇥"));
+    const hint = element("span", { className: floats ? "ending floating" : "ending" }, element("span", {}, floats ? "…" : "", ending, " ⇥"));
     backdrop.replaceChildren(...this.#highlight(text.slice(0, at)), ending && hint, ...this.#highlight(text.slice(at)), "\n");
     backdrop.style.width = `${area.clientWidth + 2}px`; // Without any scroll bar, so that lines break alike.
     backdrop.scrollTop = area.scrollTop;

@@ -45,7 +45,7 @@ function show(sent, { delivered = false, revisited = false } = {}) {
     const listed = (label, names) => names.length && `${label}: ${names.join(", ")}.`;
     say(byId("draft-warning"), sent.draft.warning);
     say(byId("denied"), listed("The model finds these unlikely", sent.draft.denied) || "");
-    say(byId("not-assessed"), listed("It has not assessed these, whatever the template says", sent.draft.not_assessed) || "");
+    say(byId("not-assessed"), listed("Not assessed, whatever the template says", sent.draft.not_assessed) || "");
   }
   byId("sign").firstChild.textContent = sent.amends ? "Sign the amendment" : "Sign and next";
   byId("skip").textContent = sent.amends ? "Go on" : "Skip";
