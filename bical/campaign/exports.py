@@ -95,16 +95,19 @@ def export_manifest(
 
 def export_model(ledger: Ledger, out: Path) -> int:
     """Export the latest model, and return how many reports it learnt from."""
+    model = latest_model(ledger)
     examples = Studies.from_table(ledger.studies.loc[ledger.usable("train")[:_IMAGES_COMPARED]])
     kind, precision = ledger.settings.generator.kind, ledger.settings.runtime.encoder_precision
     try:
         with report_corrupt_files(ledger.folder.path):
             generator: Any = latest_generator(ledger, Runtime(device="cpu"))
-            better = latest_against_template(ledger).better
-            write_export(kind, generator, examples, out, precision, beats_template=better)
+            better, source = latest_against_template(ledger).better, model.folder.model
+            write_export(
+                kind, generator, examples, out, precision, beats_template=better, source=source
+            )
     except OSError as error:
         raise BicalError(f"{out} cannot be written: {error.strerror or error}.") from None
-    return len(latest_model(ledger).reports)
+    return len(model.reports)
 
 
 def _reported(ledger: Ledger) -> pd.DataFrame:

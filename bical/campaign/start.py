@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from bical.campaign.filters import Filters
 from bical.campaign.intake import Admission, Intake, read_images, record_intake, to_stored
 from bical.campaign.ledger import Ledger, now
 from bical.compute.files import remove, write_parquet
@@ -14,6 +13,7 @@ from bical.config.resolve import resolve_settings
 from bical.config.settings import Settings
 from bical.config.stored import stored_settings
 from bical.config.strategies import named_strategy
+from bical.data.intake import Filters
 from bical.data.splits import split_by_patient
 from bical.errors import BicalError, report_storage_errors
 from bical.evaluation.forecast import FEWEST_PATIENTS
@@ -154,13 +154,6 @@ def with_overrides(settings: Settings, overrides: Sequence[str], section: str) -
     values = settings.model_dump()
     values[section] |= {name: given[name] for name in names}
     return Settings.model_validate(values)
-
-
-adjusted = with_overrides
-
-
-def sample_power(studies: int) -> str:
-    return _describe_test_sample(studies, studies)
 
 
 def _one_trial(settings: Settings) -> Settings:

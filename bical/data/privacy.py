@@ -170,16 +170,7 @@ def has_burned_in_text(image: str | Path, certainly: bool = False) -> bool:
     Screen captures and scans are suspect. The pixels are not searched.
     """
     header = read_header(Path(image))
-    return header.burned_in and (not certainly or _declares_burned_in(Path(image)))
-
-
-def _declares_burned_in(path: Path) -> bool:
-    import pydicom
-
-    return (
-        pydicom.dcmread(path, force=True, stop_before_pixels=True).get("BurnedInAnnotation")
-        == "YES"
-    )
+    return header.declares_burned_in if certainly else header.burned_in
 
 
 def image_name(study_pseudonym: str, place: int = 1) -> str:

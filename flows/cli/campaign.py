@@ -61,8 +61,8 @@ def init(
             help="The strategy. By default findings, or bical with another preset than composed."
         ),
     ] = None,
-    min_age: Annotated[int | None, typer.Option(min=0, help="Minimum DICOM age in years.")] = None,
-    max_age: Annotated[int | None, typer.Option(min=0, help="Maximum DICOM age in years.")] = None,
+    min_age: Annotated[int | None, typer.Option(min=0, help="Leave out younger patients.")] = None,
+    max_age: Annotated[int | None, typer.Option(min=0, help="Leave out older patients.")] = None,
     per_patient: Annotated[
         int | None, typer.Option(min=1, help="Maximum studies per patient.")
     ] = None,
@@ -77,8 +77,8 @@ def init(
     overrides: Overrides = None,
 ) -> None:
     """Start a campaign: read and filter the images, and set a test sample aside."""
-    from bical.campaign.filters import Filters
     from bical.campaign.start import campaign_settings, start
+    from bical.data.intake import Filters
 
     settings = campaign_settings(preset, config, overrides or [], batch, strategy)
     filters = Filters(min_age, max_age, per_patient, keep_lateral, any_body_part)

@@ -11,7 +11,7 @@ from bical.campaign import exports
 from bical.campaign.answers import submit
 from bical.campaign.ledger import Ledger
 from bical.data import load_image
-from bical.data.datasets.layouts import read_dataset
+from bical.data.intake import load_studies
 from bical.data.io.tables import read_table, write_table
 from bical.data.settings import DataSettings
 from bical.errors import BicalError
@@ -156,7 +156,7 @@ def test_an_export_holds_back_what_may_identify_a_patient_and_lists_it(tmp_path,
     assert (
         read_table(campaign.held_back)["reason"].tolist() == reasons and "burned-in text: 2" in said
     )
-    exported = read_dataset(out / "labelled.csv", DataSettings()).studies
+    exported = load_studies(out / "labelled.csv", DataSettings()).rows
     kept = Ledger.read(campaign).studies.loc[["f", "g"]]
     assert exported["id"].tolist() == kept["alias"].tolist()
     assert exported["indication"].tolist() == ["", "Cough"] and len(list(out.rglob("*.png"))) == 2

@@ -7,10 +7,10 @@ from pydicom import uid
 
 from bical.campaign.advance import advance
 from bical.campaign.answers import submit, undo
-from bical.campaign.filters import Filters
 from bical.campaign.intake import add_images
 from bical.campaign.ledger import Ledger
 from bical.campaign.start import campaign_settings, describe_plan, start
+from bical.data.intake import Filters
 from bical.data.io.tables import read_table
 from bical.data.studies import Studies
 from bical.errors import BicalError
@@ -25,7 +25,7 @@ from tests.campaign.world import (
     write_dicom,
     write_manifest,
 )
-from tests.data.chests import patch_features, write_chests
+from tests.data.chests import write_chests
 from tests.tiny import write_images
 
 
@@ -285,10 +285,7 @@ def test_flat_images_are_named_and_the_image_folder_is_not_kept(tmp_path, models
     assert Ledger.read(CampaignFolder(tmp_path / "c")).settings.data.image_folder is None
 
 
-def test_detected_laterals_are_left_out_of_a_plain_folder(tmp_path, models, monkeypatch):
+def test_detected_laterals_are_left_out_of_a_plain_folder(tmp_path, models):
     write_chests(tmp_path / "images", "FFFFLL")
-    monkeypatch.setattr("bical.campaign.intake.view_features", lambda _: patch_features)
-    admitted = start(
-        tmp_path / "c", tmp_path / "images", settings(models, "data.detect_views=true")
-    )
+    admitted = start(tmp_path / "c", tmp_path / "images", settings(models))
     assert (admitted.studies, admitted.left_out) == (4, {"lateral only": 2})
