@@ -29,6 +29,7 @@ _LETTERS = re.compile(r"[^\W\d_]+")
 _LONG_NUMBER = re.compile(r"[1-9]\d{4,}")
 _WORDS_OF_FILES = {"img", "image", "images", "dicom", "dcm", "png", "jpg", "jpeg", "tif", "tiff"}
 _WORDS_OF_FILES |= {"file", "files", "scan", "scans", "case", "cases", "train", "val", "valid"}
+_WORDS_OF_FILES |= {"patient", "patients", "subject", "study", "studies", "exam", "chest", "xray"}
 
 _NAME = r"(?![Xx]{2,}\b)[^\W\d_a-z][\w'’-]+"  # Anonymised reports have XXXX for a name.
 _IDENTIFIER = re.compile(
@@ -68,9 +69,10 @@ def public_ids(studies: pd.DataFrame, pseudonyms: pd.Series) -> pd.Series:
     `id`, `image` and `patient_id`, and may have `accession`, `study_uid` and `identifiers`.
     """
     ids = studies["id"]
-    uses = Counter(word for name in ids for word in _telling_parts(name) if word.isalpha())
-    # A word in most ids, as in case-1 and case-2, is a prefix and no name.
-    prefixes = {word for word, count in uses.items() if count > max(len(ids) / 2, 1)}
+    # A word in most ids, as in cxr-1 and cxr-2, is a prefix, unless it is written as a name is.
+    uses = Counter(word for name in ids for word in set(_LETTERS.findall(name)))
+    common = (word for word, count in uses.items() if count > max(len(ids) / 2, 4))
+    prefixes = {word.lower() for word in common if not word.istitle()}
     # Where few ids of one form have a long number, it is a serial number that grew long.
     forms = ids.str.replace(r"\d+", "0", regex=True)
     is_serial = ids.str.contains(_LONG_NUMBER.pattern).groupby(forms).transform("mean") < 0.05
@@ -151,7 +153,10 @@ def _suspect_spans(text: str, known: Iterable[str], is_word: IsWord) -> Iterator
                 yield match.span()
     yield from (match.span() for match in _IDENTIFIER.finditer(text))
     for match in _FULL_NAME.finditer(text):
-        if not any(is_word(word) or _is_acronym(word) for word in (match[2], match[3])):
+        first, last = (not (is_word(word) or _is_acronym(word)) for word in (match[2], match[3]))
+        # Within a sentence the capitals are enough, even if the surname is a word, such as White.
+        within = re.search(r"\b[a-z]+ $", text[max(match.start() - 20, 0) : match.start()])
+        if first and (last or (within and match[1].istitle() and "," not in match[1])):
             yield match.span(1)
 
 

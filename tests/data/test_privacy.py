@@ -15,6 +15,7 @@ IS_WORD = RulesLabeler().knows
     [
         ("Seen by Dr. Example.", "Seen by [removed]."),
         ("Jane Example has an effusion.", "[removed] has an effusion."),
+        ("Seen with Jane White.", "Seen with [removed]."),
         ("EXAMPLE, JANE: cough", "[removed]: cough"),
         ("Mr J. Exemple Núñez, fever", "[removed], fever"),
         ("name: jane example; cough", "[removed]; cough"),
@@ -45,14 +46,16 @@ def test_a_study_is_known_by_its_ids_headers_and_file_names(tmp_path):
 
 
 def test_an_id_is_shown_only_if_it_tells_nothing_of_the_patient():
-    shown = [("case-1", "case-1.png", "p1"), ("case-2", "case-2.png", "case-2")]
-    shown += [(f"case-{n}", f"Quixote_{n}.png", "90817263") for n in range(3, 9)]
+    shown = [("cxr-1", "cxr-1.png", "p1"), ("cxr-2", "cxr-2.png", "cxr-2")]
+    shown += [(f"cxr-{n}", f"Quixote_{n}.png", "90817263") for n in range(3, 9)]
     hidden = [("a/1.png", "a/1.png", ""), ("1.png~0123abcd", "1.png", ""), ("MRN7", "2.png", "")]
     hidden += [("quixote_a", "Quixote_a.png", ""), ("90817-2", "3.png", "0090817")]
     studies = pd.DataFrame(shown + hidden, columns=["id", "image", "patient_id"])
     studies["image"] = "/data/" + studies["image"]
     ids = privacy.public_ids(studies, pd.Series("hidden", studies.index))
     assert ids.tolist() == [row[0] for row in shown] + ["hidden"] * len(hidden)
+    named = studies[2:8].assign(id=[f"Quixote_{n}" for n in range(3, 9)])
+    assert set(privacy.public_ids(named, pd.Series("hidden", named.index))) == {"hidden"}
 
 
 def test_burned_in_text_is_known_or_suspected_from_the_header(tmp_path):
