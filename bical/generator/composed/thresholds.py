@@ -15,12 +15,12 @@ from bical.generator.composed.calibration import class_weights, stratum_weights
 NEVER = 2.0
 """A threshold that no probability reaches."""
 
-SUGGEST_FROM = 0.15
+SUGGEST_FROM = 0.13
 # The share of a finding's cases that may be denied, and the confidence that it is no more.
 USUAL_MISSES, CRITICAL_MISSES = (0.1, 0.75), (0.02, 0.95)
 # High probabilities come out somewhat too high, so a statement needs more than a half. Its evidence
 # is taken from a little lower, which counts more studies and errs on the safe side.
-_STATE_FROM, _EVIDENCE_MARGIN = (0.57, 0.67, 0.77), 0.07
+_STATE_FROM, _EVIDENCE_MARGIN = (0.55, 0.65, 0.75), 0.05
 _FEWEST_STATEMENTS, _STATING_CONFIDENCE = 8, 0.7
 _FEWEST_POSITIVES = 5
 _Z_95 = 1.645  # one-sided

@@ -66,4 +66,4 @@ def test_no_finding_has_the_thresholds_of_any_abnormality():
     labels, normal = pd.DataFrame({"No Finding": 1.0 * ~present}), 1 - abnormal[:, None]
     learnt = thresholds_of(labels, normal, normal)["No Finding"]
     assert (learnt.positives, learnt.state_from) == (present.sum(), NEVER)
-    assert learnt.deny_below == pytest.approx(0.15)
+    assert learnt.deny_below == pytest.approx(0.13)
