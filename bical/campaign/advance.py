@@ -8,6 +8,7 @@ import logging
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
@@ -15,6 +16,7 @@ from bical.campaign import models
 from bical.campaign.ledger import Batch, Ledger, add_batch, now
 from bical.compute.cache import digest
 from bical.compute.files import remove, sweep, write_parquet
+from bical.compute.records import Record
 from bical.compute.runtime import Runtime
 from bical.compute.seeds import derive_rng
 from bical.config.settings import Settings
@@ -118,7 +120,7 @@ def _open_work(ledger: Ledger, runtime: Runtime | None) -> Settings:
     return settings
 
 
-def _remove_outdated_models(ledger: Ledger, setup: dict) -> None:
+def _remove_outdated_models(ledger: Ledger, setup: Record) -> None:
     """A site may edit its vocabulary or template. A change of pretrained model is refused."""
     run, record = ledger.folder.work, ledger.folder.work.record()
     record["models"] |= user_file_fingerprints(ledger.settings)
@@ -158,7 +160,7 @@ def _pick_batch(ledger: Ledger, settings: Settings, steps: loop.Steps) -> Batch:
     return Batch(number, now(), [ids[place] for place in order], picks, labelled)
 
 
-def _select(ledger: Ledger, settings: Settings, steps: loop.Steps) -> list[dict]:
+def _select(ledger: Ledger, settings: Settings, steps: loop.Steps) -> list[dict[str, Any]]:
     """Return the rows of the strategy's table of picks."""
     run, number, trial = ledger.folder.work, len(ledger.batches) + 1, _trial(settings)
     latest = next((model.folder for model in reversed(models.planned_models(ledger))), None)

@@ -203,8 +203,9 @@ def _draft_columns(ledger: Ledger, studies: pd.DataFrame, runtime: Runtime) -> p
 
 
 def _draft_notes(draft: Draft) -> str:
-    suggestions = [f"Suggested, {one}: {one.sentence}".strip(": ") for one in draft.suggested]
-    return "\n".join(filter(None, [draft.warning, draft.notes, *suggestions]))
+    suggestions = [f"- {one}: {one.sentence}".rstrip(": ") for one in draft.suggested]
+    heading = "Possible, and so left out of the draft:" if suggestions else ""
+    return "\n".join(filter(None, [draft.warning, draft.notes, heading, *suggestions]))
 
 
 def _contact_sheet(

@@ -13,6 +13,7 @@ from flows.cli.options import Config, Overrides, Preset
 
 if TYPE_CHECKING:
     from bical.campaign.ledger import Ledger
+    from bical.store import CampaignFolder
 
 app = typer.Typer(help="Run a campaign in which people report images.", no_args_is_help=True)
 
@@ -167,10 +168,9 @@ def serve(
     hardware: Hardware = None,
 ) -> None:
     """Open the reading room: readers report in a browser, and batches are picked as they go."""
-    from bical.store import CampaignFolder
     from flows.web.room.site import check_site, listen
 
-    campaign = CampaignFolder.open(folder)
+    campaign = _campaign(folder)
     check_site(host, url)
     from bical.campaign.room.people import opening_links, reader_names
     from bical.campaign.room.state import open_room
@@ -204,7 +204,7 @@ def submit(
     """Record a file of answers. If a row is unknown or conflicts, none is recorded."""
     from bical.campaign import answers
 
-    who, campaign = reader or getpass.getuser(), _ledger(folder).folder
+    who, campaign = reader or getpass.getuser(), _campaign(folder)
     receipt = answers.submit(campaign, file, who, replace=replace, skip=skip, encoding=encoding)
     show.receipt(_ledger(folder), receipt)
     _refresh_report(folder)
@@ -250,7 +250,7 @@ def undo(
     """Undo a submission. Its file is kept, and can be submitted again."""
     from bical.campaign import answers
 
-    campaign = _ledger(folder).folder
+    campaign = _campaign(folder)
     undone = answers.undo(campaign, number, getpass.getuser())
     show.undone(_ledger(folder), undone)
     _refresh_report(folder)
@@ -277,7 +277,7 @@ def budget(
     """Change the budget."""
     from bical.campaign.start import set_budget
 
-    set_budget(_ledger(folder).folder, reports)
+    set_budget(_campaign(folder), reports)
     print(f"The budget is {reports:,}, of which {_ledger(folder).budget_left:,} are left.")
     _refresh_report(folder)
 
@@ -320,13 +320,17 @@ def export(
 
 def _refresh_report(folder: Path) -> None:
     from bical.campaign.status import refresh_report
-    from bical.store import CampaignFolder
 
-    refresh_report(CampaignFolder.open(folder))
+    refresh_report(_campaign(folder))
 
 
 def _ledger(folder: Path) -> "Ledger":
     from bical.campaign.ledger import Ledger
+
+    return Ledger.read(_campaign(folder))
+
+
+def _campaign(folder: Path) -> "CampaignFolder":
     from bical.store import CampaignFolder
 
-    return Ledger.read(CampaignFolder.open(folder))
+    return CampaignFolder.open(folder)
