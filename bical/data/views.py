@@ -8,6 +8,7 @@ import pandas as pd
 # Thresholds on `view_detection.view_scores`, chosen on validation images.
 DOUBTFUL, LIKELY, CLEARLY = 0.1, 0.5, 0.9
 
+# These also match the views of stored tables and of `data.as_given`, which keep their spelling.
 _FRONTAL = r"(?i)\b(pa|ap|frontal|postero-?anterior|antero-?posterior)(\b|_)"
 _LATERAL = r"(?i)\b(l|ll|rl|lat|lateral)\b"
 

@@ -22,6 +22,3 @@ def _lateral(rng):
     lung = np.hypot((x + 0.1) / 0.55, y / 0.7) < 1
     grey = 20 + 170 * (x > -0.75) - 100 * lung + 50 * (abs(x - 0.55) < 0.1)
     return Image.fromarray((grey + rng.normal(0, 4, x.shape)).clip(0, 255).astype(np.uint8))
-
-
-def patch_features(studies): ...

@@ -110,10 +110,11 @@ def test_two_patients_are_never_one_study(tmp_path, one, other):
     write_dicom(tmp_path / "a", 1, **one)
     write_dicom(tmp_path / "a-side", 1, ViewPosition="LL", **one)
     write_dicom(tmp_path / "b", 1, **other)
-    (tmp_path / "t.csv").write_text("image,study_id\na,s\na-side,s\nb,s\n")
+    (tmp_path / "t.csv").write_text("image,study_id,report\na,s,\na-side,s,Clear.\nb,s,\n")
     for source in (tmp_path, tmp_path / "t.csv"):
         intake = load(source)
         assert names(intake) == ["a", "b"] and list(map(len, intake.rows["other_images"])) == [1, 0]
+    assert intake.rows["report"].tolist() == ["Clear.", ""]
 
 
 def test_every_study_is_kept_or_counted(tmp_path):

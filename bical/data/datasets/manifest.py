@@ -60,7 +60,7 @@ def read_manifest(path: Path, settings: DataSettings, needs_reports: bool = Fals
     )
     # A row with no image has no id to go by either.
     rows["id"] = rows["id"].where(has_id, "row:" + rows.index.astype("str").to_series(rows.index))
-    rows = _identify_studies(rows, notes)
+    rows = _identify_studies(rows, settings.as_given, notes)
 
     unit, study = rows["study_id" if settings.unit == "study" else "id"], rows["study_id"]
     unlisted = unit.nunique() - unit[has_image].nunique()
@@ -216,8 +216,8 @@ def _refuse(path: Path, numbered: pd.DataFrame, wrong: pd.Series, fault: str, cu
     tables.refuse_rows(path, wrong, fault, cure, "\n".join(listed))
 
 
-def _identify_studies(rows: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
-    """Fill in each row's study and patient, and texts that only one row of its study holds."""
+def _identify_studies(rows: pd.DataFrame, as_given: bool, notes: list[str]) -> pd.DataFrame:
+    """Fill in each row's study and patient."""
     study, patient = rows["study_id"], rows["patient_id"]
     known = (study != "") & (patient != "")
     if (patient[known].groupby(study[known]).nunique() > 1).any():
@@ -235,8 +235,8 @@ def _identify_studies(rows: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     patient = from_study(patient)
     rows = rows.assign(gives_patient=patient != "", gives_study=rows["study_id"] != "")
     patient = patient.mask(patient == "", ("study:" if (patient != "").any() else "") + study)
-    shared = ("indication", "report", "accession", "study_uid")
-    texts = {name: from_study(rows[name]) for name in shared}
+    # Otherwise intake shares out a study's texts, once headers have shown that it is one patient's.
+    texts = {name: from_study(rows[name]) for name in ("indication", "report") if as_given}
     return rows.assign(study_id=study, patient_id=patient, **texts)
 
 

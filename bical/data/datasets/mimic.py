@@ -13,7 +13,7 @@ from bical.data.datasets.joining import (
     read_columns,
     read_ids,
 )
-from bical.data.datasets.mimic_reports import find_reports, read_sections
+from bical.data.datasets.mimic_reports import find_reports, read_mimic_reports
 from bical.data.datasets.r2gen import find_annotation, read_annotation
 from bical.data.findings import FINDINGS
 from bical.data.io.tables import read_labels, read_table, refuse_rows
@@ -88,7 +88,7 @@ def _read_official(root: Path, index: Path, source: Path, settings: DataSettings
         refuse_rows(index, images["split"].isna(), fault, DOWNLOAD_AGAIN)
     listed = _locate(drop_repeated_rows(images, "dicom_id", index), root, settings)
     present = on_disk(listed)
-    sections = read_sections(source, present, settings)
+    sections = read_mimic_reports(source, present, settings)
     return join_reports(
         "mimic-cxr",
         listed=listed,

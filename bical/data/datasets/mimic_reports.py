@@ -34,7 +34,7 @@ def find_reports(place: Path) -> Path | None:
     return next(tables, None)
 
 
-def read_sections(source: Path, images: pd.DataFrame, settings: DataSettings) -> pd.DataFrame:
+def read_mimic_reports(source: Path, images: pd.DataFrame, settings: DataSettings) -> pd.DataFrame:
     """Read `findings`, `impression` and `indication` for the studies of `images`, by study id."""
     patients = dict(zip(images["study_id"].tolist(), images["patient_id"].tolist(), strict=True))
     if source.is_dir():

@@ -108,7 +108,7 @@ class _Film:
             resized = Image.fromarray(levels.astype(np.float32)).resize(
                 size, Image.Resampling.BILINEAR
             )
-            levels = np.rint(resized).astype(levels.dtype)
+            levels = np.rint(np.asarray(resized)).astype(levels.dtype)
         return np.ascontiguousarray(self.turn(levels))
 
 
