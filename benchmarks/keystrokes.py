@@ -119,7 +119,7 @@ def count_keys(run: RunFolder, folder: RoundFolder) -> list[dict[str, Any]]:
     return [
         {
             "reader": name,
-            "from no text": reader(Text(), real, alone),
+            "no text": reader(Text(), real, alone) if reader is word_for_word else None,
             "template": reader(template, real, alone),
             "+ draft": with_draft(reader, template, real, draft, alone),
             "+ Tab": reader(template, real, with_tab),

@@ -33,11 +33,13 @@ WHOLE_TEXT = "text"
 _FORMAT_VERSION = 2
 _MOST_REPORTS, _MOST_SENTENCES = 3000, 3000
 _ONLY_WORDS = re.compile(r"[A-Za-z][A-Za-z ,;:/-]{3,200}\.")
-_CAPITALISED = re.compile(r"(?<!^)(?<!: )\b[A-Z][a-z]")
-_NUMBER = re.compile(
+# A capital within a sentence may start a name, and XXXX is what de-identification leaves of one.
+_NAME = re.compile(r"(?<!^)(?<!: )\b[A-Z][a-z]|(?i:xx|\b(?:dr|doctor|mrs?|ms)\b)")
+_NUMBER_OR_DATE = re.compile(
     r"\b(?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|"
     r"(?:twen|thir|for|fif|six|seven|eigh|nine)ty|first|second|third|fourth|fifth|"
-    r"(?:six|seven|eigh|nin|ten|eleven|twelf)th|half|hundred|[mc]m)\b",
+    r"(?:six|seven|eigh|nin|ten|eleven|twelf)th|half|hundred|[mc]m|year|"
+    r"(?:jan|febr)uary|march|april|june|july|august|(?:septem|octo|novem|decem)ber|\w+day)\b",
     re.IGNORECASE,
 )
 
@@ -135,7 +137,7 @@ def _safe_sentences(report: str) -> list[str]:
         sentence
         for sentence in dict.fromkeys(Text.of(report).sentences)
         if _ONLY_WORDS.fullmatch(sentence)
-        and not (_CAPITALISED.search(sentence) or _NUMBER.search(sentence))
+        and not (_NAME.search(sentence) or _NUMBER_OR_DATE.search(sentence))
         and all(word in listed or knows(word) for word in re.findall("[a-z]+", sentence.lower()))
     ]
 

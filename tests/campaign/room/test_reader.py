@@ -277,8 +277,8 @@ def test_test_studies_and_second_readings_get_no_help_and_give_none(room):
 
 def test_no_sentence_with_a_name_or_a_number_is_offered():
     unsafe = (
-        "Okafor has a small effusion. Discussed with dr patel. Effusion seen by Will Long. "
-        "There is a 9 mm nodule. There are two nodules. Unchanged since March. Normal XXXX."
+        "Okafor has a small effusion. Discussed with dr white. Effusion seen by Will Long. "
+        "There is a 9 mm nodule. There are two nodules. Unchanged since march. Normal XXXX."
     )
     reports = [f"{unsafe} {CLEAR}"] * 5 + [f"{EFFUSION}\n{CLEAR}"]
     assert assistance.common_sentences(reports) == [CLEAR, EFFUSION]
