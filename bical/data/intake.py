@@ -331,7 +331,6 @@ def _group(
             "Images that are left out, though their study is kept": (
                 ~used & used.groupby(owner).transform("any")
             ).sum(),
-            "Studies in which two or more images claim to be frontal": (frontal_tags > 1).sum(),
             "Images whose pixels overruled their stated view": _is_disputed(images).sum(),
             "Studies whose rows differ in their report, and take the main image's": (
                 differing["report"]
@@ -341,4 +340,10 @@ def _group(
             ),
         }
     )
+    if doubled := (frontal_tags > 1).sum():
+        choice = "" if as_given else " original that looks frontal"
+        notes.append(
+            f"Studies in which two or more images claim to be frontal: {doubled:,}. The main image "
+            f"is the first{choice}."
+        )
     return Intake(dataset, ranked.sort_index(), rows, notes)
