@@ -1,23 +1,38 @@
-"""The files that drafts are written to: checked before the work, and written after it."""
+"""The files and the PACS that drafts go to: checked before the work, and written after it."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from bical.data.io.tables import find_manifests, table_format, write_table
-from bical.drafts.drafting import Drafts
-from bical.drafts.fhir import write_bundle
+from bical.drafts.drafting import Drafted, Drafts
+from bical.drafts.fhir import Systems, write_bundle
 from bical.drafts.inputs import Request
 from bical.drafts.models import Model
 from bical.drafts.page import write_page
 from bical.errors import BicalError
 from bical.generator.drafts import Draft
+from bical.pacs.protocol import Address
+from bical.pacs.server import connect
 
 _PAGES = (".html", ".htm")
 _MOST_NAMED = 5
+
+
+class UnsentError(BicalError):
+    """The PACS did not take some drafts. `reasons` says why, by id."""
+
+    def __init__(self, reasons: dict[str, str]) -> None:
+        super().__init__(
+            f"The PACS did not take {len(reasons):,} of the drafts. Everything else is done, and "
+            "sending again makes no second copies.",
+            "\n".join(f"{study!r}: {why}" for study, why in reasons.items()),
+        )
+        self.reasons = reasons
 
 
 @dataclass(frozen=True)
@@ -26,9 +41,11 @@ class Outputs:
     """Tables and pages."""
     dicom_sr: Path | None = None
     fhir: Path | None = None
+    send: Address | None = None
+    systems: Systems = field(default_factory=Systems)
 
     def __bool__(self) -> bool:
-        return bool(self.files or self.dicom_sr or self.fhir)
+        return bool(self.files or self.dicom_sr or self.fhir or self.send)
 
     def check(self, sources: Sequence[Path]) -> None:
         """Refuse an output that is of an unknown kind, cannot be written, or is an input."""
@@ -40,6 +57,11 @@ class Outputs:
                 )
         if self.fhir and self.fhir.suffix.lower() != ".json":
             raise BicalError(f"--fhir {self.fhir} must name a .json file.")
+        for system in filter(None, (self.systems.patient, self.systems.accession)):
+            if not (self.fhir and re.fullmatch(r"(?i)[a-z][a-z0-9+.-]*:\S+", system)):
+                raise BicalError(
+                    f"The system {system} must be a URI, such as urn:oid:1.2.3, and needs --fhir."
+                )
         manifests = [file for source in sources for file in find_manifests(source)]
         taken = {path.resolve() for path in (*sources, *manifests)}
         for file in filter(None, [*self.files, self.fhir]):
@@ -51,11 +73,14 @@ class Outputs:
             _check_writable(file, file.parent)
         if self.dicom_sr:
             _check_writable(self.dicom_sr, self.dicom_sr)
+        if self.send:
+            with connect(self.send, sending=True):
+                pass
 
     def check_model(self, model: Model) -> None:
         """Refuse to send a text model's own output to a reporting system until it has earned it."""
         is_checked = hasattr(model.generator, "draft")
-        if (self.dicom_sr or self.fhir) and not (is_checked or model.beats_template()):
+        if (self.dicom_sr or self.fhir or self.send) and not (is_checked or model.beats_template()):
             raise BicalError(
                 "This model gives no probabilities, and it has not been shown to beat the normal "
                 "template on test studies, so its text does not go to a reporting system. Use "
@@ -63,7 +88,7 @@ class Outputs:
             )
 
     def check_studies(self, requests: Sequence[Request]) -> None:
-        if self.dicom_sr and not any(request.dicom for request in requests):
+        if (self.dicom_sr or self.send) and not any(request.dicom for request in requests):
             raise BicalError(
                 "A DICOM SR joins the study of its images, and none of these images is DICOM. "
                 "Give the DICOM files, or use --fhir or --out, which take any image."
@@ -82,17 +107,32 @@ class Outputs:
         reports = [item for item in drafts.items if not _unfit(*item)]
         if self.fhir:
             with _writing(self.fhir):
-                write_bundle(reports, self.fhir)
-            yield f"Wrote {len(reports):,} FHIR report(s) to {self.fhir}."
+                count = write_bundle(reports, drafts.model.id, self.fhir, self.systems)
+            yield f"Wrote {count:,} FHIR report(s) to {self.fhir}."
             yield from _left_out(unfit)
-        if self.dicom_sr:
-            # highdicom takes a second or two to import.
-            from bical.drafts.dicom_sr import write_structured_reports
+        if self.dicom_sr or self.send:
+            yield from self._write_dicom(reports, drafts.model.id, unfit)
 
-            with _writing(self.dicom_sr):
-                skipped = write_structured_reports(reports, self.dicom_sr)
-            yield f"Wrote {len(reports) - len(skipped):,} DICOM SR file(s) to {self.dicom_sr}."
-            yield from _left_out(unfit | skipped)
+    def _write_dicom(
+        self, reports: Sequence[Drafted], model_id: str, unfit: dict[str, str]
+    ) -> Iterator[str]:
+        # highdicom takes a second or two to import.
+        from bical.drafts.dicom_sr import write_structured_reports
+
+        with (
+            connect(self.send, sending=True) if self.send else nullcontext() as pacs,
+            _writing(self.dicom_sr) if self.dicom_sr else nullcontext(),
+        ):
+            send = pacs.store if pacs else None
+            skipped, unsent = write_structured_reports(reports, model_id, self.dicom_sr, send)
+        count = len(reports) - len(skipped)
+        if self.dicom_sr:
+            yield f"Wrote {count:,} DICOM SR file(s) to {self.dicom_sr}."
+        if self.send:
+            yield f"{self.send} has stored {count - len(unsent):,} draft(s)."
+        yield from _left_out(unfit | skipped)
+        if unsent:
+            raise UnsentError(unsent)
 
 
 def _unfit(request: Request, draft: Draft) -> str:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from flows.cli.options import Overrides
+from flows.cli.pacs import ADDRESSES, OwnTitle, Timeout
 
 if TYPE_CHECKING:
     from bical.drafts.drafting import Drafts
@@ -42,8 +43,20 @@ def draft(
     ] = None,
     fhir: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Write FHIR R4 DiagnosticReports, as a JSON Bundle."),
+        typer.Option(metavar="FILE", help="Write FHIR R4 DiagnosticReports, as a transaction."),
     ] = None,
+    patient_system: Annotated[
+        str, typer.Option(metavar="URI", help="The FHIR system of your patient ids.")
+    ] = "",
+    accession_system: Annotated[
+        str, typer.Option(metavar="URI", help="The FHIR system of your accession numbers.")
+    ] = "",
+    send: Annotated[
+        str | None,
+        typer.Option(metavar="DESTINATION", help=f"Store each study's SR in a PACS. {ADDRESSES}"),
+    ] = None,
+    ae_title: OwnTitle = "BICAL",
+    timeout: Timeout = 20,
     strategy: Annotated[str | None, typer.Option(help="Use this strategy's model.")] = None,
     seed: Annotated[int | None, typer.Option(help="Use this seed's model.")] = None,
     device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
@@ -51,12 +64,16 @@ def draft(
 ) -> None:
     """Draft reports for new studies, with the model that had the most labels."""
     from bical.drafts.drafting import NOTICE, make_drafts
+    from bical.drafts.fhir import Systems
     from bical.drafts.inputs import data_settings, read_requests
     from bical.drafts.models import open_model
     from bical.drafts.outputs import Outputs
     from bical.drafts.text import printable
+    from bical.pacs.protocol import Address
 
-    outputs, settings = Outputs(out or (), dicom_sr, fhir), data_settings(overrides or [])
+    pacs = None if send is None else Address(send, ae_title, timeout=timeout)
+    outputs = Outputs(out or (), dicom_sr, fhir, pacs, Systems(patient_system, accession_system))
+    settings = data_settings(overrides or [])
     outputs.check(images)
     model = open_model(run, strategy, seed, device)
     outputs.check_model(model)

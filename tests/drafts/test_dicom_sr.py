@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+from datetime import UTC, datetime
 
 import highdicom as hd
 import pydicom
@@ -7,10 +8,12 @@ import pytest
 
 from bical.drafts.dicom_sr import write_structured_reports
 from tests.drafts.world import drafts_of, write_film, write_png
+from tests.pacs.world import dataset
 
 
-def write(tmp_path, **changes):
-    skipped = write_structured_reports(drafts_of(tmp_path / "new", **changes), tmp_path / "sr")
+def write(tmp_path, model="abc123", **changes):
+    drafts = drafts_of(tmp_path / "new", **changes)
+    skipped, _ = write_structured_reports(drafts, model, tmp_path / "sr")
     return sorted((tmp_path / "sr").glob("*.dcm")), skipped
 
 
@@ -21,6 +24,8 @@ def items(report, kind):
 @pytest.fixture
 def study(tmp_path):
     tags = {"SpecificCharacterSet": "ISO_IR 100", "PatientName": "Müller^Zoë", "PatientSex": "F"}
+    order = dataset(RequestedProcedureID="RP1", ReasonForTheRequestedProcedure="Fièvre")
+    tags |= {"RequestAttributesSequence": [order], "TimezoneOffsetFromUTC": "-0930"}
     return [
         write_film(tmp_path / "new/1.dcm", 7, **tags),
         write_film(tmp_path / "new/2.dcm", 7, "lateral", ViewPosition="LL", **tags),
@@ -45,7 +50,38 @@ def test_a_report_joins_its_study_and_is_marked_preliminary_and_unverified(tmp_p
     first = items(report, "NUM")[0]
     assert first.ConceptNameCodeSequence[0].CodeMeaning == "Probability of Cardiomegaly"
     assert first.MeasuredValueSequence[0].NumericValue == 70
-    assert write(tmp_path)[0] == [file]
+
+    assert report.ContentTemplateSequence[0].TemplateIdentifier == "2000"
+    [order] = report.ReferencedRequestSequence
+    assert (order.AccessionNumber, order.RequestedProcedureID) == ("00770007", "RP1")
+    assert order.ReasonForTheRequestedProcedure == "Fièvre"
+    assert report.TimezoneOffsetFromUTC == "-0930"
+    made = datetime.strptime(f"{report.ContentDate}{report.ContentTime}-0930", "%Y%m%d%H%M%S%z")
+    assert abs((datetime.now(UTC) - made).total_seconds()) < 600
+    assert report.ManufacturerModelName == "abc123"
+    assert ("Device Observer Model Name", "abc123") in texts
+
+
+def test_the_uids_change_only_with_the_draft_or_the_model(tmp_path, study):
+    def uids(**changes):
+        [file], _ = write(tmp_path, **changes)
+        report = pydicom.dcmread(file)
+        return {report.SOPInstanceUID, report.SeriesInstanceUID}
+
+    first = uids()
+    assert len(first) == 2 and first == uids(probabilities={"Cardiomegaly": 0.70006})
+    assert not first & (uids(model="def456") | uids(impression_section="Normal."))
+
+
+@pytest.mark.filterwarnings("ignore:The value length")
+@pytest.mark.parametrize("accession", ["a\\b", "1" * 17])
+@pytest.mark.parametrize("in_header", [True, False])
+def test_an_accession_number_that_dicom_cannot_hold_is_left_blank(tmp_path, accession, in_header):
+    write_film(tmp_path / "new/1.dcm", 1, AccessionNumber=accession if in_header else "")
+    if not in_header:
+        (tmp_path / "new/manifest.csv").write_text(f"image,accession\n1.dcm,{accession}\n")
+    report = pydicom.dcmread(write(tmp_path)[0][0])
+    assert report.AccessionNumber == report.ReferencedRequestSequence[0].AccessionNumber == ""
 
 
 @pytest.mark.parametrize(
@@ -72,11 +108,10 @@ def test_an_anonymised_header_with_invalid_values_still_gets_a_report(tmp_path):
 def test_a_study_that_cannot_be_joined_is_named_with_its_reason(tmp_path):
     write_png(tmp_path / "new/plain.png")
     write_film(tmp_path / "new/bare.dcm", 1, SeriesInstanceUID="")
-    write_film(tmp_path / "new/mixed.dcm", 2)
-    write_film(tmp_path / "new/mixed2.dcm", 2, PatientID="Another")
-    write_film(tmp_path / "new/side.dcm", 3, "lateral", ViewPosition="LL")
+    write_film(tmp_path / "new/mixed.dcm", 2, PatientID="one\\another")
+    write_film(tmp_path / "new/side.dcm", 3, "black")
     [file], skipped = write(tmp_path)
     assert "not DICOM" in skipped["plain.png"] and "SeriesInstanceUID" in skipped["bare.dcm"]
-    assert "different patients" in skipped["mixed.dcm"]
+    assert "more than one PatientID" in skipped["mixed.dcm"]
     texts = [item.TextValue for item in items(pydicom.dcmread(file), "TEXT")]
-    assert any(text.startswith("Warning: It has only a lateral view") for text in texts)
+    assert any(text.startswith("Warning: The image is nearly flat") for text in texts)

@@ -1,0 +1,1 @@
+"""Find, fetch and store studies in a PACS, over DICOM and DICOMweb."""
