@@ -8,7 +8,7 @@ from datetime import datetime, tzinfo
 
 from pydicom import Dataset, uid
 
-from bical.data.sections import find_indication, find_sections, one_line
+from bical.data.sections import find_indication, find_sections, one_line, split_report
 
 REPORT_CLASSES = (
     uid.BasicTextSRStorage,
@@ -101,7 +101,9 @@ def _report_text(report: Dataset) -> str:
     under = defaultdict(list)
     for heading, words in _statements(report, ""):
         under[heading].append(words)
-    parts = {name: f"{name}: {_join(under[name])}" for name in _HEADINGS if under[name]}
+    parts = {name: f"{name}:\n{_join(under[name])}" for name in _HEADINGS if under[name]}
+    if split_report(findings := _join(under["FINDINGS"]))[0].heading:
+        parts["FINDINGS"] = findings  # Some systems put a whole report there.
     body = [parts[name] for name in ("FINDINGS", "IMPRESSION") if name in parts]
     if not body and "report" in text(report, "ConceptNameCodeSequence").lower():
         body = under[""]  # The whole report is one text, which may have headings of its own.

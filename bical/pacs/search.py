@@ -4,6 +4,7 @@ An answer is taken as whole if the server has given a longer one. Any other sear
 parts: fewer days, and within one day, times of day and the endings of ids.
 """
 
+import re
 import string
 from collections.abc import Callable
 from datetime import date, timedelta
@@ -113,6 +114,6 @@ def _by_ending(key: str, query: Query, rows: list[Dataset]) -> list[Query]:
     obeyed = all(value.upper().endswith(ending.upper()) for value in values if value)
     if len(values) < 2 or not obeyed or (ending and ending == query[key]):
         return []
-    marks = sorted(set(_ENDINGS).union(*values) - set("*?\\, "))
+    marks = sorted({*_ENDINGS, *re.findall(r"[a-z_./-]", "".join(values))})
     patterns = [ending, *(f"*{mark}{ending}" for mark in marks)]
     return [query | {key: pattern} for pattern in patterns if pattern]

@@ -98,7 +98,7 @@ def connect(address: Address, sending: bool = False) -> Iterator[Pacs]:
         raise BicalError(
             f"Talking to a PACS needs {error.name}. Install bical with the extra `pacs`."
         ) from None
-    for name in ("pynetdicom", "dicomweb_client"):  # They log patients' names and numbers.
+    for name in ("pynetdicom", "dicomweb_client", "retrying"):  # They log replies and tracebacks.
         logging.getLogger(name).handlers = [logging.NullHandler()]
         logging.getLogger(name).propagate = False
     client = WebClient(address) if address.is_web else DimseClient(address, sending)

@@ -1,10 +1,11 @@
 """DICOMweb: QIDO-RS, WADO-RS and STOW-RS, over one connection."""
 
 import logging
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import requests
 from dicomweb_client import DICOMwebClient
@@ -41,6 +42,8 @@ class _Session(requests.Session):
     def request(self, method: str, url: str, **options: Any) -> Any:  # type: ignore[override]
         pacs, (authorities, own) = self.address, tls_files()
         options["headers"].pop("Host", None)  # dicomweb-client leaves the port out of it.
+        # Debian's Orthanc decodes no escape in a query, and these three marks need none.
+        url = re.sub("%2A|%2F|%3F", lambda escape: unquote(escape[0]), url)
         self.status = 0
         try:
             response = super().request(method, url, verify=authorities or True, cert=own, **options)
@@ -87,6 +90,8 @@ class WebClient:
 
     def find(self, level: str, query: Mapping[str, str]) -> tuple[list[Dataset], bool]:
         filters = {name: value for name, value in query.items() if value}
+        if number := filters.get("AccessionNumber"):  # A wildcard stands for what needs an escape.
+            filters["AccessionNumber"] = re.sub(r"[^A-Za-z0-9_./*-]", "?", number)
         search: Any = self._client.search_for_studies
         parents = []
         if level != "STUDY":

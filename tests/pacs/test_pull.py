@@ -25,7 +25,13 @@ def chest_files():
         instance(1, 2, film("lateral"), ViewPosition="LL"),
         report(1, sections("No effusion.", "Normal.")),
         compressed,
-        instance(3, BodyPartExamined="", StudyDescription="XR CHEST", StudyDate="20240101"),
+        instance(
+            3,
+            AccessionNumber="A/3 &,",
+            BodyPartExamined="",
+            StudyDescription="XR CHEST",
+            StudyDate="20240101",
+        ),
         *(instance(number, StudyTime=None) for number in range(4, 9)),
     ]
 
@@ -40,7 +46,7 @@ def orthanc(tmp_path_factory):
             instance(22, BodyPartExamined="MANDIBLE"),
             instance(23, StudyDate="20240201"),
             instance(1, 3, BodyPartExamined="ABDOMEN"),
-            report(1, [], 51, SOPClassUID=uid.XRayRadiationDoseSRStorage),
+            report(2, [], 51, SOPClassUID=uid.XRayRadiationDoseSRStorage),
             report(1, sections("A draft.", ""), 52, Manufacturer="bical"),
             *chest_files(),
         )
@@ -69,8 +75,8 @@ def test_every_chest_study_and_nothing_else_comes_with_its_report(address, tmp_p
     assert (first.patient_id, len(first.other_images), len(studies)) == ("MRN00001", 1, 8)
 
     (folder / first.image).unlink()
-    again = pull(address, folder, accessions=["00770001", "00770002"])
-    assert again.counts[FETCHED] == 1 and pulled_uids(folder) == wanted
+    again = pull(address, folder, accessions=["00770001", "A/3 &,"])
+    assert not again.failed and again.counts[FETCHED] == 1 and pulled_uids(folder) == wanted
 
 
 def test_a_dry_run_counts_and_writes_nothing(orthanc, tmp_path):
@@ -82,6 +88,8 @@ def test_a_dry_run_counts_and_writes_nothing(orthanc, tmp_path):
 def test_a_failed_study_is_named_and_a_late_report_comes_next_time(orthanc, address, tmp_path):
     day = {"StudyDate": "20230505"}
     broken = orthanc.add(instance(31, **day), instance(30, **day))
+    orthanc.kill()  # It keeps new files in memory too.
+    orthanc.start()
     stored = orthanc.api.get(f"/instances/{broken}/attachments/dicom/info").json()["Uuid"]
     file = next(orthanc.folder.rglob(stored))
     file.rename(tmp_path / "away")

@@ -2,6 +2,7 @@
 
 import signal
 import socket
+import ssl
 import subprocess
 import threading
 import time
@@ -33,11 +34,14 @@ def refusal(url, sending=False, **options):
 
 
 @contextmanager
-def answering(start, forever=b""):
+def answering(start, forever=b"", tls=None):
     """Yield the port of a server that sends `start`, and then `forever` again and again."""
 
+    def secure(connection):
+        return tls.wrap_socket(connection, server_side=True) if tls else connection
+
     def serve():
-        with suppress(OSError), listener.accept()[0] as connection:
+        with suppress(OSError), secure(listener.accept()[0]) as connection:
             connection.recv(2**16)
             connection.sendall(start)
             while not done.wait(0.05):
@@ -68,7 +72,7 @@ def test_a_wrong_path_is_told_plainly(orthanc):
 @pytest.mark.parametrize("protocol", ["web", "dicom"])
 def test_a_server_that_hangs_is_given_up(orthanc, protocol):
     url = getattr(orthanc, protocol)
-    with connect(Address(url, timeout=2)) as pacs:
+    with connect(Address(url, timeout=1)) as pacs:
         orthanc.process.send_signal(signal.SIGSTOP)
         try:
             with pytest.raises(BicalError, match=r"did not answer in time.*same command again"):
@@ -97,23 +101,37 @@ def test_a_login_page_is_not_taken_for_a_pacs():
         assert "cannot be read" in refusal(WEB.format(port))
 
 
-def test_tls_is_verified(tmp_path, monkeypatch):
-    pem = tmp_path / "own.pem"
+@pytest.fixture
+def pem(tmp_path):
     make = "openssl req -x509 -nodes -newkey rsa:2048 -subj /CN=test -keyout - -out - -addext"
-    pem.write_bytes(subprocess.check_output([*make.split(), "subjectAltName=IP:127.0.0.1"]))
-    files = ("SslCertificate", "DicomTlsCertificate", "DicomTlsPrivateKey")
-    tls = dict.fromkeys((*files, "DicomTlsTrustedCertificates"), str(pem))
-    with Orthanc(tmp_path, SslEnabled=True, DicomTlsEnabled=True, **tls) as orthanc:
-        urls = (orthanc.web.replace("http:", "https:"), orthanc.dicom.replace("dicom:", "dicoms:"))
-        monkeypatch.setenv("BICAL_PACS_CERT", str(pem))
-        assert all("BICAL_PACS_CA" in refusal(url) for url in urls)
-        monkeypatch.setenv("BICAL_PACS_CA", str(pem))
-        with connect(Address(urls[0]), sending=True) as pacs:
-            pacs.store(instance(1))
-        for url in urls:
-            with connect(Address(url)) as pacs:
-                assert pacs.fetch("2.25.1", "2.25.1.1", "2.25.1.1.1").PatientID == "MRN00001"
-            assert "BICAL_PACS_CA" in refusal(url.replace("127.0.0.1", "localhost"))
+    made = subprocess.check_output([*make.split(), "subjectAltName=IP:127.0.0.1"])
+    (tmp_path / "own.pem").write_bytes(made)
+    return str(tmp_path / "own.pem")
+
+
+def test_tls_is_verified_over_dicom(tmp_path, pem, monkeypatch):
+    files = ("DicomTlsCertificate", "DicomTlsPrivateKey", "DicomTlsTrustedCertificates")
+    with Orthanc(tmp_path, DicomTlsEnabled=True, **dict.fromkeys(files, pem)) as orthanc:
+        url = orthanc.dicom.replace("dicom:", "dicoms:")
+        orthanc.add(instance(1))
+        monkeypatch.setenv("BICAL_PACS_CERT", pem)
+        assert "BICAL_PACS_CA" in refusal(url)
+        monkeypatch.setenv("BICAL_PACS_CA", pem)
+        with connect(Address(url)) as pacs:
+            assert pacs.fetch("2.25.1", "2.25.1.1", "2.25.1.1.1").PatientID == "MRN00001"
+        assert "BICAL_PACS_CA" in refusal(url.replace("127.0.0.1", "localhost"))
+
+
+def test_tls_is_verified_over_dicomweb(pem, monkeypatch):
+    """Debian's Orthanc crashes on HTTPS, so a plain socket stands in for it."""
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(pem)
+    url, nothing = WEB.replace("http:", "https:"), b"HTTP/1.1 204 No Content\r\n\r\n"
+    with answering(nothing, tls=tls) as port:
+        assert "could not be verified by TLS" in refusal(url.format(port))
+    monkeypatch.setenv("BICAL_PACS_CA", pem)
+    with answering(nothing, tls=tls) as port, connect(Address(url.format(port))):
+        pass
 
 
 @pytest.mark.parametrize(
