@@ -98,7 +98,11 @@ def label_batch(round_: Round) -> None:
 
 @step("fine-tune")
 def fine_tune(round_: Round) -> None:
-    publish_plot("loss", loss_curve(training.fine_tune(round_)), f"{round_}: the training loss")
+    history, description = training.fine_tune(round_), f"{round_}: the training loss"
+    if len(history) > 1:
+        publish_plot("loss", loss_curve(history), description)
+    else:  # A model that is fitted in one step has no curve.
+        publish_table("loss", history.filter(["loss"]), description)
 
 
 @step("generate for scoring")
