@@ -9,8 +9,9 @@ import pandas as pd
 
 from bical.classifier.labels import BLANK, CODES, NEGATIVE, POSITIVE, UNCERTAIN, UNKNOWN, Label
 from bical.classifier.settings import TableSettings
+from bical.data.io.cells import column_key
 from bical.data.io.report_tables import read_reports, refuse_with_id, row_ids
-from bical.data.io.tables import column_key, match_columns
+from bical.data.io.tables import match_columns
 from bical.data.sections import one_line
 from bical.data.splits import patient_groups
 from bical.errors import BicalError
