@@ -21,7 +21,7 @@ def launch(
 ) -> Report | None:
     """Run the experiment's flow, on an embedded server unless Prefect is set to use another."""
     with ExitStack() as stack:
-        if only is not None:
+        if only is not None and not os.environ.get("PREFECT_API_URL"):
             # The jobs of an array would otherwise share one SQLite file over the network.
             os.environ.setdefault(
                 "PREFECT_HOME", stack.enter_context(tempfile.TemporaryDirectory())
