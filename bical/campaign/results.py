@@ -236,7 +236,7 @@ def write_report(
     """Write report.html. `progress` has the counts to show, by their captions."""
     sample, training = _TestSample(ledger), len(ledger.reports("train"))
     steps = [("What more reports would bring", results.forecast_text)]
-    steps += [("Next", next_step.replace("`", ""))]
+    steps += [("Next", next_step.replace("`", '"'))]
     summary: list[Block] = [Conclusions([("plain", *step) for step in steps])]
     if len(results.forecast):
         remark = "The first row is the next batch, and any second doubles the reports."

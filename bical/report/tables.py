@@ -55,11 +55,8 @@ def score_tables(results: Results, protocol: str) -> list[Block]:
     if others := {metric: name for metric, name in further.items() if metric not in text}:
         wanted.append(("added", "Added and imported metrics", arms, others, spread))
     for place, family in enumerate(_ablations(results), 1):
-        name, headings = (
-            "ablation" if place == 1 else f"ablation-{place}",
-            MACRO_AND_MICRO | further,
-        )
-        wanted.append((name, "BiCAL's contrastive ratio c", family, headings, clinical))
+        name, title = "ablation" if place == 1 else f"ablation-{place}", "BiCAL's contrastive ratio"
+        wanted.append((name, title, family, MACRO_AND_MICRO | further, clinical))
     return [
         Table(f"{name}-{protocol}", title, *last_round(rows, headings, protocol), note)
         for name, title, rows, headings, note in wanted

@@ -273,11 +273,8 @@ def _summary(results: Results) -> pd.DataFrame:
                 "labels": f"{arm.last_rounds[0].n_labelled:,}",
                 "seeds": str(len(scores)),
                 "macro F1": with_spread(f1.mean(), f1.std()),
-                "shuffled": number(shuffled),
+                "macro F1 by chance": number(shuffled),
                 **{_SHORT_NAMES.get(m, results.heading(m)): number(means[m]) for m in others},
-                "edits": number(scores["word_edits"].mean(), ".1f"),
-                "template": number(scores["template_word_edits"].mean(), ".1f"),
-                "distinct": f"{scores['distinct_outputs'].mean():,.0f}",
             }
         )
     return pd.DataFrame(rows)
