@@ -84,8 +84,11 @@ def pull(
             try:
                 _pull_study(pacs, study, folder, dry_run, pulled.counts)
             except StudyError as error:
-                names = (text(study, "AccessionNumber"), text(study, "StudyInstanceUID"))
-                pulled.failed[" ".join(filter(None, names))] = str(error)
+                pulled.failed[_name(study)] = str(error)
+            except (BicalError, OSError):
+                raise
+            except Exception as error:  # pydicom has many errors for a damaged file.
+                pulled.failed[_name(study)] = f"A file cannot be read ({type(error).__name__})."
     return pulled
 
 
@@ -251,6 +254,10 @@ def _uid(row: Dataset, keyword: str) -> str:
     if not _UID.fullmatch(value := text(row, keyword)):
         raise StudyError(f"The PACS gave an invalid {keyword}.")
     return value
+
+
+def _name(study: Dataset) -> str:
+    return f"{text(study, 'AccessionNumber')} {text(study, 'StudyInstanceUID')}".strip()
 
 
 def _hashed(uid: str) -> str:

@@ -126,6 +126,15 @@ def test_a_pull_goes_on_through_a_restart(orthanc, address, tmp_path, monkeypatc
     assert not pulled.failed and len(pulled_uids(tmp_path)) == 2
 
 
+def test_a_damaged_file_fails_only_its_own_study(orthanc, tmp_path):
+    numbers = ["00770004", "00770005"]
+    pull(Address(orthanc.web), tmp_path, accessions=numbers[:1])
+    next(tmp_path.glob("[!.]*/*.dcm")).write_text("damaged")
+    next(tmp_path.glob(".pacs/*.json")).write_text("{")
+    pulled = pull(Address(orthanc.web), tmp_path, accessions=numbers)
+    assert list(pulled.failed) == ["00770004 2.25.4"] and pulled.counts[FETCHED] == 1
+
+
 def test_a_wrong_port_for_c_move_is_told_plainly(orthanc, tmp_path):
     pulled = pull(Address(orthanc.dicom, move_port=free_port()), tmp_path, accessions=["00770004"])
     assert "it must know the AE title BICAL" in str(pulled.failed)
