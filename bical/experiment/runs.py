@@ -152,14 +152,15 @@ def prepare_data(data: Path, settings: Settings, run: RunFolder | None = None) -
 def _read_data(data: Path, settings: Settings, run: RunFolder | None) -> Plan:
     prepared = prepare_data(data, settings, run if settings.data.detect_views else None)
     pool = int((prepared.studies["split"] == "train").sum())
-    fitted = fit_budget(settings, pool)
+    record = run.record() if run and run.record_file.exists() else {}
+    fitted = fit_budget(settings, pool, record.get("rounds", 1))
     notes = []
     if fitted != settings:
         notes.append(
             f"To fit the pool of {pool:,} studies, the budget is {fitted.rounds} round(s) of "
             f"{fitted.batch:,} labels. Choose another with --rounds and --batch."
         )
-    if run and run.record_file.exists() and run.record().get("earlier_defaults"):
+    if record.get("earlier_defaults"):
         notes.append(
             "An earlier bical began this run, so it keeps that release's defaults, with the "
             f"generator {settings.generator.kind}. A new folder (--out) gets today's."
@@ -167,14 +168,17 @@ def _read_data(data: Path, settings: Settings, run: RunFolder | None) -> Plan:
     return Plan(fitted, replace(prepared, notes=(*prepared.notes, *notes)), run)
 
 
-def fit_budget(settings: Settings, pool: int) -> Settings:
-    """Lower `batch` and `rounds` until they fit the pool, unless a user or a preset chose them."""
+def fit_budget(settings: Settings, pool: int, begun: int = 1) -> Settings:
+    """Lower `batch` and `rounds` until they fit the pool, unless a user or a preset chose them.
+
+    `begun` is the number of rounds that an existing run has, whose last batch may be short.
+    """
     chosen, rounds, batch = settings.model_fields_set, settings.rounds, settings.batch
     if "batch" not in chosen:
         least = rounds if "rounds" in chosen else _FEWEST_ROUNDS
         batch = next((size for size in (batch, *_SMALLER_BATCHES) if least * size <= pool), 1)
-    if "rounds" not in chosen and (rounds - 1) * batch >= pool:
-        rounds = max(pool // batch, 1)
+    if "rounds" not in chosen:
+        rounds = min(rounds, max(pool // batch, begun))
     return settings.model_copy(update={"rounds": rounds, "batch": batch})
 
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import pytest
 
 from bical.compute.plugins import class_path
-from bical.config.resolve import resolve_settings
+from bical.config.resolve import read_request, resolve_settings
 from bical.errors import BicalError
 from bical.experiment.preflight import hub_models
+from bical.experiment.runs import plan_run
 from bical.generator.encoder_decoder.generator import EncoderDecoder
 from bical.labelers import rules
 from bical.store import RunFolder
@@ -23,7 +24,7 @@ RETRIEVAL = "generator.kind=tests.release.plugins:Retrieval"
 ONE_ROUND = ["strategies=random", "rounds=1", "training.epochs=1"]
 
 
-def test_a_released_plug_ins_encoder_is_fetched_and_fingerprinted(
+def test_a_plug_ins_encoder_is_fetched_and_fingerprinted(
     manifest, tiny, models, tmp_path, monkeypatch
 ):
     encoder = shutil.copytree(models / "dinov2", tmp_path / "models/lab/encoder")
@@ -52,13 +53,14 @@ def test_a_guided_run_outlasts_a_new_version_of_the_rules(manifest, tiny, tmp_pa
     assert [folder.labeler_version.read_text() for folder in rounds] == [f"{first}", f"{first + 1}"]
 
 
-def test_a_released_run_is_found_under_its_released_name(stored, monkeypatch):  # noqa: F811
+@pytest.mark.parametrize("preset", [None, "guided", "paper"])
+def test_a_released_run_is_found_under_its_released_name(stored, preset):  # noqa: F811
     (stored / "runs").mkdir()
-    folder = (stored / "run-guided").rename(stored / "runs/manifest-0123456789")
-    monkeypatch.setenv("BICAL_RUNS", str(stored / "runs"))
-    overrides = [*SETTINGS["guided"], "strategies=random", "rounds=1"]
-    assert run(stored / "data", None, overrides, "guided") == folder
-    assert run(stored / "data", None, [*overrides, "training.epochs=1"], "guided") != folder
+    folder = (stored / f"run-{preset or 'small'}").rename(stored / "runs/manifest-0123456789")
+    overrides = [*SETTINGS[preset or "small"], "strategies=random", "rounds=1"]
+    same, other = (read_request(preset, None, [*overrides, *more]) for more in ([], ["batch=5"]))
+    assert plan_run(stored / "data", same, None).folder == RunFolder(folder)
+    assert plan_run(stored / "data", other, None).folder is None
 
 
 def test_a_released_run_with_a_vocabulary_keeps_to_one(stored):  # noqa: F811

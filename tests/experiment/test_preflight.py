@@ -97,7 +97,7 @@ def test_with_no_options_a_run_is_composed_and_fits_its_pool(manifest):
         (640, {}, (6, 100)),
         (3, {}, (3, 1)),
         (113, {"rounds": 10}, (10, 10)),
-        (113, {"batch": 12}, (10, 12)),
+        (95, {}, (9, 10)),
         (113, {"batch": 30}, (3, 30)),
         (113, {"rounds": 10, "batch": 100}, (10, 100)),
         (113, {"preset": "paper"}, (10, 100)),
@@ -106,6 +106,10 @@ def test_with_no_options_a_run_is_composed_and_fits_its_pool(manifest):
 def test_only_the_part_of_a_budget_that_nobody_chose_is_fitted(pool, given, budget):
     fitted = fit_budget(resolve_settings(**given), pool)
     assert (fitted.rounds, fitted.batch) == budget
+
+
+def test_a_fitted_budget_leaves_a_run_the_short_last_round_that_it_has():
+    assert fit_budget(resolve_settings(), 950, begun=10).rounds == 10
 
 
 def test_the_doctor_says_what_stands_in_the_way(prefect, tiny):

@@ -47,7 +47,8 @@ COMMANDS = {"default": flags(_SMALL_MODEL), "composed": ["--preset", "composed"]
 def run(folder, preset, rounds):
     """Start, resume or extend the run of this preset."""
     extent = ["--strategies", "random,bical", "--rounds", rounds, "--out", folder / f"run-{preset}"]
-    command("run", folder / "data", "--preset", preset, *flags(SETTINGS[preset]), *extent)
+    named = [] if preset == "small" else ["--preset", preset]  # It was the default.
+    command("run", folder / "data", *named, *flags(SETTINGS[preset]), *extent)
 
 
 def answer(folder, sheet):

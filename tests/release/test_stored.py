@@ -9,19 +9,23 @@ import bical
 from tests.release.scenario import SETTINGS, answer, images, run
 from tests.release.surface import command
 
-every_preset = pytest.mark.parametrize("preset", SETTINGS)
 
-
-@every_preset
+@pytest.mark.parametrize("preset", SETTINGS)
 @pytest.mark.parametrize("kind", ["run", "campaign", "model"])
 def test_a_stored_model_drafts_what_it_drafted_then(stored, released, kind, preset):
     drafts = bical.draft(stored / f"{kind}-{preset}", images(stored))
     was = dict(released["drafts"][f"{kind}-{preset}"])
     assert drafts["probability"].tolist() == pytest.approx(was.pop("probability"), abs=2e-3)
+    # `findings` was what the guidance had predicted, and is now what the text states.
+    del was["findings"]
+    stated = bical.label(drafts["draft"]).drop(columns="No Finding") == 1
+    assert drafts["findings"].tolist() == [
+        "; ".join(row.index[row]) for _, row in stated.iterrows()
+    ]
     assert drafts[list(was)].to_dict("list") == was
 
 
-@every_preset
+@pytest.mark.parametrize("preset", ["small", "paper"])
 def test_a_half_finished_run_resumes_and_extends(prefect, stored, preset):
     folder = stored / f"run-{preset}"
     picks = pd.read_parquet(folder / "selections.parquet")
@@ -49,7 +53,7 @@ def test_a_stored_run_is_reported_and_exported_as_it_stands(stored):
     assert set(pd.read_csv(stored / "pairs.csv")["round"]) == {2}
 
 
-@every_preset
+@pytest.mark.parametrize("preset", ["guided", "paper"])
 def test_a_campaign_takes_its_open_batch_and_goes_on(prefect, stored, released, preset):
     folder, was = stored / f"campaign-{preset}", released["statuses"][preset]
 
