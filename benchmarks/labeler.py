@@ -3,11 +3,12 @@
     python benchmarks/labeler.py accuracy DATA [--part development|held-out]
     python benchmarks/labeler.py wordings benchmarks/wordings.csv
     python benchmarks/labeler.py normal DATA [--split train|validation|test]
+    python benchmarks/labeler.py wider DATA [--split train|validation|test]
     python benchmarks/labeler.py speed DATA
 
 DATA holds labels/iu_human.csv, iu_chexpert.csv and iu_chexbert.csv: `id`, `text`, and a column a
-finding. Change the vocabulary against the development part only. `normal` reads DATA/iu_cxr, and
-its word lists were tuned on the train split.
+finding. Change the vocabulary against the development part only. `normal` and `wider` read
+DATA/iu_cxr, and their word lists were tuned on the train split.
 
 wordings.csv holds invented, model-labelled sentences of 38 kinds that the labeler was not developed
 on. Do not change the labeler to fit it.
@@ -29,6 +30,34 @@ from bical.labelers.rules import RulesLabeler
 
 SOURCES = ("human", "chexpert", "chexbert")
 HELD_OUT_SHARE = 0.4
+
+# IU's codes for the wider list's findings. A code is a heading, such as Lung, and its qualifiers.
+# The manifest's `coded` has only the headings, so the whole codes are read from the Kaggle edition.
+CODES = {
+    "Emphysema": "(pulmonary |bullous )?emphysema|pulmonary disease, chronic obstructive",
+    "Hyperinflation": "lung/.*hyperdistention",
+    "Low Lung Volumes": "lung/.*hypoinflation",
+    "Scarring": "cicatrix|(pulmonary )?fibrosis",
+    "Granuloma": "(calcified )?granuloma",
+    "Tortuous Aorta": "aorta.*tortuous",
+    "Aortic Calcification": "atherosclerosis|calcinosis/.*aorta",
+    "Hiatal Hernia": "hernia, hiatal",
+    "Raised Diaphragm": "diaphragm/.*elevated|diaphragmatic eventration",
+    "Scoliosis": "scoliosis",
+    "Kyphosis": "kyphosis",
+    "Degenerative Change": ".*degenerative|spondylosis|osteophyte|arthritis",
+    "Osteopenia": "bone diseases, metabolic|osteoporosis",
+    "Surgical Clips": "surgical instruments",
+}
+# The nearest that `coded` comes for findings which only a qualifier names.
+HEADINGS = {
+    "Hyperinflation": "lung$",
+    "Low Lung Volumes": "lung$",
+    "Tortuous Aorta": "aorta",
+    "Aortic Calcification": "atherosclerosis",
+    "Raised Diaphragm": "diaphragm",
+    "Degenerative Change": "spine|(thoracic|lumbar) vertebrae|spondylosis|osteophyte|arthritis",
+}
 
 
 def read_labels(data: Path) -> dict[str, pd.DataFrame]:
@@ -110,14 +139,36 @@ def wordings(path: Path) -> None:
     print(f"\n{right.sum()} of {len(right)} are right ({right.mean():.1%})")
 
 
-def normal(data: Path, split: str) -> None:
-    """Compare both readings of No Finding with the studies that IU's coders called normal."""
+def read_split(data: Path, split: str) -> pd.DataFrame:
     studies = pd.read_csv(data / "iu_cxr" / "manifest.csv").drop_duplicates("study_id")
-    studies = studies[studies["split"] == split].dropna(subset="report")
+    return studies[studies["split"].isin(split.split(","))].dropna(subset="report")
+
+
+def coded_as(codes: pd.Series, patterns: dict[str, str]) -> pd.DataFrame:
+    each = codes.str.lower().str.split(";").explode().str.strip()
+    found = {name: each.str.match(pattern) for name, pattern in patterns.items()}
+    return pd.DataFrame(found).groupby(level=0).any()
+
+
+def wider(data: Path, split: str) -> None:
+    """Compare the wider list's own findings with IU's coding."""
+    studies, labeler = read_split(data, split), RulesLabeler(wider=True)
+    labels = label_reports(labeler, studies["report"])
+    whole = pd.read_csv(data / "iu_xray" / "kaggle" / "indiana_reports.csv", index_col="uid")[
+        "MeSH"
+    ]
+    compare(coded_as(studies["study_id"].map(whole), CODES), labels, "against the whole codes")
+    compare(coded_as(studies["coded"], CODES | HEADINGS), labels, "against the headings alone")
+    normal(data, split, labeler)
+
+
+def normal(data: Path, split: str, labeler: RulesLabeler) -> None:
+    """Compare both readings of No Finding with the studies that IU's coders called normal."""
+    studies = read_split(data, split)
     coded = (studies["coded"] == "normal").to_numpy()
     print(f"{len(studies):,} studies, of which {coded.sum():,} are coded normal")
     for name, strict in [("CheXpert's convention", False), ("strict", True)]:
-        labels = label_reports(RulesLabeler(), studies["report"], strict)
+        labels = label_reports(labeler, studies["report"], strict)
         called = (labels["No Finding"] == 1).to_numpy()
         right = (called & coded).sum()
         print(
@@ -172,16 +223,20 @@ def speed(data: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Accuracy and speed of the rules labeler.")
-    parser.add_argument("measure", choices=["accuracy", "wordings", "normal", "speed"])
+    parser.add_argument("measure", choices=["accuracy", "wordings", "normal", "wider", "speed"])
     parser.add_argument("data", type=Path)
     parser.add_argument("--part", choices=["development", "held-out"], default="development")
-    parser.add_argument("--split", choices=["train", "validation", "test"], default="train")
+    parser.add_argument(
+        "--split", default="train", help="train, validation or test, or several with commas"
+    )
     arguments = parser.parse_args()
     if arguments.measure == "accuracy":
         accuracy(arguments.data, arguments.part)
     elif arguments.measure == "wordings":
         wordings(arguments.data)
     elif arguments.measure == "normal":
-        normal(arguments.data, arguments.split)
+        normal(arguments.data, arguments.split, RulesLabeler())
+    elif arguments.measure == "wider":
+        wider(arguments.data, arguments.split)
     else:
         speed(arguments.data)

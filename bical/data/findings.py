@@ -2,6 +2,9 @@
 
 NO_FINDING = "No Finding"
 
+RENAMED = "renamed"
+"""A key of a table of labels' `attrs`: by a site's name for a finding, its built-in name."""
+
 FINDINGS = (
     NO_FINDING,
     "Enlarged Cardiomediastinum",

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bical.compute.cache import Memo, digest
 from bical.compute.progress import track
-from bical.data.findings import NO_FINDING
+from bical.data.findings import NO_FINDING, RENAMED
 from bical.labelers.interface import Labeler
 from bical.labelers.language import looks_foreign
 from bical.labelers.rules import RulesLabeler
@@ -34,6 +34,8 @@ def label_reports(labeler: Labeler, texts: Iterable[str], strict: bool = False) 
     if strict:
         labels[NO_FINDING] = _is_normal(labeler, texts, labels).astype(float)
     labels.loc[~can_read(labeler, texts)] = np.nan
+    if isinstance(labeler, RulesLabeler) and labeler.renamed:
+        labels.attrs[RENAMED] = labeler.renamed
     return labels
 
 

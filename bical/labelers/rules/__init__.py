@@ -5,8 +5,8 @@ sentence that is left, `context` finds the terms, `mentions` the findings, and `
 reach them. `structured` reads headings and their answers, and `normal` judges what is normal.
 """
 
-from collections.abc import Iterable, Sequence
-from functools import cache, lru_cache, partial
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -26,8 +26,8 @@ from bical.labelers.rules.normal import Verdict, judge
 from bical.labelers.rules.other_side import with_other_sides
 from bical.labelers.rules.sections import Report, read_sections
 from bical.labelers.rules.sentences import Sentence, split_passages, split_sentences
-from bical.labelers.rules.vocabulary import DEVICES, OTHER, Term, Vocabulary
-from bical.labelers.rules.vocabulary_file import load_vocabulary
+from bical.labelers.rules.vocabulary import DEVICES, OTHER, FindingList, Term, Vocabulary
+from bical.labelers.rules.vocabulary_file import load_findings
 from bical.labelers.rules.words import Words, plain
 from bical.labelers.settings import LabelerSettings
 
@@ -43,16 +43,25 @@ _Found = tuple[Sentence, Mention]
 class RulesLabeler:
     name = "rules"
 
-    def __init__(self, extra_vocabulary: Path | None = None) -> None:
-        self._vocabulary = load_vocabulary(extra_vocabulary) if extra_vocabulary else _built_in()
-        self.findings = self._vocabulary.findings
-        self.version = f"{VERSION}+{self._vocabulary.digest}" if extra_vocabulary else str(VERSION)
+    def __init__(self, extra_vocabulary: Path | None = None, wider: bool = False) -> None:
+        self._list, self._is_wider = load_findings(extra_vocabulary, wider), wider
+        self._vocabulary, columns = self._list.vocabulary, self._list.columns
+        self.findings = tuple(dict.fromkeys(columns.values()))
+        self.version = "+".join(filter(None, [str(VERSION), self._list.digest]))
+        # By the site's name for a finding that it has renamed, the built-in name.
+        self.renamed = {
+            new: old
+            for old, new in reversed(columns.items())
+            if columns.get(new) != new and not old.startswith("+")
+        }
 
     def label(self, texts: Sequence[str]) -> np.ndarray:
-        """Return the labels, with No Finding as CheXpert defines it. See also `normal`."""
-        reader, rows = _Reader(self._vocabulary), []
+        """Return the labels. No Finding is CheXpert's or, with the wider list, that of `normal`."""
+        reader, rows = _Reader(self._list), []
         for text in texts:
-            labels = _combine(mention for _, mention in reader.mentions(text))
+            labels = _combine([mention for _, mention in reader.mentions(text)], self._list.columns)
+            if self._is_wider and NO_FINDING in labels and not reader.is_normal(text):
+                del labels[NO_FINDING]
             rows.append([labels.get(finding, np.nan) for finding in self.findings])
         return np.array(rows, dtype=float).reshape(len(texts), len(self.findings))
 
@@ -61,9 +70,7 @@ class RulesLabeler:
 
         Some sentence must say that something is normal, and each of the others must be understood.
         """
-        reader = _Reader(self._vocabulary)
-        verdicts = ({verdict for _, verdict in reader.verdicts(text)} for text in texts)
-        return np.array([own - {Verdict.SILENT} == {Verdict.NORMAL} for own in verdicts], bool)
+        return np.array(list(map(_Reader(self._list).is_normal, texts)), bool)
 
     def can_read(self, text: str) -> bool:
         """Whether the text is an English report, and not empty, foreign, an id or a file name."""
@@ -72,16 +79,25 @@ class RulesLabeler:
 
     def explain(self, text: str) -> list[str]:
         """Quote the words behind each mention: `Pleural Effusion negative: No … effusion`."""
+        columns = self._list.columns
         lines = [
-            f"{finding} {_NAMES[label]}: {_quote(sentence.written, terms)}"
-            for sentence, (finding, label, terms) in _Reader(self._vocabulary).mentions(text)
-            if (finding, label) != (OTHER, NEGATIVE)
+            f"{columns.get(finding, OTHER)} {_NAMES[label]}: {_quote(sentence.written, terms)}"
+            for sentence, (finding, label, terms) in _Reader(self._list).mentions(text)
+            if finding in columns or label != NEGATIVE
         ]
         return list(dict.fromkeys(lines))
 
+    def sentences_with(self, finding: str, text: str) -> list[str]:
+        """Quote the sentences that state or suspect a finding."""
+        return [
+            " ".join(filter(None, sentence.written)).replace(" .", ".").replace(" ,", ",")
+            for sentence, mention in _Reader(self._list).mentions(text)
+            if self._list.columns.get(mention.finding) == finding and mention.label != NEGATIVE
+        ]
+
     def not_understood(self, text: str) -> list[str]:
         """Quote the sentences that name no finding, and yet keep the report from being normal."""
-        reader = _Reader(self._vocabulary)
+        reader = _Reader(self._list)
         return [
             " ".join(filter(None, sentence.written))
             for sentence, verdict in reader.verdicts(text)
@@ -97,9 +113,9 @@ class RulesLabeler:
 class _Reader:
     """Reads a batch of reports, and each sentence once, since radiologists reuse theirs."""
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self._vocabulary = vocabulary
-        self._split = lru_cache(10_000)(partial(split_sentences, vocabulary=vocabulary))
+    def __init__(self, findings: FindingList) -> None:
+        self._vocabulary, self._overlays = findings.vocabulary, findings.overlays
+        self._split = lru_cache(10_000)(partial(split_sentences, vocabulary=self._vocabulary))
         self._found: dict[Words, list[Mention]] = {}
 
     def mentions(self, text: str) -> list[_Found]:
@@ -109,6 +125,11 @@ class _Reader:
             for part in self._report(text)
         )
         return _apply_addenda(body, addenda, self._vocabulary) if addenda else body
+
+    def is_normal(self, text: str) -> bool:
+        return {verdict for _, verdict in self.verdicts(text)} - {Verdict.SILENT} == {
+            Verdict.NORMAL
+        }
 
     def verdicts(self, text: str) -> list[tuple[Sentence, Verdict]]:
         return [
@@ -122,8 +143,15 @@ class _Reader:
         if words not in self._found:
             # A bilingual report's "Kein Pneumothorax" must not count as a pneumothorax.
             is_foreign = looks_foreign(" ".join(sentence.written), vocabulary.speller.is_known)
-            self._found[words] = [] if is_foreign else list(find_mentions(words, vocabulary))
+            self._found[words] = [] if is_foreign else list(self._find(words))
         return self._found[words]
+
+    def _find(self, words: Words) -> Iterator[Mention]:
+        yield from find_mentions(words, self._vocabulary)
+        for overlay in self._overlays:
+            yield from (
+                one for one in find_mentions(words, overlay) if one.finding in overlay.findings
+            )
 
     def _report(self, text: str) -> Report:
         """Return the sentences that describe the image."""
@@ -138,7 +166,7 @@ class _Reader:
 
 
 def load_rules(settings: LabelerSettings, device: str = "cpu") -> RulesLabeler:
-    return RulesLabeler(settings.vocabulary)
+    return RulesLabeler(settings.vocabulary, settings.findings == "wider")
 
 
 def _apply_addenda(
@@ -166,13 +194,14 @@ def _apply_addenda(
     return standing[::-1]
 
 
-def _combine(mentions: Iterable[Mention]) -> dict[str, int]:
-    """Over a report, positive beats uncertain beats negative."""
+def _combine(mentions: list[Mention], columns: Mapping[str, str]) -> dict[str, int]:
+    """Return the labels by column. Over a report, positive beats uncertain beats negative."""
     labels: dict[str, int] = {}
     for finding, label, _ in mentions:
-        if finding not in labels or _STRENGTH[label] > _STRENGTH[labels[finding]]:
-            labels[finding] = label
-    if all(label == NEGATIVE or finding == DEVICES for finding, label in labels.items()):
+        column = columns.get(finding, OTHER)
+        if column not in labels or _STRENGTH[label] > _STRENGTH[labels[column]]:
+            labels[column] = label
+    if all(label == NEGATIVE or finding == DEVICES for finding, label, _ in mentions):
         labels[NO_FINDING] = POSITIVE
     return labels
 
@@ -186,8 +215,3 @@ def _quote(written: list[str], terms: Iterable[Term]) -> str:
         words += filter(None, written[start:stop])
         position = stop
     return " ".join(words)
-
-
-@cache
-def _built_in() -> Vocabulary:
-    return load_vocabulary()

@@ -122,6 +122,10 @@ class Meaning:
     def findings(self) -> set[str]:
         return self.named_by | self.loosely_named_by | self.hinted_by
 
+    @cached_property
+    def names_something(self) -> bool:
+        return bool(self.findings or self.sites or self.named_in_context_by)
+
 
 @dataclass(slots=True)
 class Term:
@@ -143,15 +147,14 @@ class _Branch:
 
 @dataclass(frozen=True)
 class Vocabulary:
-    findings: tuple[str, ...]
     meanings: dict[Words, Meaning]
     headings: dict[Words, Role]
     contexts: dict[str, tuple[WordSet, WordSet]]
     """For each finding, the words of its `context` and of its `other_context`."""
     grammar: Grammar
     abbreviations: dict[str, str]
-    digest: str
-    """Of what the user's file holds, whatever its comments and layout."""
+    overlay_words: WordSet
+    """The words of its overlays, which are no misspellings."""
 
     def terms(self, words: Sequence[str]) -> list[Term]:
         """Find the known phrases, from the left. The longest wins where several start."""
@@ -181,7 +184,7 @@ class Vocabulary:
     def speller(self) -> Speller:
         lists = [getattr(self.grammar, one.name) for one in fields(Grammar)]
         lists += [words for pair in self.contexts.values() for words in pair]
-        known = set[str]().union(*self.meanings, *self.headings, *lists)
+        known = self.overlay_words.union(*self.meanings, *self.headings, *lists)
         return Speller(known, self.grammar.often_misspelt, self.abbreviations)
 
     @cached_property
@@ -199,6 +202,39 @@ class Vocabulary:
                 branch = branch.following[word]
             branch.meaning = meaning
         return root
+
+
+@dataclass(frozen=True)
+class Overlay(Vocabulary):
+    """The phrases of further findings, which borrow the cues of `base`.
+
+    A sentence is read once more for each overlay. So "rib fracture" can name a site's finding and
+    still be a Fracture, and a site's "nodule" is found inside the built-in "pulmonary nodule".
+    """
+
+    base: Vocabulary
+    findings: frozenset[str]
+
+    def terms(self, words: Sequence[str]) -> list[Term]:
+        """Find its own phrases and then, in the words that are left, those of `base`."""
+        own = super().terms(words)
+        if not any(term.meaning.names_something for term in own):
+            return []
+        taken = {position for term in own for position in range(term.start, term.stop)}
+        rest = ["_" if position in taken else word for position, word in enumerate(words)]
+        return sorted(own + self.base.terms(rest), key=lambda term: term.start)
+
+
+@dataclass(frozen=True)
+class FindingList:
+    """The findings that get a column, and the vocabularies that find them."""
+
+    columns: dict[str, str]
+    """By a finding's name in the vocabularies, the name of its column. A dropped one has none."""
+    vocabulary: Vocabulary
+    overlays: tuple[Overlay, ...]
+    digest: str
+    """Of the wider list and the user's file, whatever their comments and layout, or else ""."""
 
 
 @lru_cache(maxsize=1 << 14)

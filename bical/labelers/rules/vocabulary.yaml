@@ -1,7 +1,10 @@
 # The words that the `rules` labeler knows.
 #
 # To add your own, write a file of this shape that holds only the additions, and pass it with
-# `--set labeler.vocabulary=FILE`.
+# `--set labeler.vocabulary=FILE`. That file can also `add`, `drop` and `rename` findings:
+#   add: {Pectus Excavatum: [pectus, funnel chest]}
+#   drop: [Pleural Other]
+#   rename: {Lung Lesion: Nodule or Mass}
 #
 # How a phrase is matched
 #   - Whole words, in any case. Hyphens count as spaces.
@@ -326,6 +329,7 @@ findings:
       # Diaphragm and below
       - (hernia|herniation|herniated|eventration|pneumoperitoneum|foreign body)
       - (free|subdiaphragmatic|intraperitoneal|subcutaneous) (air|gas)
+      - (subcutaneous|surgical) emphysema
       - (air|gas) (under|below|beneath) the (left|right|) (diaphragm|hemidiaphragm)
       # Bones
       - (degenerative|degeneration|djd|arthritis|arthritic|osteoarthritis|arthropathy)

@@ -1,28 +1,41 @@
-"""Read and check vocabulary.yaml, and a user's additions to it."""
+"""Read and check vocabulary.yaml, wider.yaml, and a user's changes to them."""
 
 import difflib
 import itertools
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cache, lru_cache
 from pathlib import Path
+from typing import Annotated, Any
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from bical.compute.cache import digest
 from bical.data.findings import FINDINGS, NO_FINDING
 from bical.errors import BicalError
-from bical.labelers.rules.vocabulary import OTHER, Grammar, Meaning, Role, Vocabulary, WordSet
+from bical.labelers.rules.vocabulary import (
+    OTHER,
+    FindingList,
+    Grammar,
+    Meaning,
+    Overlay,
+    Role,
+    Vocabulary,
+    WordSet,
+)
 from bical.labelers.rules.words import Words, phrase_words
 
 BUILT_IN = Path(__file__).with_name("vocabulary.yaml")
+WIDER = Path(__file__).with_name("wider.yaml")
 
 MAX_BYTES = 1_000_000
 MAX_PHRASES = 200_000
 MAX_PHRASE_WORDS = 16
+MAX_ADDED = 200  # findings
 
 _CHOICE = re.compile(r"\(([^()]*)\)")
 _KINDS = {
@@ -53,9 +66,37 @@ class _Finding(BaseModel):
     left_open_by: list[str] = []
 
 
+def _as_list(value: Any) -> Any:
+    """Take `a, b` for `[a, b]`."""
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return value
+
+
+_List = Annotated[list[str], BeforeValidator(_as_list)]
+
+
+class _Added(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    phrases: _List = []
+    unless: _List = []
+
+
+def _as_added(value: Any) -> Any:
+    """Take a list of names for names with no phrases, and a list of phrases for `phrases`."""
+    if isinstance(value := _as_list(value), list):
+        items = (item if isinstance(item, dict) else {str(item): ""} for item in value)
+        value = {name: own for item in items for name, own in item.items()}
+    return {name: own if isinstance(own, dict) else {"phrases": own} for name, own in value.items()}
+
+
 class _File(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
+    add: Annotated[dict[str, _Added], BeforeValidator(_as_added)] = {}
+    drop: _List = []
+    rename: Annotated[dict[str, str], BeforeValidator(lambda value: value or {})] = {}
     findings: dict[str, _Finding] = {}
     cues: dict[str, list[str]] = {}
     ignored: list[str] = []
@@ -71,9 +112,113 @@ class _File(BaseModel):
     abbreviations: dict[str, list[str]] = {}
 
 
-def load_vocabulary(extra: Path | None = None) -> Vocabulary:
-    """Load the built-in phrases and those of `extra`, whose meaning wins for a phrase in both."""
-    files = {path: _read(path) for path in [BUILT_IN, *([extra] if extra else [])]}
+def load_findings(extra: Path | None = None, wider: bool = False) -> FindingList:
+    """Load CheXpert's findings or the `wider` list, with the changes that `extra` makes."""
+    content = _read(extra).model_dump_json(exclude_defaults=True) if extra else "{}"
+    return _load_findings(extra, content, wider)
+
+
+@lru_cache(maxsize=8)
+def _load_findings(extra: Path | None, content: str, wider: bool) -> FindingList:
+    site, path = _File.model_validate_json(content), extra or BUILT_IN
+    built_in, listed = _shipped(BUILT_IN), _shipped(WIDER).findings
+    if len(site.add) > MAX_ADDED:
+        raise BicalError(f"{path} adds more than {MAX_ADDED} findings.")
+    # A finding of the wider list is added by its name alone.
+    bare = {phrase_words(name) for name, own in site.add.items() if not own.phrases}
+    further = {name: own for name, own in listed.items() if wider or phrase_words(name) in bare}
+    columns = _columns(path, site, [*FINDINGS, *further, *site.findings])
+
+    groups = [_File(findings=further, ignored=_shipped(WIDER).ignored)] if further else []
+    for name, added in site.add.items():
+        known = {phrase_words(one): own for own, column in columns.items() for one in (own, column)}
+        if (
+            phrase_words(name) not in known
+        ):  # The mark keeps it apart from a dropped finding of its name.
+            known[phrase_words(name)] = f"+{name}"
+            columns[f"+{name}"] = _checked(path, name)
+            added = added.model_copy(update={"phrases": [*added.phrases, _as_phrase(name)]})
+        elif known[phrase_words(name)] == NO_FINDING:
+            _checked(path, name)
+        groups.append(_File(findings={known[phrase_words(name)]: _as_finding(path, added)}))
+
+    ignored = _meanings(path, _File(ignored=site.ignored))
+    phrases = [_meanings(path, group) | ignored for group in groups]
+    words = WordSet(word for meanings in phrases for phrase in meanings for word in phrase)
+    base = _vocabulary({BUILT_IN: built_in} | ({extra: site} if extra else {}), words)
+    overlays = tuple(
+        _overlay(path, base, group.findings, own)
+        for group, own in zip(groups, phrases, strict=True)
+    )
+    parts = [_shipped(WIDER).model_dump_json(), str(wider)] if groups else []
+    own = digest(content, *parts)[:12] if extra or wider else ""
+    return FindingList(columns, base, overlays, own)
+
+
+def _as_phrase(name: str) -> str:
+    return re.sub(r"[()|_]", " ", name)
+
+
+def _checked(path: Path, name: str) -> str:
+    if not re.search(r"[^\W\d_]", name) or re.search(r"[;|\n]", name):
+        raise BicalError(f"In {path}, the name {name!r} needs a letter, and cannot hold ; or |.")
+    if phrase_words(name) in (phrase_words(NO_FINDING), phrase_words(OTHER)):
+        raise BicalError(f"In {path}, {name} cannot be added, dropped or renamed.")
+    return name.strip()
+
+
+def _columns(path: Path, site: _File, findings: Iterable[str]) -> dict[str, str]:
+    """Return the column of each finding that is not dropped. Findings with one name share it."""
+    columns = {name: name for name in findings if name != OTHER}
+    spelling = {phrase_words(name): name for name in columns}
+    # A site's file may serve both lists, so dropping what only the wider one has is no mistake.
+    absent = {phrase_words(name) for name in _shipped(WIDER).findings} - spelling.keys()
+    for name, new in [*site.rename.items(), *((name, None) for name in site.drop)]:
+        if (own := spelling.get(phrase_words(_checked(path, name)))) and new is not None:
+            columns[own] = _checked(path, new)
+        elif own:
+            columns.pop(own, None)
+        elif phrase_words(name) not in absent:
+            raise BicalError(
+                f"In {path}, {name!r} is no finding that can be dropped or renamed. Those are "
+                f"{', '.join(list(spelling.values())[1:])}. Change your own under `add`."
+            )
+    if len(columns) + len(site.add) < 2:
+        raise BicalError(f"{path} drops every finding.")
+    return columns
+
+
+def _as_finding(path: Path, added: _Added) -> _Finding:
+    """A phrase keeps the exceptions that it has as a built-in one: "subcutaneous emphysema"."""
+    own, unless = set(_expand(path, added.phrases)), list(added.unless)
+    for file in (BUILT_IN, WIDER):
+        for finding in _shipped(file).findings.values():
+            if not own.isdisjoint(_expand(file, finding.loosely_named_by)):
+                unless += finding.unless_near
+    return _Finding(loosely_named_by=added.phrases, unless_near=unless)
+
+
+def _overlay(
+    path: Path, base: Vocabulary, findings: dict[str, _Finding], own: dict[Words, Meaning]
+) -> Overlay:
+    meanings = {words: Meaning() for words in _expand(BUILT_IN, _shipped(BUILT_IN).ignored)}
+    for words, meaning in own.items():
+        # "Increased" may describe one of these findings, and is still the cue that it was.
+        if "finding" not in meaning.kinds and (usual := base.meanings.get(words)):
+            meaning = replace(
+                meaning, kinds=meaning.kinds | usual.kinds - {"finding", "in_context"}
+            )
+        meanings[words] = meaning
+    contexts = base.contexts | {
+        name: (_single_words(path, finding.context), _single_words(path, finding.other_context))
+        for name, finding in findings.items()
+        if finding.named_in_context_by
+    }
+    return Overlay(meanings, {}, contexts, base.grammar, {}, WordSet(), base, frozenset(findings))
+
+
+def _vocabulary(files: dict[Path, _File], overlay_words: WordSet) -> Vocabulary:
+    """For a phrase that is in several files, the last one's meaning wins."""
     meanings: dict[Words, Meaning] = {}
     headings: dict[Words, Role] = {}
     contexts: dict[str, tuple[WordSet, WordSet]] = defaultdict(lambda: (WordSet(), WordSet()))
@@ -95,11 +240,8 @@ def load_vocabulary(extra: Path | None = None) -> Vocabulary:
         for meant, short_forms in file.abbreviations.items():
             spelt_out = " ".join(next(_expand(path, [meant])))
             abbreviations |= dict.fromkeys(_single_words(path, short_forms), spelt_out)
-    added = [name for file in files.values() for name in file.findings if name != OTHER]
-    findings = tuple(dict.fromkeys([*FINDINGS, *added]))
-    own = digest(files[extra].model_dump_json(exclude_defaults=True))[:12] if extra else ""
     return Vocabulary(
-        findings, meanings, headings, dict(contexts), Grammar(**grammar), abbreviations, own
+        meanings, headings, dict(contexts), Grammar(**grammar), abbreviations, overlay_words
     )
 
 
@@ -111,6 +253,11 @@ class _Loader(yaml.BaseLoader):
             if count > 1:
                 raise BicalError(f"The vocabulary has {key!r} twice in one place. Merge the two.")
         return super().construct_mapping(node, deep)
+
+
+@cache
+def _shipped(path: Path) -> _File:
+    return _read(path)
 
 
 def _read(path: Path) -> _File:

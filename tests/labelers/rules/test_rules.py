@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from bical.data.findings import FINDINGS
 from bical.labelers.rules import RulesLabeler
-from bical.labelers.rules.vocabulary_file import load_vocabulary
+from bical.labelers.rules.vocabulary_file import load_findings
 
 SHORT = ["normal", "mediastinum", "heart", "lesion", "opacity", "edema", "consolidation"]
 SHORT += ["pneumonia", "atelectasis", "ptx", "effusion", "pleura", "fracture", "device"]
@@ -276,7 +276,9 @@ def test_a_megabyte_without_a_full_stop_is_read_to_its_end(rules):
 
 
 # One phrase of each meaning, so that every branch of the grammar meets every other.
-PHRASES = {repr(meaning): " ".join(words) for words, meaning in load_vocabulary().meanings.items()}
+PHRASES = {
+    repr(meaning): " ".join(words) for words, meaning in load_findings().vocabulary.meanings.items()
+}
 LAYOUT = ["\n", ".", "history:", "addendum:", "x", "the", "of", "-", "(-)", "N", "<p>", "evid."]
 PIECES = st.sampled_from([*PHRASES.values(), *LAYOUT]) | st.text(max_size=3)
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bical.compute.cache import digest
 from bical.labelers import rules
-from bical.labelers.rules.vocabulary_file import load_vocabulary
+from bical.labelers.rules.vocabulary_file import load_findings
 
 # Never change an entry. If the labels change, raise `rules.VERSION` and add one.
 FINGERPRINTS = {
@@ -45,7 +45,7 @@ def mixtures(vocabulary):
 
 
 def test_the_labels_do_not_change_without_a_new_version():
-    vocabulary = load_vocabulary()
+    vocabulary = load_findings().vocabulary
     texts, labeler = list(mixtures(vocabulary)), rules.RulesLabeler()
     texts += list(pd.read_csv(Path(__file__).with_name("wordings.csv"))["text"])
     outputs = labeler.label(texts).tolist(), labeler.normal(texts).tolist()
