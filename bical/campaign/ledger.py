@@ -149,7 +149,11 @@ class Ledger:
 
     @cached_property
     def settings(self) -> Settings:
-        return read_stored_settings(self.record["settings"])
+        stored = self.record["settings"]
+        if self.folder.vocabulary.exists():  # It is not recorded, so that the campaign can move.
+            own = {"vocabulary": str(self.folder.vocabulary.absolute())}
+            stored = stored | {"labeler": stored["labeler"] | own}
+        return read_stored_settings(stored)
 
     @cached_property
     def active_submissions(self) -> list[Submission]:

@@ -118,7 +118,11 @@ class _TestSample:
 
     @cached_property
     def references(self) -> pd.Series:
-        return self.ledger.reports("test")
+        reports, studies = self.ledger.reports("test"), self.ledger.studies
+        if "enriched" not in studies:
+            return reports
+        # Studies that were chosen for their findings would bias the curve.
+        return reports[~studies.loc[reports.index, "enriched"].eq(True)]
 
     @cached_property
     def patients(self) -> list[str]:
@@ -209,10 +213,10 @@ def score_campaign(ledger: Ledger) -> Results:
     )
 
 
-def latest_against_template(ledger: Ledger) -> TemplateComparison:
-    """Compare the model that drafts and exports use with the template, on today's test reports."""
+def latest_against_template(ledger: Ledger, model: Model | None = None) -> TemplateComparison:
+    """Compare a model, by default the latest, with the template on today's test reports."""
     sample = _TestSample(ledger)
-    if (outputs := sample.outputs(latest_model(ledger))) is None:
+    if (outputs := sample.outputs(model or latest_model(ledger))) is None:
         return TemplateComparison()
     references = sample.references.tolist()
     return compare_with_template(references, outputs, sample.patients, sample.labeler)
@@ -241,7 +245,7 @@ def write_report(
     if len(results.forecast):
         remark = "The first row is the next batch, and any second doubles the reports."
         summary.append(shared_parts.forecast_table(results.forecast, remark))
-    sections = {"Summary": summary, "Drafts": [Text(results.template_text)]}
+    sections: dict[str, list[Block]] = {"Summary": summary, "Drafts": [Text(results.template_text)]}
     if results.latest:
         sections |= _score_sections(sample, results.curve, results.latest, training)
     if results.findings.any(axis=None):
@@ -305,8 +309,8 @@ def _why_never_a_forecast(ledger: Ledger) -> str:
         return ""
     return (
         f"This campaign will have no forecast, however many batches are reported: that needs "
-        f"{FEWEST_PATIENTS} test patients, and its test sample has {patients}. To measure "
-        "progress, a campaign must be started with a larger --test."
+        f"{FEWEST_PATIENTS} test patients, and its test sample has {patients}. "
+        "`bical campaign test --add N` enlarges it."
     )
 
 

@@ -65,6 +65,9 @@ def start(
     """
     folder, settings = CampaignFolder(path.expanduser().absolute()), _one_trial(settings)
     _check_free(folder)
+    if "findings" not in settings.labeler.model_fields_set and settings.labeler.name == "rules":
+        wider = settings.labeler.model_copy(update={"findings": "wider"})
+        settings = settings.model_copy(update={"labeler": wider})
     preflight.check_settings(settings)
     intake = read_images(data, settings, filters, folder.path)
     intake.cap_patients(filters.per_patient, settings.data.seed)
@@ -127,7 +130,7 @@ def _describe_test_sample(studies: int, patients: int) -> str:
     if patients < FEWEST_PATIENTS:
         sentences.append(
             f"With fewer than {FEWEST_PATIENTS} patients, it cannot forecast what more reports "
-            "would bring. For that, start again with a larger --test."
+            "would bring. `bical campaign test --add N` enlarges it."
         )
     if studies >= 10:
         sentences.append(

@@ -7,6 +7,7 @@ from bical.data.dataset import SPLITS
 from bical.data.datasets.layouts import IMAGE_FOLDER, read_dataset
 from bical.data.findings import FINDINGS
 from bical.data.intake import UNREADABLE, count_notes, load_studies
+from bical.data.labels import label_columns, read_answer
 from bical.data.prepare import assign_splits
 from bical.data.settings import DataSettings
 from bical.data.splits import count_leaks
@@ -84,7 +85,11 @@ def check_dataset(
 
     splits = studies["split"].value_counts()
     views = studies["view"].replace("", "unknown").value_counts().sort_index()
-    words = studies["report"].str.count(r"\S+")
+    reports, labels = studies["report"], studies.filter(FINDINGS)
+    if dataset.findings:
+        labels = label_columns(reports, dataset.findings)
+        reports = reports.map(lambda answer: read_answer(answer)[0]).astype(str)
+    words = reports[reports != ""].str.count(r"\S+")
     return Check(
         layout=dataset.layout,
         studies=studies["study_id"].nunique(),
@@ -93,8 +98,8 @@ def check_dataset(
         patients=studies["patient_id"].nunique(),
         splits={name: int(splits.get(name, 0)) for name in SPLITS if has_reports},
         views={view: int(count) for view, count in views.items()},
-        positives={name: int((studies[name] == 1).sum()) for name in FINDINGS if name in studies},
-        median_report_words=float(words.median()) if has_reports and len(studies) else None,
+        positives={name: int((labels[name] == 1).sum()) for name in labels},
+        median_report_words=float(words.median()) if len(words) else None,
         leaks={"patients": patient_leaks, "images": image_leaks},
         notes=tuple(notes),
         unreadable=list_problems(intake.left_out().loc[listed.difference(studies.index)]),

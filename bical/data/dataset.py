@@ -41,3 +41,10 @@ class Dataset:
     """The id, or else the row's name, of each of a manifest's studies that lists no image."""
     other_files: tuple[str, ...] = ()
     """The paths of a folder's files that are not images."""
+    findings: tuple[str, ...] | None = None
+    """The findings of the given labels, or None if no labels were asked for or recognised. Each
+    `report` then ends in its labels (see `bical.data.labels`), or is "" if it has none."""
+    has_reports: bool = True
+    """False if the answers are given labels alone."""
+    cells: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """A manifest's own table as text, indexed by each image's `id`."""

@@ -173,7 +173,9 @@ def load_studies(
         images = _separate_patients(_with_headers(dataset), notes)
         images["reason"] = _reasons_to_exclude(images, filters)
     if needs_reports and dataset.layout != IMAGE_FOLDER:
-        images["reason"] = images["reason"].mask(images["report"] == "", "no report text")
+        lacks = "no labels or no report" if dataset.has_reports else "no labels"
+        reason = "no report text" if dataset.findings is None else lacks
+        images["reason"] = images["reason"].mask(images["report"] == "", reason)
     look = decode and (settings.detect_views or not as_given)
     opened = (images["reason"] == "") & look
     if needs_reports and settings.subset != 1 and not settings.detect_views:

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from bical.data.dataset import COLUMNS
+from bical.data.dataset import COLUMNS, Dataset
 from bical.data.datasets.layouts import IMAGE_FOLDER
 from bical.data.findings import FINDINGS
 from bical.data.intake import Intake, load_studies
+from bical.data.labels import label_columns
 from bical.data.settings import DataSettings
 from bical.data.splits import find_leaks, split_by_patient
 from bical.data.studies import Studies
@@ -61,17 +62,18 @@ def prepare(
     *,
     validation_in_pool: bool = False,
     stored: pd.DataFrame | None = None,
+    dataset: Dataset | None = None,
 ) -> Prepared:
     """Return the pool and the scored split of the data at `path`.
 
     `label` gives a row of findings for each report. It is called only to stratify a subset of data
     that has no labels of its own. With `validation_in_pool`, the validation studies join the pool
     if the test split is scored. `stored` has the studies of the run that is being resumed, whose
-    detected views stand even if the detector has changed.
+    detected views stand even if the detector has changed. `dataset` saves reading `path` again.
     """
     resumed = Studies.from_table(stored) if stored is not None and settings.detect_views else ()
     views = {image.digest: image.view for study in resumed for image in study.images}
-    intake = load_studies(path, settings, needs_reports=True, known_views=views)
+    intake = load_studies(dataset or path, settings, needs_reports=True, known_views=views)
     if intake.dataset.layout == IMAGE_FOLDER:
         raise BicalError(
             f"{path} holds images but no reports. List them in a manifest with the columns image "
@@ -145,7 +147,9 @@ def draw_subset(intake: Intake, settings: DataSettings, label: Label) -> pd.Data
     if share == 1 or train.empty:
         return None
     labels, source = train[[name for name in FINDINGS if name in train]], "the data set's labels"
-    if labels.isna().all(axis=None):
+    if intake.dataset.findings:
+        labels = label_columns(train["report"], intake.dataset.findings).set_axis(train.index)
+    elif labels.isna().all(axis=None):
         found = label(train["report"].tolist()).set_axis(train.index)
         labels, source = found, "the labeler's labels"
     chosen = stratified_subset(labels, share, settings.seed)

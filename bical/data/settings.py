@@ -16,6 +16,9 @@ class ManifestColumns(Section):
     """The report, or its findings if the impression has a column of its own."""
     impression: str | None = None
     """The report's impression, which is joined to the rest."""
+    labels: str | tuple[str, ...] | None = None
+    """Given labels, which are then the truth: one column of findings joined by `|` or `;`, or a
+    list of columns of 1, 0, -1 (uncertain) and blank."""
     id: str | None = None
     """A name that is unique to the row."""
     patient_id: str | None = None
@@ -47,6 +50,9 @@ class DataSettings(Section):
     """What separates a manifest's cells, if not a comma, tab, semicolon or bar."""
     columns: ManifestColumns = ManifestColumns()
     """The manifest's own column names, such as `report: caption`."""
+    blank_labels: Literal["absent", "unlabelled"] | None = None
+    """What a blank label means: the finding is absent, or the study is not labelled. Unless set, a
+    study whose labels are all blank is not labelled, and any other blank is an absent finding."""
     image_folder: AbsolutePath | None = None
     """Where the images are, if their paths do not start at the table's own folder."""
     reports: AbsolutePath | None = None

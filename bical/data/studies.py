@@ -34,6 +34,8 @@ class Study(NamedTuple):
     """The patient's age in years."""
     machine: str = ""
     """The make and model of the X-ray machine."""
+    id: str = ""
+    """What the data calls the study. The user's own features are found by it."""
 
     @property
     def view(self) -> str:
@@ -65,11 +67,12 @@ class Studies:
         others = table.get("other_images", [()] * len(table))
         details = table.reindex(columns=["indication", "age", "machine"]).astype(object)
         rows = details.where(details.notna(), None).to_numpy().tolist()
-        members = []
-        for first, rest, (indication, age, machine) in zip(main, others, rows, strict=True):
+        ids, members = map(str, table.get("id", table.index).tolist()), []
+        for name, first, rest, row in zip(ids, main, others, rows, strict=True):
+            indication, age, machine = row
             further = [StudyImage(image["image"], image["view"], image["digest"]) for image in rest]
             images = (StudyImage(*first), *further)
-            members.append(Study(images, indication or "", age, machine or ""))
+            members.append(Study(images, indication or "", age, machine or "", name))
         return cls(tuple(members))
 
     @cached_property

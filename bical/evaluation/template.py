@@ -6,7 +6,7 @@ better than the template when its drafts need clearly fewer corrections on the t
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
@@ -100,6 +100,19 @@ def compare_with_template(
     else:
         stated, denied = _read_text(label_reports(labeler, outputs["generated"]), findings)
         suggested = np.zeros_like(real)
+    best_guess = not recorded and any(name.startswith(PROBABILITY) for name in outputs.columns)
+    counts = count_corrections(real, stated, denied, suggested, patients)
+    return replace(counts, best_guess=best_guess)
+
+
+def count_corrections(
+    real: np.ndarray,
+    stated: np.ndarray,
+    denied: np.ndarray,
+    suggested: np.ndarray,
+    patients: Sequence[str],
+) -> TemplateComparison:
+    """Compare drafts with the template, from bool arrays of shape (studies, findings)."""
     saved_by_study = (stated & real).sum(axis=1) - (stated & ~real).sum(axis=1)
     saved_by_patient = pd.Series(saved_by_study).groupby(np.array(patients)).sum()
     right_by_chance = stated.sum(axis=0) @ real.sum(axis=0) / len(real)
@@ -115,7 +128,6 @@ def compare_with_template(
         # bootstrap, it cannot be passed by a handful of patients who all happen to be right.
         margin=float(_Z_95 * np.sqrt((saved_by_patient**2).sum()) + 1),
         shuffled=float(stated.sum() + real.sum() - 2 * right_by_chance),
-        best_guess=not recorded and any(name.startswith(PROBABILITY) for name in outputs.columns),
     )
 
 

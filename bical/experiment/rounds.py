@@ -129,7 +129,12 @@ class Round:
 
     @cached_property
     def candidates(self) -> np.ndarray:
-        unlabelled = self.pool.index.difference(self.taken).to_numpy()
+        free = self.pool.index.difference(self.taken)
+        if self._named.kind != FULL_TUNE:  # Offer each picture once, and none that is bought.
+            digests = self.pool["digest"]
+            own, bought = digests.loc[free], digests[digests.index.isin(self.taken)]
+            free = free[~(own.duplicated() | own.isin(bought)).to_numpy()]
+        unlabelled = free.to_numpy()
         sample = self.settings.candidates
         if isinstance(self.strategy, Random) or not sample or sample >= len(unlabelled):
             return unlabelled

@@ -2,10 +2,11 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, PositiveFloat, PositiveInt
 
+from bical.data.labels import check_findings
 from bical.schema.section import AbsolutePath, Section
 
 BUILT_IN = {
@@ -21,14 +22,29 @@ def _absolute_if_folder(name: str) -> str:
     return str(Path(name).expanduser().absolute()) if is_folder and name not in BUILT_IN else name
 
 
+def _are_findings(names: tuple[str, ...]) -> tuple[str, ...]:
+    check_findings(names)
+    return tuple(" ".join(name.split()) for name in names)
+
+
 class LabelerSettings(Section):
     """Which labeler reads findings from reports."""
 
     name: Annotated[str, AfterValidator(_absolute_if_folder)] = "rules"
     """rules, chexpert, chexbert, a trained classifier's folder, or a plug-in."""
 
+    findings: Literal["chexpert", "wider"] = "chexpert"
+    """rules: CheXpert's 14 findings, or a wider list. A new campaign takes the wider list."""
+
     vocabulary: AbsolutePath | None = None
-    """rules: a YAML file of phrases to add to the built-in ones."""
+    """rules: a YAML file that adds, drops or renames findings, or adds phrases."""
+
+    given: Annotated[tuple[str, ...], AfterValidator(_are_findings)] = ()
+    """The findings whose labels are given, and not read from reports. Data with labels fills this
+    in. Set it to start a campaign in which readers tick these findings."""
+
+    given_with_reports: bool = False
+    """Whether given labels come with reports. The data fills this in."""
 
     checkout: AbsolutePath | None = None
     """chexpert: the folder that holds Stanford's label.py."""

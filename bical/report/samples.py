@@ -47,11 +47,11 @@ def sample_blocks(results: Results) -> list[Block]:
         for name, table in pairs.items():
             writers[table.at[study, "generated"]].append(name)
         written = [(", ".join(names), text or "(nothing)") for text, names in writers.items()]
-        blocks.append(_card(f"Sample {place}", row, [("Reference", references[study]), *written]))
+        blocks.append(study_card(f"Sample {place}", row, [("Reference", references[study]), *written]))
     return blocks
 
 
-def _card(title: str, study: dict[str, Any], texts: list[tuple[str, str]]) -> Card:
+def study_card(title: str, study: dict[str, Any], texts: list[tuple[str, str]]) -> Card:
     """Show no id, which may be a file's name, and nothing that is suspected to name somebody."""
     is_word = RulesLabeler().knows
     known = privacy.known_identifiers(study, is_word)

@@ -34,6 +34,8 @@ class CampaignFolder(RecordedFolder):
     """image, reason: the images that are nearly flat, or whose view is disputed."""
     held_back = Entry("held-back.csv")
     """id, pseudonym, reason, found: what the last pseudonymised export left out."""
+    vocabulary = Entry("vocabulary.yaml")
+    """The site's findings, as `bical findings --apply` last stored them."""
     report = Entry("report.html")
     room = Entry("room/room.sqlite")
     """The reading room's people and options, who was given which study, and unsigned typing."""

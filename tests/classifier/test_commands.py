@@ -91,7 +91,10 @@ def test_a_report_with_no_finding_is_not_headed_with_one(trained, tmp_path):
     table, out = tmp_path / "reports.csv", tmp_path / "e.html"
     table.write_text(f"text\nclear\n{PLANTED}\n")
     command("classifier", "explain", trained, table, "--out", out)
-    assert re.findall("<h3>(.*)</h3>", out.read_text()) == ["Row 2: none of its labels found", "Row 3: Hernia"]
+    assert re.findall("<h3>(.*)</h3>", out.read_text()) == [
+        "Row 2: none of its labels found",
+        "Row 3: Hernia",
+    ]
     command("classifier", "explain", trained, table, "--out", out, "--labels", "Effusion")
     headings = re.findall("<h3>(.*)</h3>", out.read_text())
     assert headings == ["Row 2: none of its labels found", "Row 3: Effusion is not found"]

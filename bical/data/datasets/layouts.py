@@ -9,9 +9,10 @@ import pandas as pd
 from bical.data.dataset import COLUMNS, DETAILS, Dataset
 from bical.data.datasets import iu_xray, mimic
 from bical.data.datasets.image_files import folder_files
-from bical.data.datasets.manifest import read_manifest
+from bical.data.datasets.manifest import label_names, read_answers, read_manifest
+from bical.data.datasets.published import find_published_table
 from bical.data.io.images import is_image
-from bical.data.io.tables import find_manifests
+from bical.data.io.tables import find_manifests, table_format
 from bical.data.settings import DataSettings
 from bical.errors import BicalError
 
@@ -38,7 +39,8 @@ def read_dataset(
         for layout in () if manifest else (iu_xray, mimic):
             if layout.recognise(path):
                 dataset = layout.read(path, settings)
-                return replace(dataset, images=dataset.images.assign(**DETAILS))
+                dataset = replace(dataset, images=dataset.images.assign(**DETAILS))
+                return _with_labels(path, dataset, settings, needs_reports)
         if manifest or not path.is_dir():
             return read_manifest(manifest or path, settings, needs_reports)
         return _read_image_folder(path, ignored)
@@ -54,12 +56,30 @@ def list_images(ids: Sequence[str], files: Sequence[Path]) -> Dataset:
     return Dataset(IMAGE_FOLDER, images.assign(**unknown))
 
 
+def may_give_labels(path: Path, settings: DataSettings) -> bool:
+    """Whether the data could have given labels. This reads none of it."""
+    is_table = path.is_file() and table_format(path) is not None
+    return bool(settings.columns.labels or is_table or find_published_table(path))
+
+
+def _with_labels(path: Path, dataset: Dataset, settings: DataSettings, with_text: bool) -> Dataset:
+    """Make a public data set's own labels the truth, if `data.columns.labels` names them."""
+    if not settings.columns.labels:
+        return dataset
+    rows = dataset.images
+    cells = rows[label_names(path, rows, settings.columns.labels)].astype(str).fillna("")
+    reports = rows["report"] if with_text else None
+    findings, answers = read_answers(path, cells, reports, settings, with_text)
+    images = rows.assign(report=answers)
+    return replace(dataset, images=images, findings=findings, has_reports=with_text)
+
+
 def _find_manifest(path: Path) -> Path | None:
     manifests = find_manifests(path)
     if len(manifests) > 1:
         names = " and ".join(file.name for file in manifests)
         raise BicalError(f"{path} holds {names}. Give the path of the one to read.")
-    return manifests[0] if manifests else None
+    return manifests[0] if manifests else find_published_table(path)
 
 
 def _read_image_folder(folder: Path, ignored: Path | None) -> Dataset:

@@ -2,7 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,9 +13,12 @@ import pandas as pd
 from bical.data.dataset import COLUMNS, SPLIT_SPELLINGS, Dataset
 from bical.data.datasets.chat import with_chat_reports
 from bical.data.datasets.image_files import EmbeddedImages, find_images
+from bical.data.datasets.published import as_manifest
+from bical.data.findings import FINDINGS
 from bical.data.io import tables
 from bical.data.io.cells import as_list, column_key
 from bical.data.io.headers import read_age
+from bical.data.labels import read_given_labels, write_answer
 from bical.data.sections import choose_text, one_line
 from bical.data.settings import DataSettings
 from bical.errors import BicalError
@@ -34,8 +39,16 @@ Refuse = Callable[[pd.Series, str, str], None]
 def read_manifest(path: Path, settings: DataSettings, needs_reports: bool = False) -> Dataset:
     """Read a row for each listed image, whether or not it has a report or its file is there."""
     embedded, notes = EmbeddedImages(), list[str]()
-    table = _read_columns(path, settings, embedded, needs_reports, notes)
-    labels = tables.read_labels(table)
+    table, cells, given, published = _read_columns(path, settings, embedded, needs_reports, notes)
+    findings, has_reports = None, True
+    if given:
+        reports = table.reindex(columns=["report"], fill_value="")["report"].str.strip()
+        has_reports = needs_reports and bool((reports != "").any())
+        findings, answers = read_answers(
+            path, cells[given], reports if has_reports else None, settings, needs_reports
+        )
+        table = table.assign(report=answers)
+    labels = tables.read_labels(table, () if given else FINDINGS)
     rows = table.reindex(columns=[*COLUMNS, *_DETAILS], fill_value="").astype("str")
     numbered = _one_row_an_image(rows.apply(lambda column: column.str.strip()).join(labels))
     refuse = partial(_refuse, path, numbered)
@@ -72,10 +85,40 @@ def read_manifest(path: Path, settings: DataSettings, needs_reports: bool = Fals
     used = has_image & ((rows["report"] != "") | (not needs_reports))
     rows["split"] = _read_splits(rows["split"], used, refuse)
     images = rows[has_image].reset_index(drop=True)
-    search = settings.image_folder is not None
+    search = settings.image_folder is not None or published
     images["image"] = find_images(images["image"], settings.image_folder or folder, search)
     left_out = {"no image listed": unlisted} if unlisted else {}
-    return Dataset("manifest", images, left_out, tuple(notes), without_image)
+    dataset = Dataset("manifest", images, left_out, tuple(notes), without_image)
+    cells = cells.loc[numbered.index[has_image]].set_axis(images["id"])
+    return replace(dataset, findings=findings, has_reports=has_reports, cells=cells)
+
+
+def read_answers(
+    path: Path,
+    cells: pd.DataFrame,
+    reports: pd.Series | None,
+    settings: DataSettings,
+    needs_answers: bool,
+) -> tuple[tuple[str, ...], list[str]]:
+    """Return the findings of the label columns `cells`, and each row's answer.
+
+    The answer is "" if the row lacks its labels, or its report where there are `reports`.
+    """
+    findings, rows = read_given_labels(path, cells, settings.blank_labels)
+    if needs_answers and not findings:
+        raise BicalError(f"The labels of {path} name no finding. Check data.columns.labels.")
+    if needs_answers and not settings.blank_labels and None in rows and {} not in rows:
+        raise BicalError(
+            f"In {path}, {rows.count(None):,} rows have blank labels, and no row says that it has "
+            "no finding. Say what a blank means: --set data.blank_labels=absent if those studies "
+            "have no finding, or data.blank_labels=unlabelled to leave them out."
+        )
+    if reports is None:
+        return findings, ["" if row is None else write_answer(row) for row in rows]
+    return findings, [
+        write_answer(row, report) if report and row is not None else ""
+        for row, report in zip(rows, reports.tolist(), strict=True)
+    ]
 
 
 def _read_columns(
@@ -84,9 +127,13 @@ def _read_columns(
     embedded: EmbeddedImages,
     needs_reports: bool,
     notes: list[str],
-) -> pd.DataFrame:
-    """Read the table, and give the columns that have a meaning their usual names."""
-    named = {"image": "image"} | settings.columns.model_dump(exclude_none=True)
+) -> tuple[pd.DataFrame, pd.DataFrame, list[str], bool]:
+    """Read the table, and give the columns that have a meaning their usual names.
+
+    Also return it under its own names, the names of its labels, and whether it is a published one.
+    """
+    columns = settings.columns
+    named = {"image": "image"} | columns.model_dump(exclude_none=True, exclude={"labels"})
     # A chat's columns are made after it is read. Other formats need the names to find their header.
     may_be_chat = tables.table_format(path) in ("json", "jsonl", "parquet")
     read = partial(
@@ -97,20 +144,31 @@ def _read_columns(
         store_file=embedded.store,
     )
     try:
-        try:  # The more names, the surer the header. But the report's may be missing.
-            table = read(() if may_be_chat else list(({"report": "report"} | named).values()))
-        except tables.MissingColumnError:
-            table = read(list(named.values()))
+        # The more names, the surer the header. But any of them may be missing.
+        tries = [({"report": "report"} | named).values(), named.values()]
+        for names in () if may_be_chat else tries:
+            with suppress(tables.MissingColumnError):
+                table = read(list(names))
+                break
+        else:
+            table = read(())
         table, chat_notes = with_chat_reports(table, named.get("report", "report"))
-        table = tables.require_columns(path, table, list(named.values()))
-        free = table.drop(columns=list(named.values()))
+        usual: list[str] = []
+        # Whoever names the image's column for a campaign wants reports, and not the labels.
+        if not columns.report and (needs_reports or columns.labels or not columns.image):
+            table, usual = as_manifest(path, table)
+        table = cells = tables.require_columns(path, table, list(named.values()))
+        labels = label_names(path, table, columns.labels) if columns.labels else usual
+        free = table.drop(columns=[*named.values(), *labels])
         sources = tables.match_columns(free, set(COLUMNS) - named.keys()) | named
-        sources = _report_columns(table, sources, settings)
-        if needs_reports and not sources.keys() & {"report", "impression"}:
+        sources = _report_columns(table.drop(columns=labels), sources, settings)
+        if needs_reports and not labels and not sources.keys() & {"report", "impression"}:
             tables.require_columns(path, free, ["report"])
     except tables.MissingColumnError as error:
         role = next((role for role, name in named.items() if name in error.columns), "report")
         cure = f"If it goes by another name, set data.columns.{role} to that name."
+        if role == "report" and not columns.report:
+            cure += " If the table has labels and no reports, set data.columns.labels."
         if not may_be_chat:
             cure += " If its separator is not a comma, tab, semicolon or bar, set data.separator."
         missing = " or ".join(map(repr, error.columns))
@@ -122,7 +180,23 @@ def _read_columns(
             sources.setdefault(role, next(iter(found.values())))
     table = table.assign(**{role: table[name] for role, name in sources.items()})
     notes += chat_notes
-    return _join_impressions(table, settings, notes) if "impression" in sources else table
+    if "impression" in sources:
+        table = _join_impressions(table, settings, notes)
+    return table, cells, labels, bool(usual)
+
+
+def label_names(path: Path, table: pd.DataFrame, wanted: str | Sequence[str]) -> list[str]:
+    """Return the table's own spelling of the columns that `data.columns.labels` names."""
+    if isinstance(wanted, str):
+        wanted = [wanted] if tables.match_columns(table, [wanted]) else wanted.split(",")
+    found = tables.match_columns(table, wanted)
+    if missing := [name.strip() for name in wanted if name not in found]:
+        raise BicalError(
+            f"{path} has no column {' or '.join(map(repr, missing))}, which data.columns.labels "
+            "names.",
+            "Its columns are: " + ", ".join(repr(name[:40]) for name in table.columns[:40]),
+        )
+    return list(dict.fromkeys(found.values()))
 
 
 def _report_columns(

@@ -59,6 +59,7 @@ class Header:
     header_view: str = ""
     processing: int = ORIGINAL
     age: float = float("nan")
+    sex: str = ""
     machine: str = ""
     """The manufacturer and model, but never a station's name or a serial number."""
     declares_burned_in: bool = False
@@ -122,6 +123,7 @@ def describe_header(dataset: Any) -> Header:
         accession=text("AccessionNumber"),
         header_view=_view(dataset, text("ViewPosition"), series),
         processing=processing,
+        sex=text("PatientSex").upper(),
         machine=f"{text('Manufacturer')} {text('ManufacturerModelName')}".strip(),
         declares_burned_in=burned_in == "YES",
         age=read_age(text("PatientAge"), born, text("StudyDate")),

@@ -39,6 +39,11 @@ FORMATS = {
 # gets one more, so that reading always takes exactly one off.
 _FORMULA = r"'*[=+\-@\t\r]"
 _NUMBER = r"-(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+_LABEL_WORDS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "x", "positive", "present"), "1"),
+    **dict.fromkeys(("false", "f", "no", "n", "negative", "absent"), "0"),
+    **dict.fromkeys(("uncertain", "?"), "-1"),
+}
 
 
 class MissingColumnError(BicalError):
@@ -149,10 +154,10 @@ def refuse_rows(path: Path, wrong: pd.Series, fault: str, cure: str, details: st
         raise BicalError(f"{path} has {fault} in {row}{more}. {cure}", details)
 
 
-def read_labels(frame: pd.DataFrame) -> pd.DataFrame:
-    """Read those of the 14 findings that `frame` has, in their usual order, as 1, 0, -1 or NaN."""
+def read_labels(frame: pd.DataFrame, findings: Sequence[str] = FINDINGS) -> pd.DataFrame:
+    """Read those of the `findings` that `frame` has, in that order, as 1, 0, -1 or NaN."""
     labels = {}
-    for finding, column in match_columns(frame, FINDINGS).items():
+    for finding, column in match_columns(frame, findings).items():
         texts = frame[column].astype("str").fillna("")
         values = {}
         for text in texts.unique():
@@ -170,11 +175,19 @@ def read_labels(frame: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(labels, index=frame.index)
 
 
+def is_label(cell: str) -> bool:
+    """Whether a cell says 1, 0 or -1, in any of the ways that `read_labels` takes."""
+    try:
+        return _label(cell) in (1, 0, -1)
+    except ValueError:
+        return False
+
+
 def _label(cell: str) -> float:
     text = cell.strip().casefold().replace("−", "-").replace(",", ".")
-    if text in ("", "nan", "na", "n/a", "null", "none"):
+    if text in ("", "nan", "na", "n/a", "#n/a", "<na>", "null", "none"):
         return float("nan")
-    value = float({"true": "1", "false": "0", "yes": "1", "no": "0"}.get(text, text))
+    value = float(_LABEL_WORDS.get(text, text))
     if value not in (1, 0, -1):
         raise ValueError(text)
     return value
