@@ -74,6 +74,14 @@ DEPLOYMENTS = (
         module="flows.campaign",
     ),
     Deployment(
+        "pacs",
+        "nightly",
+        "Pull new chest radiographs from a PACS at 01:00 UTC, and add them to a campaign or draft "
+        "them. Set its source, then switch its schedule on.",
+        cron="0 1 * * *",
+        module="flows.pacs",
+    ),
+    Deployment(
         "train_classifier",
         "train",
         "Fine-tune a report classifier on a table of labelled reports.",

@@ -6,6 +6,7 @@ import re
 _FIELDS = (
     *("batch", "budget", "config", "encoding", "labeler", "labels", "out", "overwrite", "pacs"),
     *("replace", "rounds", "seeds", "skip", "text-column", "trials"),
+    *("ae-title", "move-port", "since"),
 )
 _IN_FORMS = {f"--{flag}": f"`{flag.replace('-', '_')}`" for flag in _FIELDS} | {
     "--set": "the setting",

@@ -5,7 +5,19 @@ import sys
 import typer
 
 from bical.errors import BicalError, ReportedError, report_storage_errors
-from flows.cli import campaign, classifier, data, draft, label, machine, report, run, score, serve
+from flows.cli import (
+    campaign,
+    classifier,
+    data,
+    draft,
+    label,
+    machine,
+    pacs,
+    report,
+    run,
+    score,
+    serve,
+)
 from flows.runtime.console import log_to_console
 
 _INTERRUPTED = 130  # The status that Typer exits with after Ctrl-C.
@@ -21,6 +33,7 @@ for commands in (run, draft, report, label, score, serve, machine):
 app.add_typer(campaign.app, name="campaign")
 app.add_typer(classifier.app, name="classifier")
 app.add_typer(data.app, name="data")
+app.add_typer(pacs.app, name="pacs")
 app.add_typer(machine.models_app, name="models")
 
 

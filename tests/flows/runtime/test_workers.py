@@ -48,5 +48,5 @@ def test_every_deployment_has_a_worker(monkeypatch, gpus, cpu_workers, gpus_per_
 
 
 def test_no_schedule_needs_a_gpu():
-    (weekly,) = [one for one in DEPLOYMENTS if one.cron]
-    assert weekly.parameters.get("pool", "auto") == "auto"
+    pools = {one.parameters.get("pool", one.pool) for one in DEPLOYMENTS if one.cron}
+    assert pools == {"control"}
