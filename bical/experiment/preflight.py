@@ -79,20 +79,28 @@ def check_settings(settings: Settings) -> None:
     check_loadable(settings)
 
 
+def pickable(data: Prepared) -> int:
+    """Count the studies that can be picked. Two that have the same main image count as one."""
+    return int(data.studies.loc[data.studies["split"] == "train", "digest"].nunique())
+
+
 def check_data(data: Prepared, settings: Settings) -> None:
-    pool = data.studies.loc[data.studies["split"] == "train", "id"]
-    batch, rounds = settings.batch, settings.rounds
-    if len(pool) < 2:
+    pool, batch, rounds = pickable(data), settings.batch, settings.rounds
+    if pool < 2:
         raise BicalError("The pool has one study, so there is nothing to choose. Add more.")
     in_rounds = any(strategy.kind != FULL_TUNE for strategy in named_strategies(settings))
-    if in_rounds and (rounds - 1) * batch >= len(pool):
+    if in_rounds and (rounds - 1) * batch >= pool:
         raise BicalError(
-            f"The budget, {rounds} rounds of {batch:,} labels, is above the pool of {len(pool):,} "
-            f"studies. Lower --rounds, or --batch (to {max(len(pool) // rounds, 1):,} or less)."
+            f"The budget, {rounds} rounds of {batch:,} labels, is above the pool of {pool:,} "
+            f"studies. Lower --rounds, or --batch (to {max(pool // rounds, 1):,} or less)."
         )
+    ids = data.studies["id"]
+    in_pool = ids if settings.scoring.repeated_splits else ids[data.studies["split"] == "train"]
     for name in image_encoders(settings):
         if name != CHESS and (file := encoder_file(name, settings)):
-            read_embeddings(file, data.studies["id"] if settings.scoring.repeated_splits else pool)
+            read_embeddings(file, in_pool)
+    if table := plan_generator(settings).traits.files.get("composed.encoder"):
+        read_embeddings(table, ids)
 
 
 def model_uses(settings: Settings) -> list[ModelUse]:
@@ -160,9 +168,11 @@ def _labeler_fingerprint(settings: Settings) -> dict[str, str | None]:
     labeler, vocabulary = load_labeler(settings.labeler), settings.labeler.vocabulary
     if labeler.name != "rules":
         return {"revision": labeler.name, "fingerprint": labeler.version}
+    wider = "+wider" if settings.labeler.findings == "wider" else ""
     if vocabulary:
-        return {"revision": "rules with a vocabulary", "fingerprint": file_fingerprint(vocabulary)}
-    return {"revision": "rules", "fingerprint": "built-in"}
+        content = file_fingerprint(vocabulary)
+        return {"revision": "rules with a vocabulary", "fingerprint": content + wider}
+    return {"revision": "rules", "fingerprint": "built-in" + wider}
 
 
 def notes(data: Prepared, settings: Settings) -> list[str]:
@@ -181,7 +191,7 @@ def notes(data: Prepared, settings: Settings) -> list[str]:
         found.append(dependence)
     if settings.scoring.repeated_splits:
         found.append("Each seed draws its own scored patients, so no study is kept untouched.")
-    pool = int((data.studies["split"] == "train").sum())
+    pool = pickable(data)
     if pool < settings.rounds * settings.batch < pool + settings.batch:
         found.append(f"The budget is above the pool of {pool:,}, so the last batch is short.")
     if settings.start.corpus and (

@@ -151,7 +151,7 @@ def prepare_data(data: Path, settings: Settings, run: RunFolder | None = None) -
 
 def _read_data(data: Path, settings: Settings, run: RunFolder | None) -> Plan:
     prepared = prepare_data(data, settings, run if settings.data.detect_views else None)
-    pool = int((prepared.studies["split"] == "train").sum())
+    pool = preflight.pickable(prepared)
     record = run.record() if run and run.record_file.exists() else {}
     fitted = fit_budget(settings, pool, record.get("rounds", 1))
     notes = []

@@ -57,7 +57,9 @@ def run(
 
     extent = {"strategies": strategies, "seeds": seeds, "rounds": rounds, "batch": batch}
     chosen = {"name": labeler} if labeler else None
-    request = read_request(preset, config, overrides or [], labeler=chosen, **extent)
+    request = read_request(
+        preset, config, overrides or [], synthetic=False, labeler=chosen, **extent
+    )
     if dry_run:
         _print_estimate(data, request, out)
     else:

@@ -10,7 +10,9 @@ from safetensors.numpy import load_file
 
 from bical.compute.files import remove
 from bical.data.findings import FINDINGS
+from bical.data.studies import Studies
 from bical.drafts.drafting import draft_reports
+from bical.drafts.models import open_model
 from bical.errors import BicalError
 from bical.strategies import kinds, strategy_class
 from bical.strategies.bical import BiCAL
@@ -62,7 +64,7 @@ def test_the_run_folder(finished):
         f"trials/bical/seed-0/round-0{n}" for n in (2, 3)
     }
     record = json.loads((finished / "run.json").read_text())
-    assert record["format_version"] == 2 and record["circumstances"][0]["hardware"]["threads"] == 1
+    assert record["format_version"] == 3 and record["circumstances"][0]["hardware"]["threads"] == 1
 
 
 def test_a_finished_run_that_was_moved_repeats_no_work(manifest, tiny, copy):
@@ -128,11 +130,12 @@ def test_reports_that_were_never_picked_reach_nothing(
         assert (tmp_path / "true" / path).read_bytes() == (tmp_path / "other" / path).read_bytes()
 
 
-def test_a_guided_run_drafts_its_findings_and_keeps_to_its_labeler(manifest, tiny, tmp_path):
+def test_a_guided_run_predicts_its_findings_and_keeps_to_its_labeler(manifest, tiny, tmp_path):
     out, overrides = tmp_path / "run", [*tiny, "strategies=random", "rounds=1", "batch=16"]
     run(manifest, out, overrides, "guided")
-    images = pd.read_parquet(out / "studies.parquet")["image"]
-    named = set(draft_reports(out, list(images))["findings"].str.split("; ").explode()) - {""}
+    studies = Studies.of(list(pd.read_parquet(out / "studies.parquet")["image"]))
+    predicted = open_model(out, None, None, "cpu").generator.generate(studies)["findings"]
+    named = set(predicted.str.split("; ").explode()) - {""}
     assert named and named < set(FINDINGS)
     (tmp_path / "words.yaml").write_text("ignored: [stent]")
     with pytest.raises(BicalError, match="findings from another labeler"):

@@ -61,20 +61,15 @@ def test_strategies_share_what_the_first_model_wrote(manifest, quick, tmp_path, 
     assert len(written) == pool - 4
 
 
-def test_a_run_that_began_in_fp32_stays_in_it(manifest, quick, tmp_path, cache, monkeypatch):
+def test_bf16_is_used_only_when_asked_for_and_is_then_kept(manifest, quick, tmp_path, monkeypatch):
     monkeypatch.setattr("torch.cpu.get_capabilities", lambda: {"avx512_bf16": True})
-    automatic = [*quick, "strategies=random", "runtime.encoder_precision=auto"]
-    run(manifest, tmp_path / "old", [*quick, "strategies=random", "rounds=1"])
-    # bical 0.1 had no such setting.
-    record = json.loads((tmp_path / "old/run.json").read_text())
-    del record["settings"]["runtime"]["encoder_precision"]
-    (tmp_path / "old/run.json").write_text(json.dumps(record))
 
-    def precisions(name):
-        run(manifest, tmp_path / name, automatic)
-        seen = json.loads((tmp_path / name / "run.json").read_text())["circumstances"]
-        return {one["hardware"]["encoder_precision"] for one in seen}
+    def precisions_and_warning(name, *more):
+        run(manifest, tmp_path / name, [*quick, "strategies=random", "rounds=1", *more])
+        record = json.loads((tmp_path / name / "run.json").read_text())
+        seen = {one["hardware"]["encoder_precision"] for one in record["circumstances"]}
+        return seen, any("bf16 on some processors" in note for note in record["data"]["notes"])
 
-    assert precisions("old") == {"float32"}
-    assert len(list(cache.glob("arrays/image-features-*"))) == 1
-    assert precisions("new") == {"bfloat16"}
+    assert precisions_and_warning("usual") == ({"float32"}, False)
+    assert precisions_and_warning("fast", "runtime.encoder_precision=auto") == ({"bfloat16"}, True)
+    assert precisions_and_warning("fast", "rounds=2") == ({"bfloat16"}, True)

@@ -115,3 +115,6 @@ def test_stored_models_give_the_probabilities_that_they_gave_then(stored_0208c82
         numbers = pd.DataFrame(was).select_dtypes("float").dropna(axis=1)
         assert not numbers.empty
         pd.testing.assert_frame_equal(drafts[numbers.columns], numbers, atol=2e-3)
+        if "composed" in name or name == RELEASED["runs"]["composed"]:
+            # Such a model kept no held-out predictions, so it has no evidence for a sentence.
+            assert set(drafts["draft"]) == set(drafts["findings"]) == {""}
