@@ -33,12 +33,13 @@ def compose(
     def mark(finding: str, sentence: str) -> str:
         return f"{sentence.removesuffix('.')} {MARK}." if finding in marked else sentence
 
-    named = sorted([*stated, *hedged], key=position)
-    slots = _normal_sentences(wording, named, firm)
+    named = sorted([*stated, *hedged], key=lambda name: position(wording.built_in(name)))
+    slots = _normal_sentences(wording, list(map(wording.built_in, named)), firm)
     for finding in named:
         statement = wording.statements[finding]
         sentence = statement.findings if finding in stated else statement.hedged
-        slots[_slot(wording, finding)].append((position(finding), mark(finding, sentence)))
+        known_as = wording.built_in(finding)
+        slots[_slot(wording, known_as)].append((position(known_as), mark(finding, sentence)))
     conclusions = [
         mark(name, wording.statements[name].impression) for name in named if name in stated
     ]

@@ -14,10 +14,11 @@ import pandas as pd
 from bical.compute.models import encoder_width, resolve_model
 from bical.compute.runtime import Runtime
 from bical.compute.seeds import derive_rng
-from bical.data.findings import NO_FINDING
-from bical.data.studies import Studies, Study
+from bical.data.findings import NO_FINDING, RENAMED
+from bical.data.studies import Studies
 from bical.encoders.image import ImageEncoder
 from bical.encoders.settings import Encoding
+from bical.encoders.table import is_table, read_embeddings
 from bical.errors import BicalError
 from bical.generator.composed.composer import compose
 from bical.generator.composed.decisions import decide
@@ -27,7 +28,14 @@ from bical.generator.composed.learning import learn_wording, misread
 from bical.generator.composed.saving import Trained, load_trained, save_trained
 from bical.generator.composed.settings import ComposedOptions
 from bical.generator.composed.thresholds import thresholds_of
-from bical.generator.composed.views import FRONTAL, LATERAL, StudyFeatures, gather, view_centres
+from bical.generator.composed.views import (
+    FRONTAL,
+    LATERAL,
+    StudyFeatures,
+    from_vectors,
+    gather,
+    view_centres,
+)
 from bical.generator.composed.wording import SiteWording, read_site_file
 from bical.generator.composed.words import spelt_as
 from bical.generator.drafts import Draft, names
@@ -39,8 +47,6 @@ log = logging.getLogger(__name__)
 
 MOST_STUDIES = 10_000
 """Fitting takes memory with the square of their number, so more than this are sampled."""
-
-PNEUMOTHORAX = "Pneumothorax"
 
 _TOO_LITTLE_EVIDENCE = "The model has too little evidence to state or deny any finding."
 _CHUNK = 512
@@ -66,11 +72,15 @@ class Composed:
     @staticmethod
     def traits(settings: ComposedSettings) -> Traits:
         options = settings.options
+        files = {"composed.template": Path(options.template)} if options.template else {}
+        if is_table(options.encoder):
+            files["composed.encoder"] = Path(options.encoder)
+            return Traits(files=files, uses_labeler=True, uses_whole_study=options.indication)
         return Traits(
             models=(options.encoder,),
             model_uses=(image_encoder_use("composed.encoder", _encoding(options)),),
             frozen_features=_encoding(options),
-            files={"composed.template": Path(options.template)} if options.template else {},
+            files=files,
             uses_labeler=True,
             uses_whole_study=options.other_views or options.indication,
         )
@@ -82,6 +92,8 @@ class Composed:
     @staticmethod
     def disk_bytes(settings: ComposedSettings, runtime: Runtime) -> tuple[int, int]:
         options = settings.options
+        if is_table(options.encoder):
+            return 0, 0  # Nothing is cached, and the model is a few vectors.
         width = encoder_width(options.encoder)
         features = width * options.grid**2 * (2 if options.other_views else 1)
         return 80 * features + 4 * width**2, 2 * features
@@ -97,7 +109,7 @@ class Composed:
         studies, reports = self._at_most(studies, reports)
         studies, reports = _readable(studies, reports, label)
         labels = label(reports)
-        critical = [PNEUMOTHORAX, *spelt_as(options.critical, labels.columns, "composed.critical")]
+        critical = _critical(labels, options)
         pool = self._context.pool() if self._context.pool else studies
         studies, pool = (_as_read(some, options) for some in (studies, pool))
         # The labelled studies come first, and then the rest of the pool's sample.
@@ -107,9 +119,12 @@ class Composed:
         pool_rows = np.array([row_of[study] for study in pool])
 
         self._encoder = ImageEncoder(_encoding(options), self._context.runtime)
-        images = self._encode(everything)
-        centres = view_centres(everything, images)
-        features = gather(everything, images, centres)
+        if self._table:
+            features, centres = self._own_features(everything), np.empty(0, np.float32)
+        else:
+            images = self._encode(everything)
+            centres = view_centres(everything, images)
+            features = gather(everything, images, centres)
         model, held_out, population = fit_findings(
             features, labels, reports, pool_rows, Tuning(), options.abnormal_share
         )
@@ -174,7 +189,7 @@ class Composed:
 
     def embed(self, studies: Studies) -> np.ndarray:
         """(studies, width): the main image's features, averaged over the grid."""
-        means = [images.mean((1, 2), np.float32) for images in self._main_images(studies)]
+        means = [images.mean((1, 2), np.float32) for images in self.main_images(studies)]
         return np.concatenate(means)
 
     def heat_maps(self, studies: Studies) -> np.ndarray:
@@ -183,8 +198,9 @@ class Composed:
         The grid covers the whole image, from the top left. A map is a hint at what moved the
         model, and not a localisation: every cell's features depend on the whole image.
         """
+        main_only = (study._replace(images=study.images[:1], indication="") for study in studies)
         maps = []
-        for chunk in self._chunks(Studies(tuple(Study(study.images[:1]) for study in studies))):
+        for chunk in self._chunks(Studies(tuple(main_only))):
             views = np.where(chunk.present[:, FRONTAL], FRONTAL, LATERAL)
             maps.append(self._trained.model.contributions(chunk)[np.arange(len(chunk)), views])
         return np.concatenate(maps)
@@ -192,7 +208,7 @@ class Composed:
     def doubts(self, studies: Studies, as_batch: bool) -> list[str]:
         """Say why each study is outside what the model learnt from, or give "" if it is not."""
         trained, distances, scores = self._trained, [], []
-        for images in self._main_images(studies):
+        for images in self.main_images(studies):
             distances.append(trained.model.scaler.distances(images))
             if trained.known_images:
                 scores.append(trained.known_images.scores(_cells(images)))
@@ -205,14 +221,31 @@ class Composed:
             for study, site, far in zip(studies, of_site, is_far, strict=True)
         ]
 
+    def main_images(self, studies: Studies) -> Iterator[np.ndarray]:
+        """Yield the features of the studies' main images, as chunks of (N, grid, grid, width)."""
+        if self._table:
+            yield from (chunk.images[:, FRONTAL] for chunk in self._chunks(studies))
+        else:
+            for start in range(0, len(studies), _CHUNK):
+                yield self._encoder.features(studies[start : start + _CHUNK])
+
     def save(self, folder: Path) -> None:
         save_trained(self._trained, folder)
 
     def load(self, folder: Path) -> None:
         self._learnt = load_trained(folder)
-        self._encoder = ImageEncoder(self._learnt.encoding, self._context.runtime)
+        encoding = self._learnt.encoding
+        if self._table and is_table(encoding.encoder):  # The file may have moved since.
+            encoding = self._encoder.encoding
+        self._encoder = ImageEncoder(encoding, self._context.runtime)
 
     def export(self, folder: Path, examples: Studies) -> None:
+        if self._table:
+            raise BicalError(
+                "This model learnt from your own features, so it cannot read an image and cannot "
+                "be exported. Add the new studies to the file that composed.encoder names, and "
+                "give `bical draft` the run's or the campaign's folder."
+            )
         encoding = replace(self._trained.encoding, encoder=_EXPORTED_ENCODER)
         save_trained(replace(self._trained, encoding=encoding), folder)
         (folder / _EXPORTED_ENCODER).mkdir()
@@ -238,6 +271,16 @@ class Composed:
             raise BicalError("The composed generator writes nothing until it has been trained.")
         return self._learnt
 
+    @property
+    def _table(self) -> Path | None:
+        """The file of the user's own features, if those stand in for an encoder's."""
+        name = self._encoder.encoding.encoder
+        return Path(name) if is_table(name) else None
+
+    def _own_features(self, studies: Studies) -> StudyFeatures:
+        assert self._table
+        return from_vectors(studies, read_embeddings(self._table, [study.id for study in studies]))
+
     def _at_most(self, studies: Studies, reports: Sequence[str]) -> tuple[Studies, list[str]]:
         if len(studies) <= MOST_STUDIES:
             return studies, list(reports)
@@ -255,11 +298,16 @@ class Composed:
     def _chunks(self, studies: Studies) -> Iterator[StudyFeatures]:
         for start in range(0, len(studies), _CHUNK):
             some = _as_read(studies[start : start + _CHUNK], self._options)
-            yield gather(some, self._encode(some), self._trained.view_centres)
-
-    def _main_images(self, studies: Studies) -> Iterator[np.ndarray]:
-        for start in range(0, len(studies), _CHUNK):
-            yield self._encoder.features(studies[start : start + _CHUNK])
+            if not self._table:
+                yield gather(some, self._encode(some), self._trained.view_centres)
+            elif (own := self._own_features(some)).images[
+                0
+            ].size == self._trained.model.scaler.mean.size:
+                yield own
+            else:
+                raise BicalError(
+                    f"The model learnt from vectors of another length than those in {self._table}."
+                )
 
     def _best_guesses(self, probabilities: np.ndarray) -> pd.DataFrame:
         decisions, wording = self._trained.decisions, self._trained.wording
@@ -281,6 +329,13 @@ def _encoding(options: ComposedOptions) -> Encoding:
 
 def _site_wording(options: ComposedOptions) -> SiteWording:
     return read_site_file(Path(options.template)) if options.template else SiteWording()
+
+
+def _critical(labels: pd.DataFrame, options: ComposedOptions) -> list[str]:
+    """Those that the settings name, and pneumothorax under whatever name it has."""
+    renamed = labels.attrs.get(RENAMED, {})
+    always = [name for name in labels if "pneumothora" in renamed.get(name, name).casefold()]
+    return [*always, *spelt_as(options.critical, labels.columns, "composed.critical")]
 
 
 def _as_read(studies: Studies, options: ComposedOptions) -> Studies:

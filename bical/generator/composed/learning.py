@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import pandas as pd
 
-from bical.data.findings import NO_FINDING
+from bical.data.findings import NO_FINDING, RENAMED
 from bical.data.sections import find_sections
 from bical.generator.composed.composer import compose, fill, names
 from bical.generator.composed.sentences import (
@@ -49,8 +49,10 @@ def learn_wording(
         sample = reports[::step]
         headings = 2 * sum(any(find_sections(report)) for report in sample) > len(sample)
     unassessed = [name for name in labels.columns if name not in (*assessed, NO_FINDING)]
-    wording = _normal_wording(sentences[::step], unassessed, label, site)
-    wording = replace(wording, headings=headings)
+    renamed = dict(labels.attrs.get(RENAMED, {}))
+    undenied = [renamed.get(name, name) for name in unassessed]
+    wording = _normal_wording(sentences[::step], undenied, label, site)
+    wording = replace(wording, headings=headings, renamed=renamed)
 
     spelt = spelt_as(site.statements, labels.columns, "composed.template")
     given = dict(zip(spelt, site.statements.values(), strict=True))
@@ -71,9 +73,20 @@ def misread(wording: Wording, label: Label) -> list[str]:
     """Return the findings that the labeler does not find, alone, in a report that states them."""
     findings = list(wording.statements)
     read = label([compose(wording, [finding]).text for finding in findings])
+    if read.isna().all(axis=None):  # The labels were given, and no labeler reads text.
+        return []
     found = (read.drop(columns=NO_FINDING, errors="ignore") == 1).to_numpy()
     columns = read.columns.drop(NO_FINDING, errors="ignore")
-    return [name for name, row in zip(findings, found, strict=True) if list(columns[row]) != [name]]
+
+    def is_misread(name: str, others: list[str]) -> bool:
+        # Scarring is rightly also read as a lung opacity.
+        kinds = [
+            lexicon().entry(wording.built_in(other)).kinds for other in others if other != name
+        ]
+        return name not in others or any(wording.built_in(name) not in own for own in kinds)
+
+    rows = zip(findings, found, strict=True)
+    return [name for name, row in rows if is_misread(name, list(columns[row]))]
 
 
 def _normal_wording(
@@ -175,7 +188,7 @@ def _statement(
 ) -> Statement:
     """The commonest sentences of these reports that the labeler reads back, for each section."""
     known = lexicon()
-    entry = known.entry(finding)
+    entry = known.entry(normal.built_in(finding))
     counts = Counter(
         plain
         for report in reports

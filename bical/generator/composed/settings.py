@@ -4,13 +4,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bical.compute.options import option
+from bical.encoders.table import is_table
 
 
 @dataclass(frozen=True)
 class ComposedOptions:
     """The generator `composed`: a findings model, and the wording of its drafts."""
 
-    encoder: str = option("facebook/dinov2-small", "Frozen image encoder: a hub name or a folder.")
+    encoder: str = option(
+        "facebook/dinov2-small",
+        "Frozen image encoder: a hub name or a folder. Or your own features: a Parquet or .npz "
+        "file with `id` and `embedding`.",
+    )
     depths: tuple[float, ...] = option(
         (0.33, 0.5, 0.67), "The layers that are read, each as a share of the encoder's depth."
     )
@@ -57,5 +62,7 @@ class ComposedOptions:
     def __post_init__(self) -> None:
         if not self.depths or not all(0 < depth <= 1 for depth in self.depths):
             raise ValueError("depths must list shares above 0 and up to 1, such as [0.5, 0.75]")
-        if self.template:  # A worker's working folder is not the user's.
-            object.__setattr__(self, "template", str(Path(self.template).expanduser().absolute()))
+        files = {"template": self.template, "encoder": is_table(self.encoder) and self.encoder}
+        for name, file in files.items():
+            if file:  # A worker's working folder is not the user's.
+                object.__setattr__(self, name, str(Path(file).expanduser().absolute()))

@@ -31,6 +31,13 @@ class StudyFeatures:
         return StudyFeatures(self.images[rows], self.present[rows], indications)
 
 
+def from_vectors(studies: Studies, vectors: np.ndarray) -> StudyFeatures:
+    """Take a vector a study for a frontal image with a grid of one cell."""
+    images = np.stack([vectors, np.zeros_like(vectors)], 1)[:, :, None, None]
+    present = np.tile([True, False], (len(studies), 1))
+    return StudyFeatures(images, present, [study.indication for study in studies])
+
+
 def view_centres(studies: Studies, features: Mapping[str, np.ndarray]) -> np.ndarray:
     """(2, grid, grid, width): the mean frontal and lateral image. Empty if few are tagged so."""
     laterals = _lateral_views(studies)

@@ -38,6 +38,12 @@ class Wording:
     headings: bool = False
     conclusions: Mapping[str, str] = field(default_factory=dict)
     """By finding, the site's own sentence for the Impression. A draft uses no other there."""
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """By the site's name for a finding, its built-in name."""
+
+    def built_in(self, finding: str) -> str:
+        """Return the name under which the lexicon knows a finding."""
+        return self.renamed.get(finding, finding)
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Wording":

@@ -92,7 +92,7 @@ class Lexicon:
 
     @lru_cache(maxsize=1024)  # noqa: B019
     def entry(self, finding: str) -> Entry:
-        """The entry of one of CheXpert's findings, or one made from the name of a site's own."""
+        """The entry of a built-in finding, or one made from the name of a site's own."""
         name = " ".join(words_of(finding.replace("_", " ")))
         if name in self.findings:
             return self.findings[name]

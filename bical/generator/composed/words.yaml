@@ -48,7 +48,7 @@ subjects:
   soft tissues:
     anatomy: tissue tissues
 
-# CheXpert's findings. A site's own finding takes the entry whose `terms` hold a word of its name.
+# The built-in findings. A site's own finding takes the entry whose `terms` hold a word of its name.
 #   terms        its own words; a sentence that states it holds one
 #   with         further words that such a sentence may hold
 #   contradicts  the subjects that a draft no longer calls normal; the sentence goes with the first
@@ -75,12 +75,13 @@ findings:
     with: lung pulmonary
     contradicts: [nodules, lungs, airspaces]
     phrase: pulmonary nodule
+    kinds: [Granuloma]
   Lung Opacity:
     terms: opacity opacification
     with: lung pulmonary
     contradicts: [airspaces, lungs, nodules]
     phrase: lung opacity
-    kinds: [Lung Lesion, Edema, Consolidation, Pneumonia, Atelectasis]
+    kinds: [Lung Lesion, Edema, Consolidation, Pneumonia, Atelectasis, Scarring]
   Edema:
     terms: edema oedema
     with: pulmonary
@@ -128,6 +129,91 @@ findings:
     contradicts: [devices]
     phrase: support device
     sentence: A support device is present.
+
+  # The wider list
+  Emphysema:
+    terms: emphysema emphysematous copd
+    with: pulmonary change
+    contradicts: [lungs]
+    phrase: emphysema
+    sides: false
+  Hyperinflation:
+    terms: hyperinflation hyperinflated hyperexpansion hyperexpanded
+    with: lung lungs
+    contradicts: [lungs]
+    phrase: hyperinflation
+    sides: false
+  Low Lung Volumes:
+    terms: volumes hypoinflation
+    with: low lung
+    contradicts: [lungs]
+    phrase: low lung volumes
+    sentence: The lung volumes are low.
+    sides: false
+  Scarring:
+    terms: scarring fibrosis
+    with: lung pulmonary
+    contradicts: [lungs, airspaces]
+    phrase: pulmonary scarring
+  Granuloma:
+    terms: granuloma
+    with: calcified
+    contradicts: [nodules, lungs]
+    phrase: granuloma
+  Tortuous Aorta:
+    terms: tortuous tortuosity
+    with: aorta aortic thoracic
+    contradicts: [mediastinum]
+    phrase: aortic tortuosity
+    sentence: The aorta is tortuous.
+    sides: false
+  Aortic Calcification:
+    terms: atherosclerosis atherosclerotic calcification
+    with: aorta aortic thoracic
+    contradicts: [mediastinum]
+    phrase: aortic calcification
+    sides: false
+  Hiatal Hernia:
+    terms: hernia
+    with: hiatal hiatus
+    contradicts: [mediastinum]
+    phrase: hiatal hernia
+    sides: false
+  Raised Diaphragm:
+    terms: diaphragmatic
+    with: elevation
+    contradicts: [diaphragm]
+    phrase: diaphragmatic elevation
+  Scoliosis:
+    terms: scoliosis
+    with: spine
+    contradicts: [bones]
+    phrase: scoliosis
+    sides: false
+  Kyphosis:
+    terms: kyphosis
+    with: exaggerated thoracic
+    contradicts: [bones]
+    phrase: exaggerated kyphosis
+    sides: false
+  # The joint is never predicted, so none is named.
+  Degenerative Change:
+    terms: degenerative
+    with: change
+    contradicts: [bones]
+    phrase: degenerative change
+    sides: false
+  Osteopenia:
+    terms: osteopenia
+    contradicts: [bones]
+    phrase: osteopenia
+    sides: false
+  Surgical Clips:
+    terms: clips
+    with: surgical
+    contradicts: [devices, soft tissues]
+    phrase: surgical clips
+    sentence: Surgical clips are present.
 
 # Nouns that take "a" or "an".
 countable: nodule lesion mass opacity effusion pneumothorax fracture device hernia granuloma

@@ -166,7 +166,9 @@ class VisionLanguage:
         exported = self.open_export(folder, self.runtime)
         exported.settings = replace(exported.settings, training=self.settings.training)
         theirs = next(exported.log_probabilities(examples[:1], "No acute disease."))
-        if not torch.allclose(*(torch.as_tensor(one).exp() for one in (ours, theirs)), atol=0.02):
+        if not torch.allclose(
+            torch.as_tensor(ours).exp(), torch.as_tensor(theirs).exp(), atol=0.02
+        ):
             raise BicalError("The exported model gives other probabilities than the trained one.")
 
     @classmethod
