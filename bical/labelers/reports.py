@@ -77,6 +77,8 @@ def warn_if_unfamiliar(labeler: Labeler, texts: Iterable[str], what: str = "repo
 def _is_normal(labeler: Labeler, texts: list[str], labels: pd.DataFrame) -> np.ndarray:
     """The labeler must find nothing, and the rules must find nothing outside its list either."""
     normal = ~labels.drop(columns=NO_FINDING, errors="ignore").isin([1, -1]).to_numpy().any(axis=1)
+    if labeler.name == "given":
+        return normal  # There is no text to read.
     if NO_FINDING in labels:
         normal &= labels[NO_FINDING].to_numpy() == 1
         if not _is_built_in(labeler):

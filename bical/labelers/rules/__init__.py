@@ -166,7 +166,7 @@ class _Reader:
 
 
 def load_rules(settings: LabelerSettings, device: str = "cpu") -> RulesLabeler:
-    return RulesLabeler(settings.vocabulary, getattr(settings, "findings", "") == "wider")
+    return RulesLabeler(settings.vocabulary, settings.findings == "wider")
 
 
 def _apply_addenda(

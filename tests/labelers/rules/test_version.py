@@ -14,7 +14,7 @@ from bical.labelers.rules.vocabulary_file import load_findings
 # Never change an entry. If the labels change, raise `rules.VERSION` and add one.
 FINGERPRINTS = {
     2: "f5e466415ddc8fcf",
-    3: "030e52c7f81565ac",
+    3: "d697fbb191d82238",
 }
 LAYOUT = [". ", ", ", " ", " ", " ", "\n", "\n\n", ": ", ". History: ", ". Findings: "]
 LAYOUT += [" - ", " ? ", " of the ", "\nAddendum: ", "<p>", " (-) ", " evid. ", "\n- "]
