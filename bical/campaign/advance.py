@@ -177,7 +177,8 @@ def _select(ledger: Ledger, settings: Settings, steps: loop.Steps) -> list[dict[
 
 
 def _prune(ledger: Ledger) -> None:
-    """Remove the folders that are not on the curve, and all weights but the last two models'."""
+    """Remove the folders that are not on the curve, and large models but the last two."""
+    keeps_all = ledger.settings.keep_models or ledger.settings.generator.kind == "composed"
     on_curve = [model.folder for model in models.curve_models(ledger)]
     latest = [model.folder for model in models.planned_models(ledger)[-2:]]
     with suppress(BicalError):  # If reports came while it was trained, it is no longer planned.
@@ -185,7 +186,7 @@ def _prune(ledger: Ledger) -> None:
     for folder in ledger.folder.rounds("learning"):
         if folder not in (*on_curve, *latest):
             remove(folder.path)
-        elif folder not in latest and not ledger.settings.keep_models:
+        elif folder not in latest and not keeps_all:
             folder.prune()
     for folder in ledger.folder.rounds("selecting"):
         if folder.number <= len(ledger.batches):

@@ -2,20 +2,22 @@
 
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from bical.campaign.ledger import Ledger
-from bical.campaign.models import latest_generator, latest_model
+from bical.campaign.models import earlier_model, latest_model
 from bical.campaign.results import latest_against_template
 from bical.campaign.sheets import copy_images, files_folder, study_images
+from bical.campaign.test_sample import WEIGHT, sampling_weights
 from bical.compute.cache import digest
 from bical.compute.runtime import Runtime
 from bical.data import privacy
 from bical.data.io.tables import table_format, write_table
 from bical.data.studies import Studies
 from bical.errors import BicalError
+from bical.evaluation.frozen_training import record_training
+from bical.experiment.rounds import open_generator
 from bical.generator.exported import exporting_class, write_export
 from bical.store.damage import report_corrupt_files
 
@@ -78,6 +80,8 @@ def export_manifest(
     rows = studies.loc[images["study"]].reset_index()
     table = rows[["id", "patient_id", "study_id"]].join(images[["image", "view"]])
     table["split"] = rows["split"]
+    if "draw" in ledger.studies:
+        table[WEIGHT] = rows["id"].map(sampling_weights(ledger)).fillna(1).round(6)
     if identifiers:
         table = table.join(rows[["accession", "study_uid"]]).assign(pseudonym=rows["alias"])
     else:
@@ -93,17 +97,23 @@ def export_manifest(
     return len(studies)
 
 
-def export_model(ledger: Ledger, out: Path) -> int:
-    """Export the latest model, and return how many reports it learnt from."""
-    model = latest_model(ledger)
+def export_model(ledger: Ledger, out: Path, earlier: str | None = None) -> int:
+    """Export the latest model or an `earlier` one, and return how many reports it learnt from."""
+    model = earlier_model(ledger, earlier) if earlier else latest_model(ledger)
+    settings = ledger.settings.model_copy(update={"runtime": Runtime(device="cpu")})
     examples = Studies.from_table(ledger.studies.loc[ledger.usable("train")[:_IMAGES_COMPARED]])
     kind, precision = ledger.settings.generator.kind, ledger.settings.runtime.encoder_precision
     try:
         with report_corrupt_files(ledger.folder.path):
-            generator: Any = latest_generator(ledger, Runtime(device="cpu"))
-            better, source = latest_against_template(ledger).better, model.folder.model
             write_export(
-                kind, generator, examples, out, precision, beats_template=better, source=source
+                kind,
+                open_generator(settings, model.folder.model),
+                examples,
+                out,
+                precision,
+                beats_template=latest_against_template(ledger, model).better,
+                source=model.folder.model,
+                training=record_training(ledger.studies, model.folder, settings),
             )
     except OSError as error:
         raise BicalError(f"{out} cannot be written: {error.strerror or error}.") from None

@@ -18,6 +18,7 @@ from bical.experiment.identity import differences
 from bical.experiment.preflight import user_file_fingerprints
 from bical.experiment.rounds import open_generator
 from bical.generator import Generator
+from bical.generator.exported import model_id
 from bical.store import RoundFolder
 from bical.store.damage import report_corrupt_files
 
@@ -90,6 +91,20 @@ def latest_model(ledger: Ledger) -> Model:
             "Submit reports if there are none, and run `bical campaign train`."
         )
     return max(models, key=lambda model: len(model.reports))
+
+
+def earlier_model(ledger: Ledger, which: str) -> Model:
+    """Return the trained model with this id, or that learnt from this number of reports."""
+    models = {model_id(model.folder.model): model for model in _trained(ledger)}
+    for name, model in reversed(models.items()):
+        if which.strip().replace(",", "") in (name, str(len(model.reports))):
+            return model
+    kept = ", ".join(f"{name} ({len(model.reports):,} reports)" for name, model in models.items())
+    raise BicalError(
+        f"The campaign has no model '{which}'. It has {kept or 'none'}. A model is removed when "
+        "one of its reports changes, and of a text model's only the last two are kept, unless the "
+        "campaign was started with --set keep_models=true."
+    )
 
 
 def is_current(ledger: Ledger, version: str) -> bool:

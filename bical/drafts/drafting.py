@@ -1,8 +1,8 @@
 """Draft reports for new studies with the model of a run or a campaign, or an exported one."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +13,14 @@ from bical.data.studies import Studies
 from bical.drafts.familiarity import doubts_from_pool
 from bical.drafts.inputs import Request, data_settings, read_requests
 from bical.drafts.models import Model, open_model
+from bical.errors import BicalError
+from bical.evaluation.worklist import EvaluationFolder
 from bical.generator import PROBABILITY
 from bical.generator.drafts import Draft, names, write_drafts
-from bical.labelers import label_reports, load_labeler
-from bical.labelers.settings import LabelerSettings
+from bical.labelers import labels_to_show, load_labeler
 from bical.store.damage import report_corrupt_files
+
+log = logging.getLogger(__name__)
 
 NOTICE = "Drafted by a model, for research only. Not for diagnosis."
 PRELIMINARY = f"PRELIMINARY AND UNVERIFIED. {NOTICE}"
@@ -30,6 +33,11 @@ Drafted = tuple[Request, Draft]
 class Drafts:
     items: list[Drafted]
     model: Model
+    set_aside_below: float | None = None
+    """The priority below which an evaluation allows it, if the user asked to set studies aside."""
+
+    def is_set_aside(self, draft: Draft) -> bool:
+        return not draft.warning and draft.priority < (self.set_aside_below or 0)
 
     def table(self) -> pd.DataFrame:
         """Return a row a draft."""
@@ -42,6 +50,7 @@ class Drafts:
                 "denied": "; ".join(draft.denied),
                 "not_assessed": "; ".join(draft.not_assessed),
                 "hedged": "; ".join(draft.hedged),
+                "priority": round(draft.priority, 4),
                 "warning": draft.warning,
                 "notes": draft.notes,
                 "accession": request.accession,
@@ -52,6 +61,8 @@ class Drafts:
             }
             for request, draft in self.items
         )
+        if self.set_aside_below is not None:
+            table["set_aside"] = [self.is_set_aside(draft) for _, draft in self.items]
         probabilities = pd.DataFrame([draft.probabilities for _, draft in self.items], table.index)
         table = table.join(probabilities.round(4).rename(columns=lambda name: PROBABILITY + name))
         return table.assign(model=self.model.id, notice=NOTICE)
@@ -65,6 +76,8 @@ def draft_reports(
     seed: int | None = None,
     device: str = "auto",
     settings: Overrides = (),
+    set_aside: float | None = None,
+    evaluation: str | Path | None = None,
 ) -> pd.DataFrame:
     """Draft reports with the model that had the most labels, and return a row for each.
 
@@ -75,17 +88,38 @@ def draft_reports(
     """
     sources = [images] if isinstance(images, str | Path) else list(images)
     model = open_model(run, strategy, seed, device)
-    return make_drafts(
-        model, read_requests(sources, data_settings(override_texts(settings)))
-    ).table()
+    threshold = set_aside_threshold(model, set_aside, evaluation)
+    requests = read_requests(sources, data_settings(override_texts(settings)))
+    return make_drafts(model, requests, threshold).table()
 
 
-def make_drafts(model: Model, requests: Sequence[Request]) -> Drafts:
+def set_aside_threshold(
+    model: Model, percent: float | None, evaluation: str | Path | None
+) -> float | None:
+    """Return the priority below which studies are set aside, or None if the user did not ask."""
+    if percent is None and evaluation is None:
+        return None
+    if percent is None or evaluation is None:
+        raise BicalError(
+            "--set-aside and --evaluation go together: the percent of abnormal studies that may be "
+            "missed, and the folder that `bical evaluate` wrote for this model at this site."
+        )
+    threshold = EvaluationFolder.open(evaluation).threshold(model.id, percent)
+    if not threshold:
+        log.warning("The evaluation does not show that this limit holds, so nothing is set aside.")
+    return threshold
+
+
+def make_drafts(
+    model: Model, requests: Sequence[Request], set_aside_below: float | None = None
+) -> Drafts:
     """Return a draft for each request, in order."""
     readable = [request for request in requests if request.study]
     studies = Studies(tuple(request.study for request in readable if request.study))
-    # An exported model does not come with its campaign's labeler.
-    label = partial(label_reports, load_labeler(LabelerSettings()))
+
+    def label(texts: Sequence[str]) -> pd.DataFrame:
+        return labels_to_show(load_labeler(model.labeler), texts)
+
     with report_corrupt_files(model.source):
         doubts = [
             " ".join(request.warnings) if request.doubtful_image else doubt
@@ -97,4 +131,4 @@ def make_drafts(model: Model, requests: Sequence[Request]) -> Drafts:
         draft = next(drafts) if request.study else Draft()
         warnings = [draft.warning, *(own for own in request.warnings if own not in draft.warning)]
         items.append((request, replace(draft, warning=" ".join(filter(None, warnings)))))
-    return Drafts(items, model)
+    return Drafts(items, model, set_aside_below)

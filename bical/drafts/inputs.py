@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import pandas as pd
 
 from bical.data.dataset import Dataset
 from bical.data.datasets.layouts import list_images, read_dataset
-from bical.data.intake import LATERAL_ONLY, NOT_AN_IMAGE, UNREADABLE, load_studies
+from bical.data.intake import LATERAL_ONLY, NOT_AN_IMAGE, UNREADABLE, Intake, load_studies
 from bical.data.io.images import is_image
 from bical.data.io.tables import table_format
 from bical.data.settings import DataSettings
@@ -119,6 +119,12 @@ def _requests(dataset: Dataset, settings: DataSettings) -> list[Request]:
             unused[image.main_id].append(f"One of its images was left out ({image.reason}).")
     rows = pd.concat([intake.rows, intake.left_out()]).sort_index().to_dict("records")
     return [_request(row, studies.get(row["id"]), unused[row["id"]]) for row in rows]
+
+
+def requests_by_study(intake: Intake) -> Iterator[Request]:
+    """Give a request for each of `intake.rows`."""
+    rows = zip(intake.rows.to_dict("records"), Studies.from_table(intake.rows), strict=True)
+    return (_request(row, study, []) for row, study in rows)
 
 
 def _request(row: dict[str, Any], study: Study | None, warnings: list[str]) -> Request:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +15,25 @@ from bical.campaign.results import latest_against_template
 from bical.compute.runtime import Runtime
 from bical.config.settings import Settings
 from bical.config.stored import recorded_settings
+from bical.data.findings import FINDINGS
 from bical.errors import BicalError
+from bical.evaluation.frozen_training import record_training
 from bical.experiment.rounds import open_generator, run_labeler
 from bical.experiment.scoring import round_against_template
-from bical.generator.exported import EXPORT_RECORD, export_beats_template, model_id, open_export
+from bical.generator.exported import (
+    EXPORT_RECORD,
+    UNKNOWN_TRAINING,
+    TrainingRecord,
+    export_beats_template,
+    export_training,
+    model_id,
+    open_export,
+)
+from bical.labelers import load_labeler
+from bical.labelers.settings import LabelerSettings
 from bical.store import CampaignFolder, RoundFolder, RunFolder
 from bical.store.damage import report_corrupt_files
+from bical.store.tables import read_studies
 
 log = logging.getLogger(__name__)
 
@@ -37,10 +50,27 @@ class Model:
     """Lists the pool that it learnt from. An exported model has no such list."""
     beats_template: Callable[[], bool] = lambda: False
     """Whether it was better than the normal template on test studies. That takes time to tell."""
+    training: Callable[[], TrainingRecord] = lambda: UNKNOWN_TRAINING
+    settings: Settings | None = None
+    """Those of its run or campaign. An exported model has none."""
 
     @cached_property
     def id(self) -> str:
         return model_id(self.folder)
+
+    @cached_property
+    def labeler(self) -> LabelerSettings:
+        """What reads reports for this model: its own labeler, or else the list that fits it."""
+        if self.settings and not self.settings.labeler.given:
+            return self.settings.labeler
+        is_wider = not set(getattr(self.generator, "findings", ())) <= set(FINDINGS)
+        return LabelerSettings(findings="wider" if is_wider else "chexpert")
+
+    @cached_property
+    def findings(self) -> list[str]:
+        """A text model's findings are those that its labeler can read from its text."""
+        own = getattr(self.generator, "findings", None)
+        return list(own or load_labeler(self.labeler).findings)
 
 
 def open_model(source: str | Path, strategy: str | None, seed: int | None, device: str) -> Model:
@@ -63,13 +93,14 @@ def _open(path: Path, strategy: str | None, seed: int | None, runtime: Runtime) 
             chosen.model,
             run.studies,
             lambda: round_against_template(run, chosen, run_labeler(settings)).better,
+            lambda: record_training(read_studies(run.studies), chosen, settings),
+            settings,
         )
     if (strategy, seed) != (None, None):
         raise BicalError(f"{path} has one model. Leave out --strategy and --seed.")
     if is_export:
-        return Model(
-            open_export(path, runtime), path, path, None, lambda: export_beats_template(path)
-        )
+        checks = (partial(export_beats_template, path), partial(export_training, path))
+        return Model(open_export(path, runtime), path, path, None, *checks)
     ledger = Ledger.read(campaign)
     latest = latest_model(ledger)
     log.info(
@@ -82,6 +113,8 @@ def _open(path: Path, strategy: str | None, seed: int | None, runtime: Runtime) 
         latest.folder.model,
         campaign.studies,
         lambda: latest_against_template(ledger).better,
+        lambda: record_training(ledger.studies, latest.folder, settings),
+        settings,
     )
 
 

@@ -1,4 +1,4 @@
-"""One self-contained HTML page of drafts, with the likeliest abnormal study first."""
+"""One self-contained HTML page of drafts, in order of priority."""
 
 import base64
 import io
@@ -14,7 +14,6 @@ from bical import __version__
 from bical.compute.files import write_text
 from bical.compute.progress import track
 from bical.data import load_image
-from bical.data.findings import NO_FINDING
 from bical.data.studies import Studies
 from bical.drafts.drafting import PRELIMINARY, Drafted, Drafts
 from bical.drafts.inputs import Request
@@ -74,12 +73,8 @@ def write_page(drafts: Drafts, target: Path) -> None:
     write_text(page, target)
 
 
-def _urgency(item: Drafted) -> tuple[bool, float, int]:
-    request, draft = item
-    abnormal = max(draft.probabilities.values(), default=0)
-    if NO_FINDING in draft.probabilities:
-        abnormal = 1 - draft.probabilities[NO_FINDING]
-    return request.study is not None, abnormal, len(draft.stated + draft.suggested)
+def _urgency(item: Drafted) -> tuple[bool, float]:
+    return item[0].study is not None, item[1].priority
 
 
 def _heat_maps(generator: Any, items: Sequence[Drafted]) -> list[dict[str, np.ndarray]]:

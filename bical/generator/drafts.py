@@ -16,6 +16,7 @@ from bical.data.studies import Studies
 from bical.generator.interface import PROBABILITY
 
 ONLY_SUGGESTS = "The model states and denies nothing, and only suggests."
+ALWAYS_CRITICAL = "pneumothorax"
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,36 @@ class Draft:
     checked: bool = False
     """Each sentence rests on held-out predictions. If not, this is a text model's own output,
     which needs to have beaten the template before it goes to a reader or a reporting system."""
+    critical: tuple[str, ...] = ()
+    """The findings that the site counts as critical. Pneumothorax always is."""
+    called_normal: bool = False
+    """The text says that the whole study is normal."""
+
+    @property
+    def doubted(self) -> bool:
+        """Whether the study lies outside what the model learnt from."""
+        return ONLY_SUGGESTS in self.warning
+
+    @property
+    def abnormality(self) -> float:
+        """The probability of any abnormality. With no probabilities, it is 0 or 1."""
+        if NO_FINDING in self.probabilities:
+            return 1 - self.probabilities[NO_FINDING]
+        if self.probabilities:
+            return 1 - math.prod(1 - chance for chance in self.probabilities.values())
+        return float(not self.called_normal)
+
+    @property
+    def priority(self) -> float:
+        """Read the highest first. It is above 1 if a critical finding is named, and else
+        `abnormality`. It is 1 for a study that the model could not read."""
+        named = (*self.stated, *self.suggested, *map(Prediction, self.hedged))
+        critical = [
+            1 + (one.probability or 1)
+            for one in named
+            if one.finding in self.critical or one.finding.casefold() == ALWAYS_CRITICAL
+        ]
+        return max(critical, default=self.abnormality)
 
     @property
     def sections(self) -> dict[str, str]:
@@ -94,6 +125,7 @@ class Draft:
             log_probability=self.log_probability,
             warning=f"{reason} {ONLY_SUGGESTS}",
             checked=self.checked,
+            critical=self.critical,
         )
 
 
@@ -161,13 +193,16 @@ def _unchecked_drafts(
     ]
     if label is None:
         return drafts
-    read = label([draft.text for draft in drafts]).drop(columns=NO_FINDING, errors="ignore")
+    read = label([draft.text for draft in drafts])
+    normal = read.filter([NO_FINDING]).eq(1).any(axis=1)
+    read = read.drop(columns=NO_FINDING, errors="ignore")
     return [
         replace(
             draft,
             stated=tuple(map(Prediction, read.columns[row == 1])),
             denied=tuple(read.columns[row == 0]),
             hedged=tuple(read.columns[row == -1]),
+            called_normal=is_normal,
         )
-        for draft, row in zip(drafts, read.to_numpy(), strict=True)
+        for draft, row, is_normal in zip(drafts, read.to_numpy(), normal, strict=True)
     ]

@@ -1,8 +1,11 @@
 """An exported model: a folder that drafts without its campaign or a model hub."""
 
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from bical.compute.cache import digest, file_digests
 from bical.compute.files import atomic
@@ -23,6 +26,41 @@ def _name_the_generator(record: Record) -> Record:
 EXPORT_RECORD = RecordFormat("model", "bical.json", [_name_the_generator])
 
 
+@dataclass(frozen=True)
+class TrainingRecord:
+    """What a model learnt from, as counts and one-way digests. It holds no id and no image."""
+
+    description: str
+    images: Sequence[str] = ()
+    """Digests of the image files, and of the pseudonyms under which a campaign exports them."""
+    patients: Sequence[str] = ()
+    complete: bool = True
+    """It is False if the model may have learnt from other studies too."""
+
+    @classmethod
+    def of(cls, studies: pd.DataFrame, description: str, complete: bool = True) -> "TrainingRecord":
+        """`studies` has `digest` and `patient_id`, and may have `alias`."""
+        images = hidden(studies.filter(["digest", "alias"]).to_numpy().ravel())
+        patients = hidden(studies["patient_id"])
+        return cls(description, sorted(set(images)), sorted(set(patients)), complete)
+
+    def plus(self, other: "TrainingRecord") -> "TrainingRecord":
+        return TrainingRecord(
+            f"{self.description} {other.description}",
+            sorted({*self.images, *other.images}),
+            sorted({*self.patients, *other.patients}),
+            self.complete and other.complete,
+        )
+
+
+UNKNOWN_TRAINING = TrainingRecord("It has no record of what it learnt from.", complete=False)
+
+
+def hidden(names: Iterable[str]) -> list[str]:
+    """Return the digests under which a `TrainingRecord` knows these names."""
+    return [digest("learnt from", name.casefold())[:16] for name in names]
+
+
 def exporting_class(kind: str) -> Any:
     if is_class_path(kind):  # A folder that came from elsewhere must not choose what to import.
         raise BicalError(f"To be exported or opened, the generator '{kind}' needs an entry point.")
@@ -41,6 +79,7 @@ def write_export(
     *,
     beats_template: bool = False,
     source: Path | None = None,
+    training: TrainingRecord = UNKNOWN_TRAINING,
 ) -> None:
     """Write the model to the new folder `target`, and check the copy on `examples`.
 
@@ -52,6 +91,7 @@ def write_export(
         "encoder_precision": encoder_precision,
         "beats_template": beats_template,
         "id": source and model_id(source),
+        "training": asdict(training),
     }
     with atomic(target) as folder:
         folder.mkdir()
@@ -72,6 +112,11 @@ def model_id(folder: Path) -> str:
 def export_beats_template(folder: Path) -> bool:
     """An export that does not say so, as none from an earlier release does, has not."""
     return EXPORT_RECORD.read(folder).get("beats_template") is True
+
+
+def export_training(folder: Path) -> TrainingRecord:
+    record = EXPORT_RECORD.read(folder).get("training")
+    return TrainingRecord(**record) if record else UNKNOWN_TRAINING
 
 
 def open_export(folder: Path, runtime: Runtime) -> Any:

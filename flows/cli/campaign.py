@@ -282,6 +282,39 @@ def budget(
     _refresh_report(folder)
 
 
+@app.command("test")
+def test_sample(
+    folder: Folder,
+    add: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Move about N studies from the pool to the sample."),
+    ] = None,
+    enrich: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FINDING",
+            help="Draw more of the studies that may have this finding. Can be repeated.",
+        ),
+    ] = None,
+    hardware: Hardware = None,
+) -> None:
+    """Say how many test studies each finding needs, or enlarge the test sample."""
+    from bical.campaign.start import with_overrides
+    from bical.campaign.test_sample import describe_needs, enlarge
+
+    ledger = _ledger(folder)
+    if enrich and not add:
+        raise BicalError("--enrich needs --add, the number of studies to draw.")
+    if add:
+        runtime = with_overrides(ledger.settings, hardware or [], "runtime").runtime
+        added = enlarge(ledger.folder, add, enrich or [], runtime)
+        print(
+            f"The test sample and the budget have grown by {added:,}. The next batches hold them."
+        )
+        _refresh_report(folder)
+    print(*describe_needs(_ledger(folder)), sep="\n")
+
+
 @app.command()
 def export(
     folder: Folder,
@@ -290,6 +323,12 @@ def export(
     ] = None,
     model: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Write the model, for `bical draft`.")
+    ] = None,
+    earlier: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ID", help="Export an earlier model, by its id or its number of reports."
+        ),
     ] = None,
     identifiers: Annotated[
         bool, typer.Option("--identifiers", help="Keep real ids and paths in the manifest.")
@@ -308,13 +347,16 @@ def export(
     from flows.launch import advance_campaign
 
     exports.check_targets(ledger := _ledger(folder), manifest, model)
+    if earlier and not model:
+        raise BicalError("--earlier needs --model, the folder to write.")
     if manifest:
         studies = exports.export_manifest(ledger, manifest, identifiers, include_held_back)
         print(f"Wrote {studies:,} reported studies to {manifest}")
         if not (identifiers or include_held_back):
             show.held_back(ledger)
     if model:
-        labels = exports.export_model(advance_campaign(ledger, hardware or []), model.absolute())
+        ledger = ledger if earlier else advance_campaign(ledger, hardware or [])
+        labels = exports.export_model(ledger, model.absolute(), earlier)
         print(f"Wrote the model of {labels:,} reports to {model}. Its README.md shows its use.")
 
 

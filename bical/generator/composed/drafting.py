@@ -24,7 +24,7 @@ def drafts_from(
     """Return a draft for each row. `probabilities` has a column a finding."""
     findings = [name for name in probabilities.columns if name != NO_FINDING]
     denials_for = cache(partial(_denials, wording, findings))
-    drafts = []
+    critical, drafts = tuple(name for name in findings if thresholds[name].critical), []
     for row in probabilities.to_dict("records"):
         chances = {name: 1 - p if name == ANYTHING_ELSE else p for name, p in row.items()}
         ranked = sorted(findings, key=chances.__getitem__, reverse=True)
@@ -37,7 +37,7 @@ def drafts_from(
             _findings_section(wording, list(denials), stated),
             set().union(*denials.values()),
         )
-        if unlikely >= {*findings, ANYTHING_ELSE}:
+        if is_normal_study := unlikely >= {*findings, ANYTHING_ELSE}:
             impression, denied = wording.impression, set(findings)
         else:
             impression = " ".join(filter(None, map(wording.conclusions.get, stated)))
@@ -55,6 +55,8 @@ def drafts_from(
                 ),
                 probabilities=row,
                 checked=True,
+                critical=critical,
+                called_normal=is_normal_study,
             )
         )
     return drafts

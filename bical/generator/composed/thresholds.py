@@ -37,6 +37,7 @@ class Thresholds:
     stated: int = 0
     stated_rightly: int = 0
     denied_wrongly: int = 0
+    critical: bool = False
 
 
 def thresholds_of(
@@ -45,14 +46,15 @@ def thresholds_of(
     population: np.ndarray,
     critical: Collection[str] = (),
     abnormal_share: float | None = None,
+    weights: np.ndarray | None = None,
 ) -> dict[str, Thresholds]:
     """Return the thresholds of each column of `labels`. Those of No Finding are for its opposite.
 
     `held_out` is (labelled, findings), and `population` is (a random sample of the pool, findings).
+    Give `weights` if the labelled studies were sampled with known ones.
     """
     present = (labels == 1).to_numpy() ^ (is_opposite := labels.columns == NO_FINDING)
     held_out, population = (np.where(is_opposite, 1 - p, p) for p in (held_out, population))
-    weights = None
     if abnormal_share is not None:
         weights = class_weights(present[:, ~is_opposite].any(1), abnormal_share)
     thresholds = {
@@ -83,7 +85,7 @@ def learn_thresholds(
     `weights` are given.
     """
     if not _finds_it(held_out, present):
-        return Thresholds(int(present.sum()))
+        return Thresholds(int(present.sum()), critical=critical)
     if weights is None:
         weights = stratum_weights(held_out, population)
     state_from = _state_from(held_out, present, weights)
@@ -91,8 +93,9 @@ def learn_thresholds(
     deny_below = min(_deny_below(held_out, present, weights, *misses), SUGGEST_FROM)
     stated = held_out >= state_from
     counts = (stated, stated & present, (held_out < deny_below) & present)
+    said, right, missed = (int(count.sum()) for count in counts)
     return Thresholds(
-        int(present.sum()), SUGGEST_FROM, state_from, deny_below, *(int(c.sum()) for c in counts)
+        int(present.sum()), SUGGEST_FROM, state_from, deny_below, said, right, missed, critical
     )
 
 

@@ -1,0 +1,413 @@
+"""The page of `bical evaluate`: what a model can be trusted for, and the evidence."""
+
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bical.evaluation.frozen import (
+    ALL,
+    ANY,
+    FEWEST_CASES,
+    WANTED_CASES,
+    Outcomes,
+    measure,
+    names_in,
+    sample_of,
+    studies_needed,
+)
+from bical.evaluation.frozen_findings import Matching
+from bical.evaluation.intervals import Estimate
+from bical.evaluation.subgroups import UNKNOWN, find_gaps
+from bical.evaluation.template import TemplateComparison
+from bical.evaluation.worklist import LIMITS, SetAside, set_aside
+from bical.report import plots
+from bical.report.evaluation import template_conclusion
+from bical.report.page import (
+    Block,
+    Card,
+    Conclusions,
+    Facts,
+    Plot,
+    Section,
+    Table,
+    Text,
+    write_page,
+)
+from bical.report.wording import MISSING, count, listed
+
+Conclusion = tuple[str, str, str]
+
+_TITLES = {
+    "auc": "AUC",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "ppv": "PPV",
+    "npv": "NPV",
+    "stated_sensitivity": "Cases stated",
+    "stated_ppv": "Statements that are right",
+    "denied_share": "Studies in which it is denied",
+    "cases_denied": "Cases denied",
+    "correction_rate": "Drafts to correct",
+    "prevalence": "Prevalence",
+    "mean_probability": "Mean probability",
+    "brier": "Brier score",
+}
+_MOST_DENIED, _MOST_CRITICAL_DENIED = 0.1, 0.02
+_UNSAFE_DENIALS = (
+    f"It may deny more than {_MOST_DENIED:.0%} of the cases of these, or "
+    f"{_MOST_CRITICAL_DENIED:.0%} of a critical finding's."
+)
+_FLAGS_MOST = "It flags most cases of these, and leaves most other studies unflagged."
+_GOOD_AUC = 0.7
+_MOST_GAPS = 4
+_CALIBRATION_EDGES = (0.02, 0.05, 0.13, 0.3, 0.55, 0.75)
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    model_id: str
+    predictions: pd.DataFrame
+    """As `bical.evaluation.frozen` describes them."""
+    matching: Matching
+    template: TemplateComparison
+    critical: Sequence[str]
+    facts: Sequence[tuple[str, str]]
+    """What the model learnt from, and what it was tested on."""
+    cautions: Sequence[str]
+    misses: Sequence[Card]
+    other: str = ""
+    """The name of a second model."""
+    comparison: pd.DataFrame | None = None
+
+    @cached_property
+    def metrics(self) -> pd.DataFrame:
+        return measure(self.predictions)
+
+    @cached_property
+    def gaps(self) -> pd.DataFrame:
+        return find_gaps(self.predictions)
+
+    @cached_property
+    def worklist(self) -> list[SetAside]:
+        return [set_aside(self.predictions, limit) for limit in LIMITS]
+
+    @cached_property
+    def overall(self) -> pd.DataFrame:
+        return self.metrics[(self.metrics["by"] == ALL) & (self.metrics["group"] == ALL)]
+
+    @cached_property
+    def judged(self) -> list[str]:
+        """The findings that have enough cases for a conclusion."""
+        sample, findings = sample_of(self.predictions), names_in(self.predictions)
+        return [name for name in findings if Outcomes.of(self.predictions, name).has_enough(sample)]
+
+    def estimate(self, finding: str, metric: str) -> Estimate:
+        rows = self.overall[
+            (self.overall["finding"] == finding) & (self.overall["metric"] == metric)
+        ]
+        return Estimate(*rows[["value", "low", "high"]].to_numpy().ravel())
+
+    def conclusions(self, with_groups: bool = True) -> list[Conclusion]:
+        """Return the page's opening sentences. Only the names of groups can be patient data."""
+        found = [*_trust(self), template_conclusion("Its drafts", [self.template])]
+        found += [*_gap_conclusions(self)] if with_groups else []
+        found += [_worklist_conclusion(self), *_comparison_conclusions(self), *_unknowns(self)]
+        return sorted(found, key=lambda one: ("good", "bad", "plain").index(one[0]))
+
+
+def write_model_card(card: ModelCard, target: Path) -> None:
+    def table(name: str, title: str, metrics: Sequence[str], note: str) -> Table:
+        return _metric_table(name, title, card, card.overall, metrics, note)
+
+    accuracy = table(
+        "accuracy",
+        "Each finding",
+        ["auc", "sensitivity", "specificity", "ppv", "npv"],
+        "A finding counts as flagged if the draft states or suggests it. Sensitivity is the share "
+        "of cases that are flagged, and specificity the share of other studies that are not. PPV "
+        "is how often a flag is right, and NPV how often its absence is: both depend on how common "
+        "the finding is here. AUC is the chance that a case ranks above another study, so 0.5 is "
+        "guessing.",
+    )
+    drafts = table(
+        "drafts",
+        "What the drafts' text says",
+        ["stated_sensitivity", "stated_ppv", "denied_share", "cases_denied"],
+        f"A denied case is a finding that is there, and that the text calls absent. {ANY} is "
+        "denied where the text calls the whole study normal.",
+    )
+    method = (
+        f"Brackets hold 95% intervals. They are Clopper and Pearson's, widened for patients with "
+        f"several studies and for sampling weights. * marks fewer than {FEWEST_CASES} patients "
+        "with the finding, or without it, which is too few to judge."
+    )
+    cautions = [Text(caution, "caution") for caution in card.cautions]
+    sections: dict[str, Sequence[Block]] = {
+        "What it can be trusted for": [*cautions, Conclusions(card.conclusions())],
+        "Model and data": [Facts([("Model id", card.model_id), *card.facts, *_matches(card)])],
+        "Accuracy": [Text(method), accuracy, drafts],
+        "Two models": _comparison_blocks(card),
+        "Groups": _group_blocks(card),
+        "Calibration": _calibration_blocks(card, table),
+        "Worst misses": card.misses,
+    }
+    studies, patients = len(card.predictions), card.predictions["patient"].nunique()
+    subtitle = f"Tested on {count(studies, 'study', 'studies')} of {count(patients, 'patient')}"
+    page = [Section(title, blocks) for title, blocks in sections.items()]
+    write_page(f"Model card: {card.model_id}", subtitle, page, target)
+
+
+def _figure(value: float, metric: str) -> str:
+    if metric in ("auc", "brier"):
+        return f"{value:.{2 if metric == 'auc' else 3}f}".replace("-", "−")
+    is_extreme = 0 < abs(value) < 0.1 or 0.99 < value < 1
+    return f"{value:.{int(is_extreme)}%}".replace("-", "−")
+
+
+def _with_interval(estimate: Sequence[float], metric: str) -> str:
+    if np.isnan(estimate[0]):
+        return MISSING
+    value, low, high = (_figure(end, metric) for end in estimate)
+    return f"{value} ({low.removesuffix('%')} to {high.removesuffix('%')})"
+
+
+def _trust(card: ModelCard) -> Iterator[Conclusion]:
+    """Praise rests on the worse end of an interval, so a lucky sample earns none."""
+    claims: dict[tuple[str, str, str], list[str]] = {}
+    for name in card.judged:
+        own = {metric: card.estimate(name, metric) for metric in _TITLES}
+        auc, found, spared = own["auc"], own["sensitivity"], own["specificity"]
+        # Whether "something is abnormal" was right says nothing of what was stated.
+        right = Estimate() if name == ANY else own["stated_ppv"]
+        denied = own["cases_denied"] if own["denied_share"].value > 0 else Estimate()
+        limit = _MOST_CRITICAL_DENIED if name in card.critical else _MOST_DENIED
+        flags_most = min(found.low, spared.low) > 0.5
+        for holds, tone, heading, metric in (
+            (auc.low >= _GOOD_AUC, "good", "It ranks cases of these above other studies.", "auc"),
+            (flags_most, "good", _FLAGS_MOST, "sensitivity"),
+            (right.low > 0.5, "good", "Its statements of these are mostly right.", "stated_ppv"),
+            (denied.high <= limit, "good", "It seldom denies a case of these.", "cases_denied"),
+            (found.value < 0.5, "bad", "It misses most cases of these.", "sensitivity"),
+            (spared.value < 0.5, "bad", "It flags these in most other studies.", "specificity"),
+            (auc.low <= 0.5, "bad", "It may be no better than guessing at these.", "auc"),
+            (0.5 < auc.low < _GOOD_AUC, "plain", "It may rank these only weakly.", "auc"),
+            (right.low <= 0.5, "bad", "Its statements of these may be mostly wrong.", "stated_ppv"),
+            (denied.high > limit, "bad", _UNSAFE_DENIALS, "cases_denied"),
+        ):
+            if holds:
+                figure = f"{name} {_with_interval(own[metric], metric)}"
+                claims.setdefault((tone, heading, metric), []).append(figure)
+    if not any(tone == "good" for tone, _, _ in claims):
+        reason = "No finding is shown to be well ranked, mostly flagged, or safely denied."
+        yield "bad", "These data do not show that it can be trusted for anything.", reason
+    for (tone, heading, metric), figures in claims.items():
+        yield tone, heading, f"{_TITLES[metric]}: {'; '.join(figures)}."
+
+
+def _unknowns(card: ModelCard) -> Iterator[Conclusion]:
+    cases = card.overall.groupby("finding", sort=False)["positives"].first().drop(card.judged)
+    size = len(card.predictions)
+    if len(cases):
+        needs = [
+            f"{name} ({count(n, 'case')}) {studies_needed(min(n, size - n), size)}"
+            for name, n in cases.items()
+        ]
+        sentence = f"Studies needed for {WANTED_CASES} with it and without: {'; '.join(needs)}."
+        yield "plain", "There are too few cases to judge these.", sentence
+    if names := card.matching.untested:
+        yield "plain", "These were not tested, as the data has no such label.", f"{listed(names)}."
+    if names := card.matching.unknown:
+        yield "bad", "The model does not look for these, which the data has.", f"{listed(names)}."
+
+
+def _gap_conclusions(card: ModelCard) -> Iterator[Conclusion]:
+    for by in names_in(card.predictions, "by"):
+        gaps = card.gaps[card.gaps["by"] == by]
+        # A gap in AUC says most, since it does not depend on where the thresholds lie.
+        order = {"is_rate": gaps["metric"] != "auc", "size": -(gaps["value"] - gaps["rest"]).abs()}
+        real = gaps.assign(**order).sort_values(list(order)).query("real")
+        if len(real):
+            shown = [
+                f"{gap.finding}: {_TITLES[gap.metric]} {_figure(gap.value, gap.metric)} for "
+                f"{gap.group}, against {_figure(gap.rest, gap.metric)} for {gap.against}."
+                for gap in real[:_MOST_GAPS].itertuples()
+            ]
+            more = [f"The section Groups has all {len(real)}."] * (len(real) > _MOST_GAPS)
+            yield "bad", f"It performs differently by {by}.", " ".join(shown + more)
+        elif len(gaps):
+            yield "plain", f"No gap by {by} was found.", "A small one could have been missed."
+        else:
+            reason = f"That takes two groups with {FEWEST_CASES} cases each."
+            if (card.predictions[f"by: {by}"] == UNKNOWN).all():
+                reason = "The data does not give it for any study."
+            yield "plain", f"It could not be compared by {by}.", reason
+
+
+def _worklist_conclusion(card: ModelCard) -> Conclusion:
+    abnormal = sample_of(card.predictions).count_patients(Outcomes.of(card.predictions, ANY).truth)
+    sentences = []
+    for own in card.worklist:
+        share = _with_interval(own.normal, "") if own.threshold else "none"
+        if abnormal < own.cases_needed:
+            share += (
+                f", as that takes {own.cases_needed} abnormal patients and there are {abnormal}"
+            )
+        sentences.append(f"Missing at most {own.limit:.0%} of the abnormal ones: {share}.")
+    sentences.append("Each limit holds with 95% confidence. A study in doubt is never set aside.")
+    if any(own.threshold for own in card.worklist):
+        return "good", "Some normal studies could be set aside.", " ".join(sentences)
+    return "plain", "No normal studies can be set aside.", " ".join(sentences)
+
+
+def _comparison_conclusions(card: ModelCard) -> Iterator[Conclusion]:
+    if card.comparison is None:
+        return
+    rows = card.comparison[card.comparison["clear"]]
+    is_better = (rows["value"] > 0) != rows["metric"].isin(["cases_denied", "correction_rate"])
+    for tone, word, own in (
+        ("good", "better", rows[is_better]),
+        ("bad", "worse", rows[~is_better]),
+    ):
+        named = own.groupby("metric", sort=False)["finding"].agg(listed)
+        if len(named):
+            sentence = " ".join(f"{_TITLES[metric]}: {names}." for metric, names in named.items())
+            yield tone, f"It is {word} than {card.other} in these.", sentence
+    if rows.empty:
+        yield (
+            "plain",
+            f"It does not clearly differ from {card.other}.",
+            "See the section Two models.",
+        )
+
+
+def _matches(card: ModelCard) -> list[tuple[str, str]]:
+    matches = card.matching.matches
+    lines = [
+        f"{match.name} is scored against {' or '.join(match.data)} ({match.how})."
+        for match in matches
+        if match.how != "by name"
+    ]
+    same = [match.name for match in matches if match.how == "by name"]
+    return [
+        ("Matched by name", ", ".join(same)),
+        ("Matched otherwise", "\n".join(lines)),
+        ("Only in the model", ", ".join(card.matching.untested)),
+        ("Only in the data", ", ".join(card.matching.unknown)),
+    ]
+
+
+def _metric_table(
+    name: str, title: str, card: ModelCard, rows: pd.DataFrame, metrics: Sequence[str], note: str
+) -> Table:
+    """Show a line for each finding, or for each finding and group."""
+    rows, lines = rows[rows["metric"].isin(metrics)], []
+    real = card.gaps[card.gaps["real"]].melt(
+        ["by", "finding", "metric"], ["group", "against"], value_name="side"
+    )
+    marked = set(real[["by", "side", "finding", "metric"]].itertuples(index=False))
+    for (finding, by, group), own in rows.groupby(["finding", "by", "group"], sort=False):
+        inside = True if by == ALL else (card.predictions[f"by: {by}"] == group).to_numpy()
+        enough = Outcomes.of(card.predictions, finding).has_enough(
+            sample_of(card.predictions), inside
+        )
+        line = {"Finding": finding} | ({} if by == ALL else {"Group": group})
+        line["Cases"] = f"{own['positives'].iloc[0]:,}{'' if enough else '*'}"
+        for metric, *estimate in own[["metric", "value", "low", "high"]].to_numpy():
+            mark = "▲ " if (by, group, finding, metric) in marked else ""
+            line[_TITLES[metric]] = mark + _with_interval(estimate, metric)
+        lines.append(line)
+    shown = pd.DataFrame(lines)
+    shown["Finding"] = shown["Finding"].mask(shown["Finding"].duplicated(), "")
+    bold = shown.map(lambda cell: cell.startswith("▲"))
+    return Table(name, title, shown, rows, note, bold=bold)
+
+
+def _group_blocks(card: ModelCard) -> list[Block]:
+    blocks: list[Block] = []
+    for number, by in enumerate(names_in(card.predictions, "by"), 1):
+        sizes = card.predictions[f"by: {by}"].value_counts(sort=False)
+        note = "Studies: " + "; ".join(f"{group} {n:,}" for group, n in sizes[sizes > 0].items())
+        rows = card.metrics[card.metrics["by"] == by]
+        rows = pd.concat(rows[rows["finding"] == name] for name in card.judged or [ANY])
+        metrics = ["auc", "sensitivity", "specificity"]
+        blocks.append(_metric_table(f"by-{number}", f"By {by}", card, rows, metrics, f"{note}."))
+    explanation = (
+        f"▲ marks a real gap between a group and the rest, allowing for all {len(card.gaps):,} "
+        "comparisons. A gap does not name its cause: sicker patients get AP films, for example."
+    )
+    return [Text(explanation), *blocks] if blocks else []
+
+
+def _comparison_blocks(card: ModelCard) -> list[Block]:
+    if card.comparison is None:
+        return []
+    blocks: list[Block] = []
+    shown = card.comparison[card.comparison["finding"].isin(card.judged)]
+    cells = [
+        MISSING
+        if np.isnan(row.value)
+        else f"{_figure(row.first, row.metric)} v {_figure(row.second, row.metric)}"
+        for row in shown.itertuples()
+    ]
+    shown = shown.assign(cell=cells, metric=shown["metric"].map(_TITLES))
+    if len(shown):
+        wide, bold = (
+            shown.pivot_table(name, "finding", "metric", "first", sort=False).reset_index()
+            for name in ("cell", "clear")
+        )
+        note = (
+            "Both read the same studies. Bold marks a difference that holds after allowing for all "
+            "the comparisons. The CSV has each difference with its 95% interval."
+        )
+        wide, title = wide.rename(columns={"finding": "Finding"}), f"This model v {card.other}"
+        blocks.append(Table("two-models", title, wide, card.comparison, note, bold=bold))
+    return blocks
+
+
+def _calibration_blocks(card: ModelCard, table: Callable[..., Table]) -> list[Block]:
+    findings = [name for name in card.judged if f"probability: {name}" in card.predictions]
+    if not findings:
+        return []
+    figure, axes = plots.panels(findings, plots.columns_for(len(findings)), 2.1, share=True)
+    sample = sample_of(card.predictions)
+    for panel, name in zip(axes, findings, strict=True):
+        truth, chance = (
+            card.predictions[f"{k}: {name}"].to_numpy() for k in ("truth", "probability")
+        )
+        bins = np.digitize(chance, _CALIBRATION_EDGES)
+        panel.plot([0, 1], [0, 1], color=plots.PALE, linewidth=1)
+        for rows in (bins == n for n in np.unique(bins) if (bins == n).sum() >= FEWEST_CASES):
+            said, (seen, low, high) = sample.mean(chance, rows).value, sample.mean(truth, rows)
+            error = [[seen - low], [high - seen]]
+            panel.errorbar(said, seen, error, fmt="o", ms=3.5, lw=1, color=plots.PALETTE[0])
+    axes[0].set(xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
+    note = "Points below the line mean that the model's probabilities are too high."
+    title = "How often a finding was there, by the model's probability"
+    return [
+        Plot("calibration-plot", title, plots.finish(figure, "The model's probability"), note),
+        table(
+            "calibration",
+            "Probabilities against what was found",
+            ["prevalence", "mean_probability", "brier"],
+            "If the model is calibrated, its mean probability is the prevalence. The Brier score "
+            "is the mean squared error of its probabilities.",
+        ),
+    ]
+
+
+def trend_png(trend: pd.DataFrame) -> bytes:
+    """Plot the monitor's `trend`, with the baseline's interval as a band."""
+    metrics = trend.dropna().groupby("metric", sort=False)
+    titles = [textwrap.fill(name[0].upper() + name[1:], 40) for name, _ in metrics]
+    figure, axes = plots.panels(titles, 3, 2.4)
+    for panel, (_, own) in zip(axes, metrics, strict=True):
+        panel.axhspan(*own.iloc[0][["low", "high"]], color=plots.RULE)
+        error = [own["value"] - own["low"], own["high"] - own["value"]]
+        panel.errorbar(own["period"], own["value"], error, fmt="o-", color=plots.PALETTE[0])
+        panel.set_xlim(-0.5, trend["period"].max() + 1)
+    return plots.png(plots.finish(figure, "Period (0 is the baseline), with 95% intervals"))

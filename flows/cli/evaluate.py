@@ -1,0 +1,74 @@
+"""`bical evaluate`."""
+
+import textwrap
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flows.cli.options import Overrides
+
+app = typer.Typer()
+
+
+@app.command()
+def evaluate(
+    model: Annotated[Path, typer.Argument(help="A run, a campaign or an exported model.")],
+    data: Annotated[
+        Path,
+        typer.Argument(help="Studies with reports or labels, or a campaign, for its test sample."),
+    ],
+    out: Annotated[
+        Path, typer.Option(metavar="FOLDER", help="Where report.html and metrics.parquet go.")
+    ] = Path("evaluation"),
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B", help="Compare groups: sex, age, view, machine or any column."),
+    ] = None,
+    against: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="Compare it with this model, in pairs.")
+    ] = None,
+    local_thresholds: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER",
+            help="Write a copy of the model here, with thresholds set on half of the patients, and "
+            "evaluate that copy on the other half.",
+        ),
+    ] = None,
+    match: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=A|B",
+            help="Score a finding of the model against these of the data. Can be repeated.",
+        ),
+    ] = None,
+    weights: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="The column of sampling weights. By default sampling_weight, if there is one.",
+        ),
+    ] = None,
+    strategy: Annotated[str | None, typer.Option(help="Use this strategy's model.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Use this seed's model.")] = None,
+    device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
+    overrides: Overrides = None,
+) -> None:
+    """Test a trained model on labelled studies, and write its model card."""
+    from bical.drafts.evaluating import evaluate_model
+    from bical.drafts.labelled import Options
+    from bical.drafts.models import open_model
+    from bical.drafts.text import printable
+
+    first = open_model(model, strategy, seed, device)
+    second = open_model(against, None, None, device) if against else None
+    options = Options(by or (), match or (), weights, overrides or ())
+    card = evaluate_model(first, data, out, options, second, local_thresholds, device)
+    lines = [f"Model: {card.model_id}", *(f"{name}: {text}" for name, text in card.facts if text)]
+    lines += ["", *card.cautions, *(f"{head} {text}" for _, head, text in card.conclusions()), ""]
+    for line in lines:
+        print(textwrap.fill(printable(line), 100, subsequent_indent="  "))
+    if local_thresholds:
+        print(f"Wrote the copy with local thresholds to {local_thresholds}")
+    print(f"Wrote {out / 'report.html'} and {out / 'metrics.parquet'}")
