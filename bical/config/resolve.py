@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from bical.config.classes import name_strategies, plain_settings
-from bical.config.settings import Settings
+from bical.config.settings import REMOVED_SETTINGS, Settings
 from bical.errors import BicalError
 from bical.schema.layers import as_list, flatten, merge, read_override, read_settings_file, validate
 
@@ -31,7 +32,15 @@ class Request:
     def settings(self, *defaults: Mapping[str, Any]) -> Settings:
         """Later layers win: the preset, then any `defaults`, then what the user gave."""
         preset = _preset(self.preset or DEFAULT_PRESET)
-        return validate(Settings, [preset, *defaults, *self.layers])
+        settings = validate(Settings, [preset, *defaults, *self.layers])
+        unchanged = validate(Settings, [preset, *defaults])
+        for name in REMOVED_SETTINGS:
+            if attrgetter(name)(settings) != attrgetter(name)(unchanged):
+                raise BicalError(
+                    f"{name} is no longer a setting, so leave it out. A run that was made with it "
+                    "keeps its value if you give its folder with --out, and no preset."
+                )
+        return settings
 
 
 def preset_names() -> list[str]:

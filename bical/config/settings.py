@@ -31,6 +31,15 @@ GENERATOR_SECTIONS = (
 )
 """The sections of `Settings` that a generator can take as its own settings."""
 
+REMOVED_SETTINGS = (
+    "training.warmup_over",
+    "guidance.balance",
+    "guidance.excess",
+    "composed.hedge_below",
+    "composed.normal_miss_rate",
+)
+"""Each has one right value, so users cannot change it. A stored record keeps the value it has."""
+
 
 def _check_name(name: str) -> str:
     # Names become folders, also on file systems that ignore case.
