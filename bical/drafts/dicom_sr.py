@@ -124,8 +124,8 @@ def structured_report(request: Request, draft: Draft, model_id: str) -> pydicom.
     )
     # The offset holds for every time in the file, the study's included.
     report.TimezoneOffsetFromUTC = f"{now:%z}"[:5]
-    report.ContentDate = report.InstanceCreationDate = f"{now:%Y%m%d}"
-    report.ContentTime = report.InstanceCreationTime = f"{now:%H%M%S}"
+    report.ContentDate = report.InstanceCreationDate = DA(f"{now:%Y%m%d}")
+    report.ContentTime = report.InstanceCreationTime = TM(f"{now:%H%M%S}")
     return report
 
 

@@ -103,8 +103,8 @@ class Outputs:
                 else:
                     write_page(drafts, file)
             yield f"Wrote {sum(bool(one.study) for one, _ in drafts.items):,} draft(s) to {file}."
-        unfit = {one.id: why for one, draft in drafts.items if (why := _unfit(one, draft))}
-        reports = [item for item in drafts.items if not _unfit(*item)]
+        unfit = {one.id: "it has no draft" for one, draft in drafts.items if not _has_draft(draft)}
+        reports = [(one, draft) for one, draft in drafts.items if _has_draft(draft)]
         if self.fhir:
             with _writing(self.fhir):
                 count = write_bundle(reports, drafts.model.id, self.fhir, self.systems)
@@ -135,11 +135,8 @@ class Outputs:
             raise UnsentError(unsent)
 
 
-def _unfit(request: Request, draft: Draft) -> str:
-    """Say why a draft must not reach a reporting system, or return ""."""
-    if request.other_examination:
-        return "its header says that it is no chest radiograph"
-    return "" if draft.checked or draft.text.strip() else "it has no draft"
+def _has_draft(draft: Draft) -> bool:
+    return draft.checked or bool(draft.text.strip())
 
 
 def _left_out(reasons: dict[str, str]) -> Iterator[str]:

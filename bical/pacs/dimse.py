@@ -112,12 +112,13 @@ class DimseClient:
         retrieve = _MOVE if self.address.move_port else _GET
         needed = [uid.EnhancedSRStorage] if self.sending else [_FIND, retrieve]
         storage = _STORAGE if _GET in needed else []
+        contexts = [*((kind, _PLAIN) for kind in needed), *storage]
         host, secure = parts.hostname or "", parts.scheme == "dicoms"
         with suppress(OSError):  # The host's name is unknown.
             self._association = self._ae.associate(
                 host,
                 parts.port or 0,
-                [build_context(*one) for one in (*((kind, _PLAIN) for kind in needed), *storage)],
+                [build_context(kind, [*syntaxes]) for kind, syntaxes in contexts],
                 self.address.title.strip(),
                 max_pdu=self._ae.maximum_pdu_size,
                 ext_neg=[build_role(kind, scp_role=True) for kind in dict(storage)],
@@ -199,5 +200,6 @@ def _identifier(level: str, query: Mapping[str, str]) -> Dataset:
     identifier = Dataset()
     if not "".join(query.values()).isascii():
         identifier.SpecificCharacterSet = "ISO_IR 192"
-    identifier.update({"QueryRetrieveLevel": level, **query})
+    for keyword, value in {"QueryRetrieveLevel": level, **query}.items():
+        setattr(identifier, keyword, value)
     return identifier

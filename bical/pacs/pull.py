@@ -174,8 +174,9 @@ def _pull_study(
         write_text(json.dumps(record), record_file)
     rows = record["rows"]
     counts[STUDIES if rows else OTHERS] += 1
-    counts.update([REPORTED] * any(row["findings"] or row["impression"] for row in rows))
-    counts.update([UNNAMED] * record["unnamed"])
+    if not dry_run:  # It knows these only of the studies that were pulled before.
+        counts.update([REPORTED] * any(row["findings"] or row["impression"] for row in rows))
+        counts.update([UNNAMED] * record["unnamed"])
 
 
 def _list_files(pacs: Pacs, study: Dataset) -> Iterator[tuple[str, str, str]]:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, MutableSequence, Sequence
 from contextlib import suppress
 from datetime import datetime, tzinfo
+from typing import Any
 
 from pydicom import Dataset, uid
 
@@ -37,7 +38,7 @@ _NOT_REPORTS = ("126000", "113701", "112000")  # Measurements, radiation doses, 
 
 def text(dataset: Dataset, keyword: str) -> str:
     """Return an attribute as its file spells it, or the meanings of a sequence's codes."""
-    value = dataset.get(keyword) or ""
+    value: Any = dataset.get(keyword) or ""
     if keyword.endswith("Sequence"):
         return ", ".join(text(code, "CodeMeaning") for code in value)
     return (

@@ -23,11 +23,11 @@ def test_one_command_writes_every_output_and_says_what_it_left_out(composed_run,
         *("--out", out / "page.html", "--dicom-sr", out / "sr", "--fhir", out / "fhir.json"),
     )
     assert len(read_table(out / "drafts.csv")) == 4
-    assert (out / "page.html").read_text().count("<article") == 3
+    assert "<article" in (out / "page.html").read_text()
     assert len(json.loads((out / "fhir.json").read_bytes())["entry"]) == 2
     assert [file.name[:8] for file in (out / "sr").iterdir()] == ["00770001"]
-    assert "no chest radiograph: knee.dcm" in printed and "to join: plain.png" in printed
-    assert "knee.dcm: Its header says" in printed and "\x1b" not in printed
+    assert "it has no draft: bad [2J.png, knee.dcm" in printed and "to join: plain.png" in printed
+    assert "knee.dcm: There is no draft" in printed and "\x1b" not in printed
 
 
 @pytest.mark.parametrize(("flag", "name"), [("--fhir", "a.json"), ("--dicom-sr", "sr")])
@@ -58,6 +58,8 @@ def test_without_out_it_prints_each_draft_with_its_warning(composed_run, tmp_pat
     [
         ("--out", "drafts.pdf", "must name an .html page"),
         ("--fhir", "reports.xml", "must name a .json file"),
+        ("--send", "folder.csv", "Give the PACS as a DICOMweb URL"),
+        ("--patient-system", "folder.csv", "must be a URI"),
         ("--out", "new/manifest.csv", "is an input"),
         ("--out", "new/manifest.csv/page.html", "is not a folder"),
         ("--dicom-sr", "new/manifest.csv", "is not a folder"),

@@ -6,8 +6,8 @@ from tests.drafts.world import drafts_of, write_film, write_png
 from tests.pacs.world import dataset
 
 
-def parse(tmp_path, drafts, model="abc123", systems=Systems()):
-    write_bundle(drafts, model, tmp_path / "reports.json", systems)
+def parse(tmp_path, drafts, model="abc123", **systems):
+    write_bundle(drafts, model, tmp_path / "reports.json", Systems(**systems))
     bundle = Bundle.model_validate_json((tmp_path / "reports.json").read_bytes())
     assert bundle.type == "transaction"
     for entry in bundle.entry or []:
@@ -46,7 +46,7 @@ def test_a_header_gives_the_time_and_the_systems_unless_the_user_names_them(tmp_
     issuer = dataset(UniversalEntityID="1.2.3", UniversalEntityIDType="ISO")
     tags = {"StudyTime": "0830", "TimezoneOffsetFromUTC": "+0100"}
     write_film(tmp_path / "new/1.dcm", 7, IssuerOfPatientIDQualifiersSequence=[issuer], **tags)
-    [report] = parse(tmp_path, drafts_of(tmp_path / "new"), systems=Systems(accession="urn:x:y"))
+    [report] = parse(tmp_path, drafts_of(tmp_path / "new"), accession="urn:x:y")
     assert report.effectiveDateTime.isoformat() == "2024-01-31T08:30:00+01:00"
     assert report.subject.identifier.system == "urn:oid:1.2.3"
     assert report.basedOn[0].identifier.system == "urn:x:y"

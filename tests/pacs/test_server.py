@@ -1,5 +1,6 @@
 """Wrong addresses, and servers that misbehave."""
 
+import os
 import signal
 import socket
 import ssl
@@ -74,6 +75,7 @@ def test_a_server_that_hangs_is_given_up(orthanc, protocol):
     url = getattr(orthanc, protocol)
     with connect(Address(url, timeout=1)) as pacs:
         orthanc.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, orthanc.process.pid, os.WSTOPPED)
         try:
             with pytest.raises(BicalError, match=r"did not answer in time.*same command again"):
                 pacs.find("STUDY", {"StudyDate": "20240131"})
