@@ -34,7 +34,7 @@ from bical.store.tables import holds
 log = logging.getLogger(__name__)
 
 _RUN_COLUMNS = ["patient_id", "study_id", "image", "view", "split", "digest"]
-_RUN_COLUMNS += ["indication", "other_images"]
+_RUN_COLUMNS += ["indication", "other_images", "age", "machine"]
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ def _open_work(ledger: Ledger, runtime: Runtime | None) -> Settings:
         run.write_record(setup)
     if differences(run.record(), setup):
         _remove_outdated_models(ledger, setup)
-    table = studies[_RUN_COLUMNS].reset_index()
+    table = studies.filter(_RUN_COLUMNS).reset_index()  # Earlier releases stored no age.
     if not holds(run.studies, table):
         run.forget_pool()
         write_parquet(table, run.studies)

@@ -63,6 +63,7 @@ def write_page(drafts: Drafts, target: Path) -> None:
         cards=cards,
         rest=rest,
         warned=warned,
+        is_set_aside=drafts.is_set_aside,
         most_rows=MOST_ROWS,
         has_probabilities=any(draft.probabilities for _, draft in shown),
         has_maps=any(maps),
@@ -86,6 +87,7 @@ def _heat_maps(generator: Any, items: Sequence[Drafted]) -> list[dict[str, np.nd
     for (_, draft), maps in zip(items, generator.heat_maps(studies), strict=True):
         by_finding = dict(zip(generator.findings, maps, strict=True))
         named = [one.finding for one in draft.stated + draft.suggested if one.finding in by_finding]
+        named = named if maps[0].size > 1 else []  # A user's own features have no places.
         chosen.append({name: by_finding[name] for name in named[:_MOST_MAPS]})
     return chosen
 

@@ -31,6 +31,8 @@ class Prediction:
     """The sentence for left, right and bilateral, if the finding has sides. The reader chooses."""
     impression: str = ""
     """The site's own sentence for the Impression, if it has given one."""
+    built_in: str = ""
+    """The finding's built-in name, if the site has renamed it."""
 
     def __str__(self) -> str:
         if self.probability is None:

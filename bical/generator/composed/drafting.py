@@ -72,30 +72,36 @@ def accept(
     accepting the finding again.
     """
     sentence = prediction.sided[side] if side else prediction.sentence
+    known_as = prediction.built_in or prediction.finding
     for earlier in (prediction.sentence, *prediction.sided.values()):
         findings = findings.replace(earlier, sentence)
     return (
-        _put_in(findings, prediction.finding, sentence),
-        _put_in(impression, prediction.finding, prediction.impression),
+        _put_in(findings, known_as, sentence),
+        _put_in(impression, known_as, prediction.impression),
     )
 
 
 def denied_by(sentence: str, findings: Collection[str], wording: Wording) -> set[str]:
     """Return all that a normal sentence denies, with `ANYTHING_ELSE` if it goes beyond the list."""
     known, words = lexicon(), words_of(sentence)
-    denied = {name for name in findings if names(name, sentence)}
+    usual = {name: wording.built_in(name) for name in findings}
+    denied = {name for name in findings if names(usual[name], sentence)}
     denied.update(wording.denials.get(sentence, ()))
     subjects = set(known.subjects_of(sentence))
     # Words that name something: a known abnormality, or whatever else a site's template holds.
     nouns = set(words) - (known.normal_vocabulary - known.abnormalities)
-    unlisted = any(not any(names(name, word) for name in findings) for word in nouns)
+    unlisted = any(not any(names(name, word) for name in usual.values()) for word in nouns)
     if subjects == {"heart"} and not unlisted:
-        denied.update(name for name in findings if known.entry(name).contradicts == ("heart",))
+        denied.update(
+            name for name in findings if known.entry(usual[name]).contradicts == ("heart",)
+        )
     elif unlisted or not denied or _calls_something_normal(words):
-        denied.update(name for name in findings if contradicts(name, sentence, wording.denials))
+        denied.update(
+            name for name in findings if contradicts(usual[name], sentence, wording.denials)
+        )
         denied.add(ANYTHING_ELSE)
-    kinds = {kind for name in denied for kind in known.entry(name).kinds}
-    return denied | kinds.intersection(findings) or {ANYTHING_ELSE}
+    kinds = {kind for name in denied for kind in known.entry(wording.built_in(name)).kinds}
+    return denied | {name for name in findings if usual[name] in kinds} or {ANYTHING_ELSE}
 
 
 def _calls_something_normal(words: list[str]) -> bool:
@@ -112,7 +118,9 @@ def _denials(
         return denied_by(text, findings, wording)
 
     def is_unearned(text: str) -> bool:
-        is_contradicted = any(contradicts(name, text, wording.denials) for name in named)
+        is_contradicted = any(
+            contradicts(wording.built_in(name), text, wording.denials) for name in named
+        )
         return is_contradicted or not denies(text) <= unlikely
 
     def is_unearned_item(text: str) -> bool:
@@ -127,7 +135,7 @@ def _denials(
     covered = set().union(*map(denies, wording.template))
     for name in findings:
         if name in covered & unlikely and not any(name in own for own in kept.values()):
-            plain = f"No {lexicon().entry(name).phrase}."
+            plain = f"No {lexicon().entry(wording.built_in(name)).phrase}."
             fitting = (text for text in (*wording.spares, plain) if name in denies(text))
             if text := next((text for text in fitting if not is_unearned(text)), None):
                 kept[text] = denies(text)
@@ -136,7 +144,9 @@ def _denials(
 
 def _findings_section(wording: Wording, denials: list[str], stated: list[str]) -> str:
     """The whole template keeps the site's order. Anything else is in anatomical order."""
-    lines = [(position(name), wording.statements[name].findings) for name in stated]
+    lines = [
+        (position(wording.built_in(name)), wording.statements[name].findings) for name in stated
+    ]
     lines += [(lexicon().position(lexicon().subjects_of(text)), text) for text in denials]
     if stated or tuple(denials) != wording.template:
         lines.sort(key=lambda line: line[0])
@@ -145,8 +155,9 @@ def _findings_section(wording: Wording, denials: list[str], stated: list[str]) -
 
 def _prediction(finding: str, probability: float, wording: Wording) -> Prediction:
     sentence = wording.statements[finding].findings
-    sided = with_sides(sentence, lexicon().entry(finding))
-    return Prediction(finding, probability, sentence, sided, wording.conclusions.get(finding, ""))
+    sided = with_sides(sentence, lexicon().entry(wording.built_in(finding)))
+    conclusion, built_in = wording.conclusions.get(finding, ""), wording.renamed.get(finding, "")
+    return Prediction(finding, probability, sentence, sided, conclusion, built_in)
 
 
 def _put_in(text: str, finding: str, sentence: str) -> str:
