@@ -102,7 +102,8 @@ def with_sides(sentence: str, entry: Entry) -> dict[str, str]:
     if not entry.has_sides:
         return {}
     # The side goes before the finding's noun and the adjectives that belong to it.
-    adjectives = entry.companions & (lexicon().descriptive | {"lung", "airspace", "support"})
+    attached = lexicon().descriptive | {"lung", "airspace", "support", "surgical"}
+    adjectives = entry.companions & attached
     start = "|".join(sorted(map(re.escape, entry.terms | adjectives - {"in", "with", "findings"})))
     found = re.search(rf"\b(an? )?\b(?!appearance)(?=(?:{start})s?\b)", sentence, re.IGNORECASE)
     places = {"left": "on the left", "right": "on the right", "bilateral": "on both sides"}

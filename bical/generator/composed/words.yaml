@@ -157,7 +157,6 @@ findings:
     phrase: pulmonary scarring
   Granuloma:
     terms: granuloma
-    with: calcified
     contradicts: [nodules, lungs]
     phrase: granuloma
   Tortuous Aorta:
@@ -192,7 +191,7 @@ findings:
     sides: false
   Kyphosis:
     terms: kyphosis
-    with: exaggerated thoracic
+    with: exaggerated
     contradicts: [bones]
     phrase: exaggerated kyphosis
     sides: false

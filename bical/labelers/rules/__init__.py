@@ -90,7 +90,7 @@ class RulesLabeler:
     def sentences_with(self, finding: str, text: str) -> list[str]:
         """Quote the sentences that state or suspect a finding."""
         return [
-            " ".join(filter(None, sentence.written)).replace(" .", ".").replace(" ,", ",")
+            " ".join(filter(None, sentence.written)).replace(" ,", ",")
             for sentence, mention in _Reader(self._list).mentions(text)
             if self._list.columns.get(mention.finding) == finding and mention.label != NEGATIVE
         ]

@@ -117,3 +117,4 @@ findings:
 
 ignored:
   - lung volume (loss|reduction)
+  - (calcified|calcific|calcification of the|calcification in the) aortic (valve|annulus|stenosis)
