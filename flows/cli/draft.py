@@ -57,13 +57,27 @@ def draft(
     ] = None,
     ae_title: OwnTitle = "BICAL",
     timeout: Timeout = 20,
+    set_aside: Annotated[
+        float | None,
+        typer.Option(
+            metavar="PERCENT",
+            help="Mark the studies that need no reader, missing at most 1 or 5 percent of the "
+            "abnormal ones. It needs --evaluation.",
+        ),
+    ] = None,
+    evaluation: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER", help="What `bical evaluate` wrote for this model at this site."
+        ),
+    ] = None,
     strategy: Annotated[str | None, typer.Option(help="Use this strategy's model.")] = None,
     seed: Annotated[int | None, typer.Option(help="Use this seed's model.")] = None,
     device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
     overrides: Overrides = None,
 ) -> None:
     """Draft reports for new studies, with the model that had the most labels."""
-    from bical.drafts.drafting import NOTICE, make_drafts
+    from bical.drafts.drafting import NOTICE, make_drafts, set_aside_threshold
     from bical.drafts.fhir import Systems
     from bical.drafts.inputs import data_settings, read_requests
     from bical.drafts.models import open_model
@@ -77,13 +91,17 @@ def draft(
     outputs.check(images)
     model = open_model(run, strategy, seed, device)
     outputs.check_model(model)
+    threshold = set_aside_threshold(model, set_aside, evaluation)
     requests = read_requests(images, settings)
     outputs.check_studies(requests)
-    drafts = make_drafts(model, requests)
+    drafts = make_drafts(model, requests, threshold)
     for line in outputs.write(drafts) if outputs else _drafts(drafts):
         print(printable(line))
     for line in _warnings(drafts) if outputs else ():
         print(printable(line))
+    if threshold is not None:
+        count = sum(drafts.is_set_aside(draft) for _, draft in drafts.items)
+        print(f"Set aside: {count:,} of {len(drafts.items):,}.")
     print(NOTICE)
 
 
@@ -91,6 +109,8 @@ def _drafts(drafts: Drafts) -> Iterator[str]:
     for request, draft in drafts.items:
         yield request.id
         if request.study:
+            aside = ", set aside" if drafts.is_set_aside(draft) else ""
+            yield f"  Priority: {draft.priority:.2f}{aside}"
             yield "  " + (draft.text or "(Nothing is stated or denied.)").replace("\n", "\n  ")
         yield from (f"  {note}" for note in draft.side_notes)
         if draft.warning:
