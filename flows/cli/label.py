@@ -1,4 +1,4 @@
-"""`bical label`, and the choice of labeler that other commands share."""
+"""`bical label`, `bical findings`, and the choice of labeler that other commands share."""
 
 import json
 from pathlib import Path
@@ -69,3 +69,48 @@ def label(
     )
     typer.echo(f"Wrote {len(labels):,} rows to {out}, labelled with {settings.name}.\n")
     typer.echo(summarise(labels).to_string())
+
+
+@app.command()
+def findings(
+    source: Annotated[Path, typer.Argument(help="A campaign's folder, or a table of reports.")],
+    changes: Annotated[
+        Path | None, typer.Argument(help="A YAML file that adds, drops or renames findings.")
+    ] = None,
+    apply: Annotated[
+        bool, typer.Option("--apply", help="Make the campaign use these findings from now on.")
+    ] = False,
+    show: Annotated[int, typer.Option(min=0, help="The most reports to quote a finding.")] = 10,
+    text_column: Annotated[str, typer.Option(help="A table's column of reports.")] = "text",
+    encoding: Annotated[str, typer.Option(help="A table's encoding.")] = "utf-8-sig",
+    overrides: Overrides = None,
+) -> None:
+    """Count the reports of each finding, and show which ones a change of findings would match."""
+    from bical.campaign.findings import apply_findings, campaign_reports
+    from bical.campaign.ledger import Ledger
+    from bical.campaign.start import with_overrides
+    from bical.config.settings import Settings
+    from bical.data.io.report_tables import read_reports
+    from bical.data.io.tables import row_name
+    from bical.labelers.preview import preview
+    from bical.store import CampaignFolder
+
+    folder = CampaignFolder(source.expanduser().absolute())
+    if folder.path.is_dir():
+        ledger = Ledger.read(folder)
+        settings, reports = ledger.settings, campaign_reports(ledger)
+    elif apply:
+        raise BicalError("--apply needs a campaign. Elsewhere, use --set labeler.vocabulary=FILE.")
+    else:
+        settings, table = Settings(), read_reports(source, text_column, encoding)
+        names = [row_name(table, row, with_id=True) for row in table.index]
+        reports = table[text_column].set_axis(names)
+    new = with_overrides(settings, overrides or [], "labeler").labeler
+    if changes:
+        new = new.model_copy(update={"vocabulary": changes.expanduser().absolute()})
+    typer.echo(preview(reports, settings.labeler, new, show))
+    if apply:
+        apply_findings(ledger, new)
+        typer.echo("\nThe campaign now uses these findings, and will train its models again.")
+    elif new != settings.labeler and folder.path.is_dir():
+        typer.echo("\nNothing has changed yet. To use these findings, add --apply.")

@@ -47,6 +47,7 @@ class Entry:
     sentence: str = ""
     kinds: tuple[str, ...] = ()
     has_sides: bool = True
+    is_incidental: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +131,7 @@ def lexicon() -> Lexicon:
                 entry.get("sentence", ""),
                 tuple(entry.get("kinds", ())),
                 entry.get("sides", True),
+                entry.get("incidental", False),
             )
             for name, entry in lists["findings"].items()
         },

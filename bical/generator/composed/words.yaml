@@ -56,6 +56,7 @@ subjects:
 #   sentence     how it is then stated, if not as "There is" and the phrase
 #   kinds        the findings that are kinds or signs of it, so that to deny it is to deny them
 #   sides        false if it is never on the left or on the right
+#   incidental   true if reports do not deny it by name, but only as in "The lungs are clear"
 findings:
   Enlarged Cardiomediastinum:
     terms: widened widening
@@ -142,12 +143,14 @@ findings:
     with: lung lungs
     contradicts: [lungs]
     phrase: hyperinflation
+    incidental: true
     sides: false
   Low Lung Volumes:
     terms: volumes hypoinflation
     with: low lung
     contradicts: [lungs]
     phrase: low lung volumes
+    incidental: true
     sentence: The lung volumes are low.
     sides: false
   Scarring:
@@ -155,15 +158,18 @@ findings:
     with: lung pulmonary
     contradicts: [lungs, airspaces]
     phrase: pulmonary scarring
+    incidental: true
   Granuloma:
     terms: granuloma
     contradicts: [nodules, lungs]
     phrase: granuloma
+    incidental: true
   Tortuous Aorta:
     terms: tortuous tortuosity
     with: aorta aortic thoracic
     contradicts: [mediastinum]
     phrase: aortic tortuosity
+    incidental: true
     sentence: The aorta is tortuous.
     sides: false
   Aortic Calcification:
@@ -171,6 +177,7 @@ findings:
     with: aorta aortic thoracic
     contradicts: [mediastinum]
     phrase: aortic calcification
+    incidental: true
     sides: false
   Hiatal Hernia:
     terms: hernia
@@ -183,17 +190,20 @@ findings:
     with: elevation
     contradicts: [diaphragm]
     phrase: diaphragmatic elevation
+    incidental: true
   Scoliosis:
     terms: scoliosis
     with: spine
     contradicts: [bones]
     phrase: scoliosis
+    incidental: true
     sides: false
   Kyphosis:
     terms: kyphosis
     with: exaggerated
     contradicts: [bones]
     phrase: exaggerated kyphosis
+    incidental: true
     sides: false
   # The joint is never predicted, so none is named.
   Degenerative Change:
@@ -201,17 +211,20 @@ findings:
     with: change
     contradicts: [bones]
     phrase: degenerative change
+    incidental: true
     sides: false
   Osteopenia:
     terms: osteopenia
     contradicts: [bones]
     phrase: osteopenia
+    incidental: true
     sides: false
   Surgical Clips:
     terms: clips
     with: surgical
     contradicts: [devices, soft tissues]
     phrase: surgical clips
+    incidental: true
     sentence: Surgical clips are present.
 
 # Nouns that take "a" or "an".
