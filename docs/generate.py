@@ -11,6 +11,7 @@ import typer.main
 from typer.testing import CliRunner
 
 from bical.classifier.settings import RECIPES
+from bical.config.resolve import DEFAULT_PRESET, preset_names
 from flows.cli import app
 
 ROOT = Path(__file__).parents[1]
@@ -48,24 +49,24 @@ def commands_page() -> str:
 
 
 def settings_page() -> str:
-    names = sorted(path.stem for path in (ROOT / "bical/config/presets").glob("*.yaml"))
-    presets = {name: _settings("settings", "--preset", name) for name in names}
+    presets = {name: _settings("settings", "--preset", name) for name in preset_names()}
     recipes = {name: _settings("classifier", "settings", "--recipe", name) for name in RECIPES}
     parts = [
         "# Settings",
         NOTICE,
         "Settings start from a preset. A YAML file (`--config`) is applied next, then each "
         "`--set key.path=value`, then the command's own options. `bical settings` prints the "
-        "result in the form that `--config` reads. The defaults below are the preset `small`.",
+        "result in the form that `--config` reads. The defaults below are those of the preset "
+        f"`{DEFAULT_PRESET}`.",
         "## Experiments and campaigns",
-        *_groups(presets, ""),
+        *_groups(presets, DEFAULT_PRESET, ""),
         "## Presets",
-        *_differences(presets),
+        *_differences(presets, DEFAULT_PRESET),
         "## Classifiers",
         "`bical classifier train` and `tune` start from a recipe instead of a preset.",
-        *_groups(recipes, "Classifier: "),
+        *_groups(recipes, "small", "Classifier: "),
         "## Recipes",
-        *_differences(recipes),
+        *_differences(recipes, "small"),
     ]
     return "\n\n".join(parts) + "\n"
 
@@ -120,9 +121,9 @@ def _settings(*arguments: str) -> Settings:
     return settings
 
 
-def _groups(presets: dict[str, Settings], prefix: str) -> Iterator[str]:
-    """A table for each group. A setting that `small` lacks has the value of a preset with it."""
-    every = dict(presets["small"])
+def _groups(presets: dict[str, Settings], default: str, prefix: str) -> Iterator[str]:
+    """A table for each group. A setting that the default lacks takes another preset's value."""
+    every = dict(presets[default])
     for settings in presets.values():
         every |= {name: setting for name, setting in settings.items() if name not in every}
 
@@ -137,14 +138,13 @@ def _groups(presets: dict[str, Settings], prefix: str) -> Iterator[str]:
         yield _table(["Setting", "Default", "Meaning"], rows)
 
 
-def _differences(presets: dict[str, Settings]) -> Iterator[str]:
-    small = presets["small"]
+def _differences(presets: dict[str, Settings], default: str) -> Iterator[str]:
     for preset, settings in presets.items():
-        changed = [name for name in settings if settings[name] != small.get(name)]
+        changed = [name for name in settings if settings[name] != presets[default].get(name)]
         if changed:
             yield f"### {preset}"
             rows = [(_code(name), _value(settings[name][0])) for name in changed]
-            yield _table(["Differs from `small` in", "Value"], rows)
+            yield _table([f"Differs from `{default}` in", "Value"], rows)
 
 
 def _value(json: str) -> str:
