@@ -181,9 +181,9 @@ def _cautions(knows_its_training: bool, drafts: list[Draft]) -> list[str]:
         cautions.append(
             f"The model doubts {len(doubts):,} of these {len(drafts):,} studies, and there it "
             f"states and denies nothing. The commonest reason: {doubts.mode()[0]}"
-            "`--local-thresholds` sets a copy for a new site."
+            "For a new site, the option --local-thresholds makes a copy that knows its images."
         )
-    return [caution.replace("`", "") for caution in cautions]
+    return cautions
 
 
 def _worst_misses(

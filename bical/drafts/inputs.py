@@ -39,8 +39,6 @@ class Request:
     warnings: tuple[str, ...] = ()
     doubtful_image: bool = False
     """One of the warnings is about the main image."""
-    other_examination: bool = False
-    """Its header says that it is no chest radiograph."""
     dicom: bool = False
     study_id: str = ""
     patient_id: str = ""
@@ -137,7 +135,6 @@ def _request(row: dict[str, Any], study: Study | None, warnings: list[str]) -> R
         study,
         tuple(dict.fromkeys(filter(None, [doubt, *warnings]))),
         doubtful_image=bool(doubt),
-        other_examination=not (row["has_pixels"] and row["radiograph"]) or row["chest"] is False,
         dicom=row["dicom"],
         study_id=row["study_id"] if row["gives_study"] else "",
         patient_id=row["patient_id"] if has_patient_id and not row["unknown_patient"] else "",

@@ -74,8 +74,9 @@ def write_page(drafts: Drafts, target: Path) -> None:
     write_text(page, target)
 
 
-def _urgency(item: Drafted) -> tuple[bool, float]:
-    return item[0].study is not None, item[1].priority
+def _urgency(item: Drafted) -> tuple[bool, float, int]:
+    request, draft = item
+    return request.study is not None, draft.priority, len(draft.stated + draft.suggested)
 
 
 def _heat_maps(generator: Any, items: Sequence[Drafted]) -> list[dict[str, np.ndarray]]:

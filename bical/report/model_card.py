@@ -58,12 +58,21 @@ _TITLES = {
     "brier": "Brier score",
 }
 _MOST_DENIED, _MOST_CRITICAL_DENIED = 0.1, 0.02
-_UNSAFE_DENIALS = (
-    f"It may deny more than {_MOST_DENIED:.0%} of the cases of these, or "
-    f"{_MOST_CRITICAL_DENIED:.0%} of a critical finding's."
-)
-_FLAGS_MOST = "It flags most cases of these, and leaves most other studies unflagged."
 _GOOD_AUC = 0.7
+# What the page can say of a finding: its tone, the metric that it quotes, and the heading.
+_CLAIMS = {
+    "states": ("good", "stated_ppv", "Its statements of {} are mostly right."),
+    "denies": ("good", "cases_denied", "It seldom denies a real case of {}."),
+    "flags": ("good", "sensitivity", "It flags most cases of {}, and not most other studies."),
+    "ranks": ("good", "auc", "It ranks cases of {} well above other studies."),
+    "misses": ("bad", "sensitivity", "It misses most cases of {}."),
+    "overcalls": ("bad", "specificity", "It flags {} in most studies that are free of it."),
+    "misstates": ("bad", "stated_ppv", "Its statements of {} are not shown to be mostly right."),
+    "misdenies": ("bad", "cases_denied", "Its denials of {} are not shown to be safe."),
+    "guesses": ("bad", "auc", "It is not shown to be better than guessing at {}."),
+    "weak": ("plain", "auc", "It ranks cases of {} above other studies, but perhaps weakly."),
+}
+_MOST_NAMED = 3
 _MOST_GAPS = 4
 _CALIBRATION_EDGES = (0.02, 0.05, 0.13, 0.3, 0.55, 0.75)
 
@@ -112,6 +121,26 @@ class ModelCard:
         ]
         return Estimate(*rows[["value", "low", "high"]].to_numpy().ravel())
 
+    @cached_property
+    def _claims(self) -> dict[str, dict[str, bool]]:
+        return {name: _claims(self, name) for name in self.judged}
+
+    def findings_with(self, claim: str) -> list[str]:
+        return [name for name in self.judged if self._claims[name][claim]]
+
+    @property
+    def summary(self) -> str:
+        def named(claim: str) -> str:
+            return listed(self.findings_with(claim) or ["nothing"])
+
+        unsafe = [name for name in self.critical if name not in self.findings_with("denies")]
+        return (
+            f"On these studies, the model has earned trust to state {named('states')}, and to rule "
+            f"out {named('denies')}. It points out most cases of {named('flags')}. "
+            + (f"Do not rely on it to rule out {listed(unsafe)}. " if unsafe else "")
+            + "Whatever a draft leaves out may still be there."
+        )
+
     def conclusions(self, with_groups: bool = True) -> list[Conclusion]:
         """Return the page's opening sentences. Only the names of groups can be patient data."""
         found = [*_trust(self), template_conclusion("Its drafts", [self.template])]
@@ -139,7 +168,9 @@ def write_model_card(card: ModelCard, target: Path) -> None:
         "What the drafts' text says",
         ["stated_sensitivity", "stated_ppv", "denied_share", "cases_denied"],
         f"A denied case is a finding that is there, and that the text calls absent. {ANY} is "
-        "denied where the text calls the whole study normal.",
+        "denied where the text calls the whole study normal. Denials count as safe if they are "
+        f"shown to take at most {_MOST_DENIED:.0%} of the cases ({_MOST_CRITICAL_DENIED:.0%} of "
+        "a critical finding's), and fewer than chance would.",
     )
     method = (
         f"Brackets hold 95% intervals. They are Clopper and Pearson's, widened for patients with "
@@ -148,7 +179,11 @@ def write_model_card(card: ModelCard, target: Path) -> None:
     )
     cautions = [Text(caution, "caution") for caution in card.cautions]
     sections: dict[str, Sequence[Block]] = {
-        "What it can be trusted for": [*cautions, Conclusions(card.conclusions())],
+        "What it can be trusted for": [
+            Text(card.summary),
+            *cautions,
+            Conclusions(card.conclusions()),
+        ],
         "Model and data": [Facts([("Model id", card.model_id), *card.facts, *_matches(card)])],
         "Accuracy": [Text(method), accuracy, drafts],
         "Two models": _comparison_blocks(card),
@@ -163,6 +198,8 @@ def write_model_card(card: ModelCard, target: Path) -> None:
 
 
 def _figure(value: float, metric: str) -> str:
+    if np.isnan(value):
+        return MISSING
     if metric in ("auc", "brier"):
         return f"{value:.{2 if metric == 'auc' else 3}f}".replace("-", "−")
     is_extreme = 0 < abs(value) < 0.1 or 0.99 < value < 1
@@ -176,37 +213,42 @@ def _with_interval(estimate: Sequence[float], metric: str) -> str:
     return f"{value} ({low.removesuffix('%')} to {high.removesuffix('%')})"
 
 
-def _trust(card: ModelCard) -> Iterator[Conclusion]:
+def _claims(card: ModelCard, name: str) -> dict[str, bool]:
     """Praise rests on the worse end of an interval, so a lucky sample earns none."""
-    claims: dict[tuple[str, str, str], list[str]] = {}
-    for name in card.judged:
-        own = {metric: card.estimate(name, metric) for metric in _TITLES}
-        auc, found, spared = own["auc"], own["sensitivity"], own["specificity"]
-        # Whether "something is abnormal" was right says nothing of what was stated.
-        right = Estimate() if name == ANY else own["stated_ppv"]
-        denied = own["cases_denied"] if own["denied_share"].value > 0 else Estimate()
-        limit = _MOST_CRITICAL_DENIED if name in card.critical else _MOST_DENIED
-        flags_most = min(found.low, spared.low) > 0.5
-        for holds, tone, heading, metric in (
-            (auc.low >= _GOOD_AUC, "good", "It ranks cases of these above other studies.", "auc"),
-            (flags_most, "good", _FLAGS_MOST, "sensitivity"),
-            (right.low > 0.5, "good", "Its statements of these are mostly right.", "stated_ppv"),
-            (denied.high <= limit, "good", "It seldom denies a case of these.", "cases_denied"),
-            (found.value < 0.5, "bad", "It misses most cases of these.", "sensitivity"),
-            (spared.value < 0.5, "bad", "It flags these in most other studies.", "specificity"),
-            (auc.low <= 0.5, "bad", "It may be no better than guessing at these.", "auc"),
-            (0.5 < auc.low < _GOOD_AUC, "plain", "It may rank these only weakly.", "auc"),
-            (right.low <= 0.5, "bad", "Its statements of these may be mostly wrong.", "stated_ppv"),
-            (denied.high > limit, "bad", _UNSAFE_DENIALS, "cases_denied"),
-        ):
-            if holds:
-                figure = f"{name} {_with_interval(own[metric], metric)}"
-                claims.setdefault((tone, heading, metric), []).append(figure)
-    if not any(tone == "good" for tone, _, _ in claims):
-        reason = "No finding is shown to be well ranked, mostly flagged, or safely denied."
-        yield "bad", "These data do not show that it can be trusted for anything.", reason
-    for (tone, heading, metric), figures in claims.items():
-        yield tone, heading, f"{_TITLES[metric]}: {'; '.join(figures)}."
+    auc, found, spared, right, denied, denials = (
+        card.estimate(name, metric)
+        for metric in (
+            "auc",
+            "sensitivity",
+            "specificity",
+            "stated_ppv",
+            "cases_denied",
+            "denied_share",
+        )
+    )
+    limit = _MOST_CRITICAL_DENIED if name in card.critical else _MOST_DENIED
+    # Denying a few studies at random would also deny few cases.
+    is_safe = denied.high <= min(limit, denials.value)
+    return {
+        "states": right.low > 0.5 and name != ANY,
+        "denies": is_safe,
+        "flags": min(found.low, spared.low) > 0.5,
+        "ranks": auc.low >= _GOOD_AUC,
+        "misses": found.value < 0.5,
+        "overcalls": spared.value < 0.5,
+        "misstates": right.low <= 0.5 and name != ANY,
+        "misdenies": denials.value > 0 and not is_safe,
+        "guesses": auc.low <= 0.5,
+        "weak": 0.5 < auc.low < _GOOD_AUC,
+    }
+
+
+def _trust(card: ModelCard) -> Iterator[Conclusion]:
+    for claim, (tone, metric, heading) in _CLAIMS.items():
+        if names := card.findings_with(claim):
+            figures = (f"{n} {_with_interval(card.estimate(n, metric), metric)}" for n in names)
+            named = listed(names) if len(names) <= _MOST_NAMED else f"{len(names)} findings"
+            yield tone, heading.format(named), f"{_TITLES[metric]}: {'; '.join(figures)}."
 
 
 def _unknowns(card: ModelCard) -> Iterator[Conclusion]:
@@ -260,7 +302,9 @@ def _worklist_conclusion(card: ModelCard) -> Conclusion:
         sentences.append(f"Missing at most {own.limit:.0%} of the abnormal ones: {share}.")
     sentences.append("Each limit holds with 95% confidence. A study in doubt is never set aside.")
     if any(own.threshold for own in card.worklist):
-        return "good", "Some normal studies could be set aside.", " ".join(sentences)
+        # Setting studies aside at random would take as many normal as abnormal ones.
+        tone = "good" if any(own.normal.low > own.limit for own in card.worklist) else "plain"
+        return tone, "Some normal studies could be set aside.", " ".join(sentences)
     return "plain", "No normal studies can be set aside.", " ".join(sentences)
 
 
@@ -276,7 +320,7 @@ def _comparison_conclusions(card: ModelCard) -> Iterator[Conclusion]:
         named = own.groupby("metric", sort=False)["finding"].agg(listed)
         if len(named):
             sentence = " ".join(f"{_TITLES[metric]}: {names}." for metric, names in named.items())
-            yield tone, f"It is {word} than {card.other} in these.", sentence
+            yield tone, f"It is {word} than {card.other} in some measures.", sentence
     if rows.empty:
         yield (
             "plain",
@@ -318,12 +362,12 @@ def _metric_table(
         line = {"Finding": finding} | ({} if by == ALL else {"Group": group})
         line["Cases"] = f"{own['positives'].iloc[0]:,}{'' if enough else '*'}"
         for metric, *estimate in own[["metric", "value", "low", "high"]].to_numpy():
-            mark = "▲ " if (by, group, finding, metric) in marked else ""
+            mark = "† " if (by, group, finding, metric) in marked else ""
             line[_TITLES[metric]] = mark + _with_interval(estimate, metric)
         lines.append(line)
     shown = pd.DataFrame(lines)
     shown["Finding"] = shown["Finding"].mask(shown["Finding"].duplicated(), "")
-    bold = shown.map(lambda cell: cell.startswith("▲"))
+    bold = shown.map(lambda cell: cell.startswith("†"))
     return Table(name, title, shown, rows, note, bold=bold)
 
 
@@ -331,13 +375,13 @@ def _group_blocks(card: ModelCard) -> list[Block]:
     blocks: list[Block] = []
     for number, by in enumerate(names_in(card.predictions, "by"), 1):
         sizes = card.predictions[f"by: {by}"].value_counts(sort=False)
-        note = "Studies: " + "; ".join(f"{group} {n:,}" for group, n in sizes[sizes > 0].items())
+        note = "Studies: " + "; ".join(f"{group} ({n:,})" for group, n in sizes[sizes > 0].items())
         rows = card.metrics[card.metrics["by"] == by]
         rows = pd.concat(rows[rows["finding"] == name] for name in card.judged or [ANY])
         metrics = ["auc", "sensitivity", "specificity"]
         blocks.append(_metric_table(f"by-{number}", f"By {by}", card, rows, metrics, f"{note}."))
     explanation = (
-        f"▲ marks a real gap between a group and the rest, allowing for all {len(card.gaps):,} "
+        f"† marks a real gap between a group and the rest, allowing for all {len(card.gaps):,} "
         "comparisons. A gap does not name its cause: sicker patients get AP films, for example."
     )
     return [Text(explanation), *blocks] if blocks else []
@@ -346,27 +390,24 @@ def _group_blocks(card: ModelCard) -> list[Block]:
 def _comparison_blocks(card: ModelCard) -> list[Block]:
     if card.comparison is None:
         return []
-    blocks: list[Block] = []
-    shown = card.comparison[card.comparison["finding"].isin(card.judged)]
-    cells = [
-        MISSING
-        if np.isnan(row.value)
-        else f"{_figure(row.first, row.metric)} v {_figure(row.second, row.metric)}"
-        for row in shown.itertuples()
-    ]
-    shown = shown.assign(cell=cells, metric=shown["metric"].map(_TITLES))
-    if len(shown):
-        wide, bold = (
-            shown.pivot_table(name, "finding", "metric", "first", sort=False).reset_index()
-            for name in ("cell", "clear")
-        )
-        note = (
-            "Both read the same studies. Bold marks a difference that holds after allowing for all "
-            "the comparisons. The CSV has each difference with its 95% interval."
-        )
-        wide, title = wide.rename(columns={"finding": "Finding"}), f"This model v {card.other}"
-        blocks.append(Table("two-models", title, wide, card.comparison, note, bold=bold))
-    return blocks
+    rows = card.comparison[card.comparison["finding"].isin(card.judged or [ANY])]
+    pairs, differences = [], []
+    for row in rows.itertuples():
+        pairs.append(" v ".join(_figure(value, row.metric) for value in (row.first, row.second)))
+        differences.append(_with_interval((row.value, row.low, row.high), row.metric))
+    rows = rows.assign(Finding=rows["finding"], metric=rows["metric"].map(_TITLES))
+
+    def wide(cells: object) -> pd.DataFrame:
+        own = rows.assign(cell=cells).pivot_table("cell", "Finding", "metric", "first", sort=False)
+        return own.reset_index()
+
+    note = "Both read the same studies. Bold differences hold after allowing for all of them."
+    tables = {
+        "two-models": (f"This model v {card.other}", wide(pairs)),
+        "differences": (f"This model minus {card.other}", wide(differences)),
+    }
+    bold = wide(rows["clear"])
+    return [Table(name, *own, card.comparison, note, bold=bold) for name, own in tables.items()]
 
 
 def _calibration_blocks(card: ModelCard, table: Callable[..., Table]) -> list[Block]:
@@ -381,7 +422,9 @@ def _calibration_blocks(card: ModelCard, table: Callable[..., Table]) -> list[Bl
         )
         bins = np.digitize(chance, _CALIBRATION_EDGES)
         panel.plot([0, 1], [0, 1], color=plots.PALE, linewidth=1)
-        for rows in (bins == n for n in np.unique(bins) if (bins == n).sum() >= FEWEST_CASES):
+        for rows in (
+            bins == n for n in np.unique(bins) if sample.count_patients(bins == n) >= FEWEST_CASES
+        ):
             said, (seen, low, high) = sample.mean(chance, rows).value, sample.mean(truth, rows)
             error = [[seen - low], [high - seen]]
             panel.errorbar(said, seen, error, fmt="o", ms=3.5, lw=1, color=plots.PALETTE[0])

@@ -66,7 +66,8 @@ def evaluate(
     options = Options(by or (), match or (), weights, overrides or ())
     card = evaluate_model(first, data, out, options, second, local_thresholds, device)
     lines = [f"Model: {card.model_id}", *(f"{name}: {text}" for name, text in card.facts if text)]
-    lines += ["", *card.cautions, *(f"{head} {text}" for _, head, text in card.conclusions()), ""]
+    lines += ["", card.summary, *card.cautions, ""]
+    lines += [*(f"{heading} {text}" for _, heading, text in card.conclusions()), ""]
     for line in lines:
         print(textwrap.fill(printable(line), 100, subsequent_indent="  "))
     if local_thresholds:

@@ -91,8 +91,9 @@ def test_an_exported_model_drafts_a_folder(run, kind, folder, tmp_path, request)
 
 
 @pytest.mark.parametrize("run", ["composed_run", "small_run"])
-def test_an_image_unlike_the_pool_is_warned_of(run, phantoms, tmp_path, request):
-    """These stripes have a bright midline, so only the model's own features can tell."""
+def test_an_image_unlike_the_pool_is_warned_of(run, phantoms, tmp_path, request, monkeypatch):
+    """The check of the view is off, so only the model's own features can tell."""
+    monkeypatch.setattr("bical.drafts.inputs.DOUBTFUL", 0)
     run = request.getfixturevalue(run)
     stripes = np.tile(np.repeat([255, 0, 255, 0, 255], [12, 30, 12, 30, 12]), (96, 1))
     Image.fromarray(stripes.astype(np.uint8)).save(tmp_path / "stripes.png")

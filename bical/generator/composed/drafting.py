@@ -135,8 +135,9 @@ def _denials(
     covered = set().union(*map(denies, wording.template))
     for name in findings:
         if name in covered & unlikely and not any(name in own for own in kept.values()):
-            plain = f"No {lexicon().entry(wording.built_in(name)).phrase}."
-            fitting = (text for text in (*wording.spares, plain) if name in denies(text))
+            entry = lexicon().entry(wording.built_in(name))
+            plain = () if entry.is_incidental else (f"No {entry.phrase}.",)
+            fitting = (text for text in (*wording.spares, *plain) if name in denies(text))
             if text := next((text for text in fitting if not is_unearned(text)), None):
                 kept[text] = denies(text)
     return kept
