@@ -1,28 +1,22 @@
-"""The manual's generated pages are current, its links lead somewhere, and its commands exist."""
+"""The manual's generated pages are current, its links lead somewhere, and its names exist."""
 
 import re
 import runpy
-import shlex
-from pathlib import Path
 
 import pytest
-import typer.main
-from markdown_it import MarkdownIt
 
-from flows.cli import app
+from bical.classifier.settings import resolve_classifier
+from bical.config.resolve import resolve_settings
+from bical.schema.layers import flatten
+from tests.docs.pages import MANUAL, PAGES, ROOT, WRITTEN, find_command, for_each, inline, tokens
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-
-
-def tokens(page):
-    return MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8"))
+# The changelog names what is gone.
+CURRENT = [page for page in WRITTEN if page.name != "CHANGELOG.md"]
 
 
 def links(page):
     """The file and the anchor of each link or image that stays in the repository."""
-    for token in (child for block in tokens(page) for child in block.children or []):
+    for token in inline(page):
         address = token.attrs.get("href") or token.attrs.get("src")
         if address and "://" not in address:
             path, _, anchor = address.partition("#")
@@ -36,12 +30,24 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
+def code_spans(page):
+    return [token.content for token in inline(page) if token.type == "code_inline"]
+
+
+@pytest.fixture(scope="module")
+def setting_names():
+    dumps = [
+        each.model_dump(mode="json") for each in (resolve_settings(), resolve_classifier("small"))
+    ]
+    return {name for dump in dumps for name in flatten(dump)}
+
+
 def test_the_generated_pages_are_current():
     for path, page in runpy.run_path(str(ROOT / "docs/generate.py"))["pages"]().items():
         assert path.read_text(encoding="utf-8") == page, "Run `python docs/generate.py`."
 
 
-@every_page
+@for_each(PAGES)
 def test_links_and_anchors_resolve(page):
     broken = [
         f"{path}#{anchor}"
@@ -53,17 +59,19 @@ def test_links_and_anchors_resolve(page):
 
 def test_the_index_lists_every_page_and_every_image_is_shown():
     index = ROOT / "docs/README.md"
-    assert set(PAGES[1:]) - {index} <= {path for path, _ in links(index)}
+    assert set(MANUAL) - {index} <= {path for path, _ in links(index)}
     assert set((ROOT / "docs/images").iterdir()) <= {p for page in PAGES for p, _ in links(page)}
 
 
-@every_page
-def test_examples_use_commands_and_options_that_exist(page):
-    blocks = "".join(t.content for t in tokens(page) if t.type == "fence" and t.info == "sh")
-    for line in re.findall(r"^bical .*", blocks.replace("\\\n", " "), re.MULTILINE):
-        command, words = typer.main.get_command(app), shlex.split(line, comments=True)[1:]
-        while hasattr(command, "commands"):
-            assert words[0] in command.commands, line
-            command = command.commands[words.pop(0)]
-        known = {flag for option in command.params for flag in option.opts + option.secondary_opts}
-        assert {word for word in words if word.startswith("--")} <= known, line
+@for_each(CURRENT)
+def test_commands_and_settings_in_the_prose_exist(page, setting_names):
+    groups = {name.partition(".")[0] for name in setting_names if "." in name}
+    for span in code_spans(page):
+        if span.startswith("bical "):
+            command, rest = find_command(span.split()[1:])
+            flags = {flag for each in command.params for flag in each.opts + each.secondary_opts}
+            assert {word for word in rest if word.startswith("--")} <= {*flags, "--help"}, span
+        for name in re.findall(r"(?<![\w./-])[a-z_]+(?:\.[a-z_]+)+(?![\w/(-])", span):
+            is_file = re.search(r"\.(html|json|csv|parquet|md|py|yaml)$", name)
+            if name.partition(".")[0] in groups and not is_file:
+                assert any(f"{known}.".startswith(f"{name}.") for known in setting_names), span
