@@ -23,6 +23,7 @@ from bical.errors import WRITING
 
 log = logging.getLogger(__name__)
 
+_TEAM = stat.S_ISGID | stat.S_IRWXG
 _PARTIAL = ".partial-"
 # A writer holds a lock on the file `.partial-ID-lock` for as long as it uses `.partial-ID`.
 _PARTIAL_NAME = re.compile(r"\.partial-[0-9a-f]{12}")
@@ -33,7 +34,7 @@ def make_folder(folder: Path) -> Path:
     if not folder.is_dir():
         make_folder(folder.parent)
         folder.mkdir(mode=0o700, exist_ok=True)
-        _restrict(folder, _is_team_folder(folder.parent))
+        _restrict(folder, _team_of(folder.parent))
     return folder
 
 
@@ -42,7 +43,7 @@ def make_file(path: Path) -> Path:
     make_folder(path.parent)
     with suppress(FileExistsError):
         path.touch(mode=0o600, exist_ok=False)
-        _restrict(path, _is_team_folder(path.parent))
+        _restrict(path, _team_of(path.parent))
     return path
 
 
@@ -51,31 +52,33 @@ def claim_folder(folder: Path) -> Path:
 
     Earlier releases left their folders readable by every account, and so does a user's `mkdir`.
     """
-    if make_folder(folder).stat().st_mode & stat.S_IRWXO:
-        team = _passes_on_its_group(folder) or _is_team_folder(folder.parent)
+    status = make_folder(folder).stat()
+    if status.st_mode & stat.S_IRWXO:
+        team = status.st_gid if status.st_mode & _TEAM == _TEAM else _team_of(folder.parent)
         # The folder comes last, so that the next call finishes the job if this one is killed.
         for path in [*folder.rglob("*"), folder]:
             _restrict(path, team)
     return folder
 
 
-def _passes_on_its_group(folder: Path) -> bool:
-    wanted = stat.S_ISGID | stat.S_IRWXG
-    return folder.stat().st_mode & wanted == wanted
+def _team_of(folder: Path) -> int | None:
+    """Return the group of a team folder, and None for any other folder."""
+    status = folder.stat()
+    return status.st_gid if status.st_mode & (_TEAM | stat.S_IRWXO) == _TEAM else None
 
 
-def _is_team_folder(folder: Path) -> bool:
-    return _passes_on_its_group(folder) and not folder.stat().st_mode & stat.S_IRWXO
-
-
-def _restrict(path: Path, team: bool) -> None:
+def _restrict(path: Path, team: int | None) -> None:
     # This fails for another account's file, and on a file system that has no modes.
     with suppress(OSError):
         mode = path.lstat().st_mode
         owner = mode & stat.S_IRWXU
-        group = owner >> 3 | (stat.S_ISGID if stat.S_ISDIR(mode) else 0)
-        if not stat.S_ISLNK(mode):
-            path.chmod(owner | group if team else owner)
+        if stat.S_ISLNK(mode):
+            return
+        if team is None:
+            path.chmod(owner)
+        else:
+            os.chown(path, -1, team)
+            path.chmod(owner | owner >> 3 | (stat.S_ISGID if stat.S_ISDIR(mode) else 0))
 
 
 @contextmanager
@@ -84,7 +87,7 @@ def atomic(target: Path) -> Iterator[Path]:
     try:
         with scratch_path(target.parent, target.suffix) as partial:
             yield partial
-            team = _is_team_folder(target.parent)
+            team = _team_of(target.parent)
             for path in [partial, *partial.rglob("*")]:
                 _restrict(path, team)
                 _flush(path)
@@ -172,7 +175,7 @@ def locked(path: Path, what: str) -> Iterator[None]:
     """Hold the lock file `path`, waiting for any other process that is working on `what`."""
     from filelock import FileLock, Timeout
 
-    lock = FileLock(path, mode=0o660 if _is_team_folder(make_folder(path.parent)) else 0o600)
+    lock = FileLock(path, mode=0o600 if _team_of(make_folder(path.parent)) is None else 0o660)
     try:
         lock.acquire(timeout=2)
     except Timeout:

@@ -95,6 +95,19 @@ def test_a_public_folder_is_closed_and_keeps_its_team(tmp_path, was, expected):
     assert modes(outside) == {0o644}
 
 
+def test_a_file_written_inside_an_unfinished_folder_belongs_to_the_team(tmp_path):
+    groups = {4242} if os.geteuid() == 0 else set(os.getgroups()) - {os.getegid()}
+    if not groups:
+        pytest.skip("this account is in only one group")
+    os.chown(tmp_path, -1, team := groups.pop())
+    tmp_path.chmod(0o2770)
+    with atomic(tmp_path / "model") as partial:
+        partial.mkdir(0o755)
+        write_text("{}", partial / "record.json")
+    assert {path.stat().st_gid for path in tmp_path.rglob("*")} == {team}
+    assert modes(tmp_path) == {0o2770, 0o660}
+
+
 NOISE = np.random.default_rng(0).random(100_000)
 WRITERS = {
     "text": lambda path: path.write_text("a" * 100_000),
