@@ -9,6 +9,7 @@ __version__ = "0.2.0"
 _PUBLIC = {
     "data": "bical.data",
     "draft": "bical.drafts.drafting:draft_reports",
+    "evaluate": "bical.drafts.evaluating:evaluate",
     "label": "bical.api:label",
     "open_run": "bical.report.notebook:open_run",
     "run": "bical.api:run",

@@ -39,7 +39,7 @@ def test_score_names_a_mistake(arguments):
 
 
 def test_dir_lists_the_public_names_and_the_manual_has_each():
-    assert dir(bical) == ["data", "draft", "label", "open_run", "run", "score", "select_bical"]
+    assert " ".join(dir(bical)) == "data draft evaluate label open_run run score select_bical"
     page = (ROOT / "docs/api.md").read_text()
     assert all(getattr(bical, name) and f"`bical.{name}" in page for name in dir(bical))
 
