@@ -10,6 +10,7 @@ import pandas as pd
 from bical.compute.files import write_parquet
 from bical.config.resolve import Overrides, override_texts
 from bical.data.findings import NO_FINDING
+from bical.data.labels import read_answer
 from bical.data.splits import split_by_patient
 from bical.drafts.drafting import make_drafts
 from bical.drafts.labelled import LabelledStudies, Options, read_labelled
@@ -149,7 +150,9 @@ def _model_card(model: Model, studies: LabelledStudies) -> ModelCard:
         predictions[[f"{kind}: {name}" for name in findings]].to_numpy(bool)
         for kind in ("truth", "stated", "denied", "suggested")
     )
-    critical = [n for n in findings if n in drafts[0].critical or n.casefold() == ALWAYS_CRITICAL]
+    critical = [
+        n for n in model.findings if n in drafts[0].critical or n.casefold() == ALWAYS_CRITICAL
+    ]
     facts = [
         ("What it learnt from", record.description),
         ("Tested on", f"{describe_studies(studies.rows)}, from {studies.name}."),
@@ -201,7 +204,10 @@ def _worst_misses(
     for is_silent, _, _, place, name in sorted(missed):
         if place not in cards and len(cards) < _MOST_MISSES:
             row, truth = studies.rows.iloc[place], studies.truth.iloc[place].drop(NO_FINDING)
-            texts = [("Findings", ", ".join(truth.index[truth])), ("Report", row["report"])]
+            texts = [
+                ("Findings", ", ".join(truth.index[truth])),
+                ("Report", read_answer(row["report"])[0]),
+            ]
             texts += [("Draft", drafts[place].text or "(Nothing is stated or denied.)")]
             texts += [("Beside it", " ".join(drafts[place].side_notes))]
             title = f"{name}: {'not flagged' if is_silent else 'denied'} (row {place})"

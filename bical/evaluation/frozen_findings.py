@@ -15,6 +15,8 @@ _RELATED = (
     (("Lung Opacity",), ("Airspace Opacity",), True),
     (("Lung Lesion",), ("Mass", "Nodule"), True),
     (("Lung Lesion",), ("Nodule/Mass",), True),
+    (("Lung Lesion",), ("Nodule",), False),
+    (("Lung Lesion",), ("Mass",), False),
     (("Lung Opacity",), ("Infiltration",), False),
     (("Pleural Other",), ("Pleural Thickening",), False),
     (("Hiatal Hernia",), ("Hernia",), False),

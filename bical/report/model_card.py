@@ -72,6 +72,10 @@ _CLAIMS = {
     "guesses": ("bad", "auc", "It is not shown to be better than guessing at {}."),
     "weak": ("plain", "auc", "It ranks cases of {} above other studies, but perhaps weakly."),
 }
+_MISSES = (
+    "Denied cases come first, then critical findings, then the cases with the lowest probability. "
+    "Rows are those of predictions.parquet, from 0. A miss can also be a wrong label."
+)
 _MOST_NAMED = 3
 _MOST_GAPS = 4
 _CALIBRATION_EDGES = (0.02, 0.05, 0.13, 0.3, 0.55, 0.75)
@@ -130,16 +134,22 @@ class ModelCard:
 
     @property
     def summary(self) -> str:
-        def named(claim: str) -> str:
-            return listed(self.findings_with(claim) or ["nothing"])
-
-        unsafe = [name for name in self.critical if name not in self.findings_with("denies")]
-        return (
-            f"On these studies, the model has earned trust to state {named('states')}, and to rule "
-            f"out {named('denies')}. It points out most cases of {named('flags')}. "
-            + (f"Do not rely on it to rule out {listed(unsafe)}. " if unsafe else "")
-            + "Whatever a draft leaves out may still be there."
-        )
+        uses = {
+            "states": "to state",
+            "denies": "to rule out",
+            "flags": "to point out most cases of",
+        }
+        earned = [
+            f"{use} {listed(names)}"
+            for own, use in uses.items()
+            if (names := self.findings_with(own))
+        ]
+        said = [f"These studies show that the model can be trusted {'; and '.join(earned)}."]
+        if not earned:
+            said = ["These studies do not show that the model can be trusted for any finding."]
+        if unsafe := [name for name in self.critical if name not in self.findings_with("denies")]:
+            said.append(f"Do not rely on it to rule out {listed(unsafe)}.")
+        return " ".join([*said, "Whatever a draft leaves out may still be there."])
 
     def conclusions(self, with_groups: bool = True) -> list[Conclusion]:
         """Return the page's opening sentences. Only the names of groups can be patient data."""
@@ -189,7 +199,7 @@ def write_model_card(card: ModelCard, target: Path) -> None:
         "Two models": _comparison_blocks(card),
         "Groups": _group_blocks(card),
         "Calibration": _calibration_blocks(card, table),
-        "Worst misses": card.misses,
+        "Worst misses": [Text(_MISSES), *card.misses] if card.misses else [],
     }
     studies, patients = len(card.predictions), card.predictions["patient"].nunique()
     subtitle = f"Tested on {count(studies, 'study', 'studies')} of {count(patients, 'patient')}"
@@ -256,10 +266,10 @@ def _unknowns(card: ModelCard) -> Iterator[Conclusion]:
     size = len(card.predictions)
     if len(cases):
         needs = [
-            f"{name} ({count(n, 'case')}) {studies_needed(min(n, size - n), size)}"
+            f"{name} ({count(n, 'case')} here): {studies_needed(min(n, size - n), size)}"
             for name, n in cases.items()
         ]
-        sentence = f"Studies needed for {WANTED_CASES} with it and without: {'; '.join(needs)}."
+        sentence = f"Studies needed to have {WANTED_CASES} with it and {WANTED_CASES} without. {'. '.join(needs)}."
         yield "plain", "There are too few cases to judge these.", sentence
     if names := card.matching.untested:
         yield "plain", "These were not tested, as the data has no such label.", f"{listed(names)}."
