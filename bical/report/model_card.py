@@ -269,8 +269,8 @@ def _unknowns(card: ModelCard) -> Iterator[Conclusion]:
             f"{name} ({count(n, 'case')} here): {studies_needed(min(n, size - n), size)}"
             for name, n in cases.items()
         ]
-        sentence = f"Studies needed to have {WANTED_CASES} with it and {WANTED_CASES} without. {'. '.join(needs)}."
-        yield "plain", "There are too few cases to judge these.", sentence
+        lead = f"Studies needed to have {WANTED_CASES} with it and {WANTED_CASES} without"
+        yield "plain", "There are too few cases to judge these.", ". ".join([lead, *needs]) + "."
     if names := card.matching.untested:
         yield "plain", "These were not tested, as the data has no such label.", f"{listed(names)}."
     if names := card.matching.unknown:
