@@ -14,8 +14,11 @@ from bical.campaign import label_studio
 from bical.campaign.ledger import ROOM, Answer, Ledger, Submission, add_submission, now
 from bical.campaign.matching import KEYS, Matcher, NoMatchError
 from bical.compute.files import sweep
+from bical.config.stored import read_stored_settings
 from bical.data import privacy
+from bical.data.findings import NO_FINDING
 from bical.data.io import tables
+from bical.data.labels import read_answer, write_answer
 from bical.errors import BicalError
 from bical.labelers import can_read, load_labeler
 from bical.labelers.rules import RulesLabeler
@@ -81,10 +84,12 @@ class Row:
     report: str
     unusable: str
     reader: str
+    unclear: str = ""
+    """Why the row's ticks are no answer."""
 
     @property
     def blank(self) -> bool:
-        return not (self.report or self.unusable)
+        return not (self.report or self.unusable or self.unclear)
 
 
 class Problem(NamedTuple):
@@ -186,11 +191,13 @@ def submit(
     earlier ones. With `skip`, the good rows are taken even if others are not. A row that is no
     clear answer, such as "N/A", stays pending as a blank one does, and is named in the receipt.
     """
-    original, rows = read_bytes(file), read_rows(file, encoding)
+    findings = read_stored_settings(folder.record()["settings"]).labeler.given
+    original, rows = read_bytes(file), read_rows(file, encoding, findings)
     if read_bytes(file) != original:
         raise BicalError(f"{file} changed while it was being read. Submit it again.")
     if not (filled := [row for row in rows if not row.blank]):
-        raise BicalError(f"{file} has no report, and marks nothing unusable. Was it saved?")
+        answer = "ticks no finding" if findings else "has no report"
+        raise BicalError(f"{file} {answer}, and marks nothing unusable. Was it saved?")
     with folder.lock_ledger():
         sweep(folder.submission(1).parent)
         ledger = Ledger.read(folder)
@@ -257,19 +264,26 @@ def read_bytes(path: Path) -> bytes:
     return content
 
 
-def read_rows(path: Path, encoding: str = "utf-8-sig") -> list[Row]:
-    """Return every row or annotation, blank ones included, with a study's newest answer last."""
-    if path.suffix.lower() == ".json":
+def read_rows(path: Path, encoding: str = "utf-8-sig", findings: Sequence[str] = ()) -> list[Row]:
+    """Return every row or annotation, blank ones included, with a study's newest answer last.
+
+    With `findings`, the file is a sheet that has a column for each, in place of the report.
+    """
+    if path.suffix.lower() == ".json" and not findings:
         return [_row(*found) for found in label_studio.read_export(path, read_bytes(path))]
     if not tables.table_format(path):
         raise BicalError(f"{path} should be a .csv or .xlsx sheet, or Label Studio's .json export.")
-    return [_row(*found) for found in _read_sheet(path, encoding)]
+    return [_row(*found) for found in _read_sheet(path, encoding, findings)]
 
 
-def _read_sheet(path: Path, encoding: str) -> list[tuple[str, dict[str, str]]]:
+def _read_sheet(
+    path: Path, encoding: str, findings: Sequence[str]
+) -> list[tuple[str, dict[str, str]]]:
     try:
-        table = tables.read_table(path, ["report"], encoding=encoding)
+        table = tables.read_table(path, findings or ["report"], encoding=encoding)
     except tables.MissingColumnError as error:
+        if findings:  # A finding whose column is gone would count as absent.
+            raise
         try:
             table = tables.read_table(path, ["unusable"], encoding=encoding)
         except tables.MissingColumnError:
@@ -285,8 +299,31 @@ def _read_sheet(path: Path, encoding: str) -> list[tuple[str, dict[str, str]]]:
     if "annotation_id" in exported:
         columns |= exported
     cells = table[list(columns.values())].set_axis(list(columns), axis=1).to_dict("index")
+    if findings:
+        ticked = tables.match_columns(table, [NO_FINDING, *findings])
+        for number, row in cells.items():
+            row |= _ticks({name: table.at[number, column] for name, column in ticked.items()})
     rows = [(tables.row_name(table, number), row) for number, row in cells.items()]
     return label_studio.read_flat(rows) if "annotation_id" in exported else rows
+
+
+def _ticks(cells: dict[str, str]) -> dict[str, str]:
+    """Make a row's `report` of its findings' cells, or say why they are `unclear`."""
+    labels = {}
+    for name, cell in cells.items():
+        try:
+            labels[name] = tables.read_label(visible(cell))
+        except ValueError:
+            why = f"it has {cell[:70]!r} under {name}. Write 1, 0, -1 (uncertain) or nothing"
+            return {"report": "", "unclear": why}
+    is_normal = labels.pop(NO_FINDING, None)
+    has_finding = any(label in (1, -1) for label in labels.values())
+    if is_normal == 1 and has_finding:
+        return {"report": "", "unclear": f"it ticks both a finding and {NO_FINDING}"}
+    if is_normal in (0, -1) and not has_finding and 0 not in labels.values():
+        return {"report": "", "unclear": f"it ticks neither a finding nor {NO_FINDING}"}
+    is_filled = is_normal == 1 or has_finding or 0 in labels.values()
+    return {"report": write_answer(labels) if is_filled else ""}
 
 
 def _row(place: str, cells: dict[str, str]) -> Row:
@@ -296,7 +333,7 @@ def _row(place: str, cells: dict[str, str]) -> Row:
     if report.casefold().rstrip(".") == "unusable":
         report, unusable = "", unusable or "unusable"
     keys = {key: cell[key] for key in KEYS if cell[key]}
-    return Row(place, keys, report, unusable, cell["reader"])
+    return Row(place, keys, report, unusable, cell["reader"], cell.get("unclear", ""))
 
 
 def match_rows(ledger: Ledger, rows: Sequence[Row], reader: str) -> Matched:
@@ -313,7 +350,7 @@ def match_rows(ledger: Ledger, rows: Sequence[Row], reader: str) -> Matched:
         if _FORMULA_ERROR.fullmatch(row.report):
             why = f"the spreadsheet has turned the report into {row.report}"
             found.faults.append(Problem(row.place, f"{where}: {why}"))
-        elif why := _why_unclear(row.report, row.unusable):
+        elif why := row.unclear or _why_unclear(row.report, row.unusable):
             found.held_back.append(Problem(row.place, f"{where}: {ledger.redact(study, why)}"))
         else:
             found.answers.append(Answer(study, row.report, row.unusable, row.reader or reader))
@@ -324,7 +361,7 @@ def match_rows(ledger: Ledger, rows: Sequence[Row], reader: str) -> Matched:
 def why_no_report(report: str) -> str:
     """Say why a text is a remark and not a report, such as "N/A" or "ditto", or return ""."""
     text = " ".join(visible(report).split())
-    if len(text) > _LONGEST_REMARK:
+    if len(text) > _LONGEST_REMARK or read_answer(report)[1] is not None:
         return ""
     bare = text.strip(" .,;:!?-–—_*#()[]<>\"'")
     if not any(map(str.isalnum, text)) or _PLACEHOLDER.fullmatch(bare):

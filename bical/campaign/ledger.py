@@ -18,6 +18,7 @@ from bical.compute.files import atomic, write_text
 from bical.config.settings import Settings
 from bical.config.stored import read_stored_settings
 from bical.data import privacy
+from bical.data.labels import read_answer
 from bical.data.studies import Studies
 from bical.data.verify import file_problems
 from bical.errors import BicalError
@@ -223,11 +224,21 @@ class Ledger:
 
     def find_identifier(self, study: str, text: str) -> str:
         """Return the first part of a text about this study that may identify somebody, or ""."""
+        if self._is_labels(text):
+            return ""
         return _find_identifier(text, self._identifiers(study))
 
     def redact(self, study: str, text: str) -> str:
         """Return a text about this study without whatever may identify somebody."""
+        if self._is_labels(text):
+            return text
         return privacy.redact(text, self._identifiers(study), RulesLabeler().knows)
+
+    def _is_labels(self, text: str) -> bool:
+        """Whether it only lists findings, whose capital letters would pass for a person's name."""
+        report, labels = read_answer(text)
+        given = self.settings.labeler.given
+        return bool(given) and not report and labels is not None and labels.keys() <= set(given)
 
     def _identifiers(self, study: str) -> frozenset[str]:
         if study not in self.identifiers:

@@ -28,9 +28,10 @@ from bical.evaluation.forecast import (
 )
 from bical.evaluation.intervals import interval, patient_weights
 from bical.evaluation.model import Evaluation, evaluate
-from bical.evaluation.scores import HEADLINES, Tally, normal_template, tally_reports
+from bical.evaluation.scores import Tally, headlines, normal_template, tally_reports
 from bical.evaluation.template import TemplateComparison, compare_with_template
 from bical.labelers import Labeler, labels_to_show, load_labeler
+from bical.labelers.given import without_labels
 from bical.metrics.clinical import CONVENTIONS
 from bical.metrics.edits import EDIT_METRICS
 from bical.metrics.protocols import convention_of, rouge_notes
@@ -85,7 +86,7 @@ class Results:
         latest, controls = self.latest, {}
         if latest:
             sides = {"model": latest.scores, "shuffled": latest.shuffled, "fixed": latest.fixed}
-            controls = {m: {name: side[m] for name, side in sides.items()} for m in HEADLINES}
+            controls = {m: {name: side[m] for name, side in sides.items()} for m in latest.fixed}
         template = latest.template if latest else TemplateComparison()
         verdict = {"corrections": template.corrections, "better": template.better}
         return {
@@ -150,7 +151,12 @@ class _TestSample:
             weights = patient_weights(self.patients, derive_rng(0, "campaign"))
             scores = self._tally(model, outputs).resampled(self.convention, weights)
             aucs = [metric for metric in scores if metric.endswith("_auc")]
-            wanted = [self.ledger.settings.report.endpoint, *HEADLINES, *EDIT_METRICS, *aucs]
+            wanted = [
+                self.ledger.settings.report.endpoint,
+                *headlines(self.labeler),
+                *EDIT_METRICS,
+                *aucs,
+            ]
             kept = {m: (scores[m][0], *interval(scores[m])) for m in wanted if m in scores}
             return _Point(kept, scores[FORECAST_METRIC].tolist())
 
@@ -268,7 +274,7 @@ def _score_sections(
     learnt = curve["n_labelled"].max()
     models = {f"The model of {count(learnt, 'report')}": [latest]}
     cautions = shared_parts.cautions(models, FORECAST_METRIC)
-    cautions += rouge_notes(sample.references.tolist(), sample.protocol)
+    cautions += rouge_notes(without_labels(sample.labeler, sample.references), sample.protocol)
     drafts = shared_parts.draft_blocks(models)
     if learnt < training:
         behind = f"The latest scored model learnt from {learnt:,} of today's {training:,} reports."

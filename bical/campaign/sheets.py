@@ -22,6 +22,7 @@ from bical.compute.files import write_text
 from bical.compute.progress import track
 from bical.compute.runtime import Runtime
 from bical.data import privacy
+from bical.data.findings import NO_FINDING
 from bical.data.io.tables import table_format, write_table
 from bical.data.studies import Studies
 from bical.errors import BicalError
@@ -63,6 +64,8 @@ def check_request(ledger: Ledger, out: Path, extras: Extras) -> None:
     """Check that the batch can be written, and that `out` holds no reports that would be lost."""
     if out.is_dir() or not (is_for_label_studio(out) or table_format(out)):
         raise BicalError(f"--out {out} must name a .csv or .xlsx file, or .json for Label Studio.")
+    if (findings := ledger.settings.labeler.given) and is_for_label_studio(out):
+        raise BicalError("Findings are ticked in a .csv or .xlsx sheet, or in the reading room.")
     if extras.pacs and (ledger.studies[["accession", "study_uid"]] == "").all(axis=None):
         raise BicalError("No image has an accession number or study UID. Leave out --pacs.")
     if not out.exists() or not out.stat().st_size:
@@ -71,7 +74,7 @@ def check_request(ledger: Ledger, out: Path, extras: Extras) -> None:
     if any(entry.sha256 == sha256 for entry in ledger.submissions):
         return  # The campaign has a copy.
     try:
-        rows = answers.read_rows(out)
+        rows = answers.read_rows(out, findings=findings)
     except BicalError:
         rows = []
     if not rows or not all(COPY_NAME.search(row.keys.get("image", "")) for row in rows):
@@ -119,7 +122,9 @@ def write_batch(
     if extras.drafts:
         drafts = _draft_columns(ledger, studies, extras.runtime or ledger.settings.runtime)
         sheet = sheet.join(drafts.reindex(sheet.index, fill_value=""))
-    sheet = sheet.assign(report="", unusable="", reader=reader)
+    findings = ledger.settings.labeler.given
+    to_fill = dict.fromkeys([NO_FINDING, *findings] if findings else ["report"], "")
+    sheet = sheet.assign(**to_fill, unusable="", reader=reader)
     check_request(ledger, out, extras)  # Someone may have saved the file in the meantime.
     if is_for_label_studio(out):
         write_text(label_studio.config(sheet), folder / LABELLING_CONFIG)
@@ -220,6 +225,5 @@ def _contact_sheet(
         shown = {"file": view["name"], "name": view["view"], "thumbnail": thumbnail}
         cards[view["study"]]["views"].append(shown)
     template = templates_of("bical.campaign").get_template(CONTACT_SHEET)
-    return template.render(
-        batch=batch, cards=list(cards.values()), answered=answered, sheet=out.name
-    )
+    shown = {"cards": list(cards.values()), "answered": answered, "ticks": NO_FINDING in sheet}
+    return template.render(batch=batch, sheet=out.name, **shown)

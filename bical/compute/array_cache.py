@@ -154,7 +154,7 @@ def _read(place: _Place) -> np.ndarray | None:
     except (OSError, ValueError):
         return None
     array = np.asarray(record["value"])
-    if len(place.dtype) == 2:
+    if len(place.dtype.names or ()) == 2:
         return array if _is_plausible(array) else None
     return array if record[-1] == _checksum(data, place.dtype) else None
 

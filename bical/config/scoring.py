@@ -15,7 +15,8 @@ Convention = Literal["positive", "positive-or-uncertain", "mention"]
 Metric = Literal["cider", "bertscore", "radgraph", "radcliq", "ratescore", "green"]
 
 _ENDPOINT = re.compile(
-    r"bleu_[1-4]|rouge_[12l]|word_edits|clinical_macro_auc|finding_\w+_auc|[\w-]+\.\w+"
+    r"bleu_[1-4]|rouge_[12l]|word_edits|[\w-]+\.\w+"
+    r"|(clinical_macro|finding_\w+)_(auc|average_precision)"
     r"|(clinical_(five_)?(macro|micro|report)|finding_\w+)_(precision|recall|f1)"
 )
 _IMPORTED_RADCLIQ = re.compile(r"[\w-]+\.radcliq(_?v[01])?")
@@ -48,7 +49,8 @@ class ReportSettings(Section):
     """What report.html compares and shows."""
 
     endpoint: str = "clinical_macro_f1"
-    """The metric whose area under the learning curve decides each verdict."""
+    """The metric whose area under the learning curve decides each verdict. Unless set, it is
+    clinical_macro_auc for data with labels and no reports."""
     baseline: str = "random"
     """The strategy that the others are compared with."""
     lower_is_better: bool = False

@@ -6,6 +6,7 @@ means uncertain, and a finding that is not listed is absent.
 """
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -29,13 +30,28 @@ _OTHER_SEPARATORS = ("/", "+", "&", ":", " and ", " ")
 
 def finding_key(name: str) -> str:
     """Return what stays of a finding's name without its letter case, spaces and punctuation."""
-    return re.sub(r"[\W_]+", "", name).casefold()
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 def write_answer(labels: Mapping[str, float], report: str = "") -> str:
     """Return the answer that holds these labels, which are 1, -1, or anything else for absent."""
+    return f"{report}\n{_START}{list_labels(labels)}".lstrip("\n")
+
+
+def list_labels(labels: Mapping[str, float]) -> str:
     names = [name + "?" * (label == -1) for name, label in labels.items() if label in (1, -1)]
-    return f"{report}\n{_START}{'; '.join(sorted(names)) or NO_FINDING}".lstrip("\n")
+    return "; ".join(sorted(names)) or NO_FINDING
+
+
+def read_ticks(text: str, findings: Sequence[str]) -> dict[str, int]:
+    """Read a reader's list of `findings`. It must name some, or say that there is none."""
+    spelling = {finding_key(name): name for name in findings}
+    names = [name.strip() for name in re.split(r"[;|\n]", text) if name.strip()]
+    if len(names) == 1 and finding_key(names[0]) in _NOTHING_FOUND:
+        return {}
+    if not names or not all(finding_key(name) in spelling for name in names):
+        raise BicalError(f"Tick some of the campaign's findings, or else {NO_FINDING}.")
+    return {spelling[finding_key(name)]: -1 if name.endswith("?") else 1 for name in names}
 
 
 def read_answer(answer: str) -> tuple[str, dict[str, int] | None]:
@@ -105,7 +121,7 @@ def _read_lists(path: Path, cells: pd.Series) -> tuple[list[str], list[dict[str,
     named: dict[str, list[str]] = {}
     for text, items in lists.items():
         parts = re.split(separator, text) if items is None else map(str, items)
-        names = (" ".join(part.split()) for part in parts)
+        names = (" ".join(part.replace("\u200b", "").split()) for part in parts)
         named[text] = [name for name in names if name and finding_key(name) not in _NOTHING_FOUND]
     odd = [text for text in named if not all(_is_name(n.rstrip("? ")) for n in named[text])]
     refuse_rows(
@@ -119,7 +135,8 @@ def _read_lists(path: Path, cells: pd.Series) -> tuple[list[str], list[dict[str,
     uses: Counter[str] = Counter()
     for text, own in named.items():
         uses.update({name.rstrip("? "): counts[text] for name in own})
-    spelling = {finding_key(name): name for name in sorted(uses, key=lambda n: (uses[n], n))}
+    ranked = sorted(uses, key=lambda name: (uses[name], name.istitle(), name))
+    spelling = {finding_key(name): name for name in ranked}
     labels = {
         text: {spelling[finding_key(name)]: -1 if name.endswith("?") else 1 for name in own}
         for text, own in named.items()
@@ -148,5 +165,5 @@ def _is_blank(cell: str) -> bool:
 
 
 def _is_name(name: str) -> bool:
-    is_plain = len(name) <= LONGEST_NAME and not re.search(r"[;|?\r\n]", name)
+    is_plain = len(name) <= LONGEST_NAME and name.isprintable() and not re.search("[;|?]", name)
     return is_plain and any(map(str.isalpha, name)) and not is_label(name)

@@ -7,13 +7,15 @@ import numpy as np
 import pandas as pd
 
 from bical.compute.seeds import derive_rng
+from bical.data.labels import read_answer
 from bical.evaluation.scores import HEADLINES, Tally, tally_reports
 from bical.labelers import Labeler, label_reports
+from bical.labelers.given import has_labels_only, without_labels
 from bical.metrics.added import CIDER
 from bical.metrics.cider import cider
 from bical.metrics.clinical import present
 from bical.metrics.protocols import PROTOCOLS
-from bical.metrics.text import best_fixed_report, text_metrics, text_tally
+from bical.metrics.text import TALLY_COLUMNS, best_fixed_report, text_metrics, text_tally
 
 SHUFFLES = 20
 MOST_CANDIDATES = 1000
@@ -29,8 +31,11 @@ def shuffled_scores(
     """
     protocol = PROTOCOLS[tally.protocol]
     moved = [generated[row] for row in _orders(len(generated))[0]]
-    scores = text_metrics(text_tally(references, moved, protocol).sum(axis=0))
-    scores |= shuffled_findings(tally, convention)
+    scores = shuffled_findings(tally, convention)
+    if tally.given:
+        references = [read_answer(answer)[0] for answer in references]
+    if TALLY_COLUMNS[0] in tally.text:
+        scores |= text_metrics(text_tally(references, moved, protocol).sum(axis=0))
     if CIDER in tally.text:
         scores[CIDER] = cider(references, moved, protocol.cider_tokens).mean()
     return {name: float(scores[name]) for name in (*HEADLINES, CIDER) if name in scores}
@@ -64,14 +69,17 @@ def fixed_report_scores(
     # A finding that is claimed for every study has precision = its share, and recall = 1.
     share = found.mean(axis=0)
     f1 = np.where(found, 2 * share / (1 + share), (share == 0) * PROTOCOLS[protocol].empty)
-    chosen = reports[f1.mean(axis=1).argmax()], best_fixed_report(reports, PROTOCOLS[protocol])
+    chosen = [reports[f1.mean(axis=1).argmax()]]
+    if not has_labels_only(labeler):
+        chosen.append(best_fixed_report(without_labels(labeler, reports), PROTOCOLS[protocol]))
     rows = []
     for report in chosen:
         generated = [report] * len(references)
         outputs = pd.DataFrame({"generated": generated})
         rows.append(tally_reports(references, outputs, "", labeler, protocol).scores(convention))
         if with_cider:
-            rows[-1][CIDER] = cider(references, generated, PROTOCOLS[protocol].cider_tokens).mean()
+            texts = without_labels(labeler, references), without_labels(labeler, generated)
+            rows[-1][CIDER] = cider(*texts, PROTOCOLS[protocol].cider_tokens).mean()
     return dict(pd.DataFrame(rows).filter([*HEADLINES, CIDER]).max().to_dict())
 
 

@@ -11,11 +11,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from bical.data.labels import write_answer
 from bical.errors import BicalError
 from bical.generator.interface import PROBABILITY
 from bical.labelers import Labeler, can_read, label_reports
+from bical.labelers.given import GivenLabeler, has_labels_only, without_labels
 from bical.metrics.added import ADDED_SCORES, CIDER
-from bical.metrics.auc import auc_metrics
+from bical.metrics.auc import MEAN_AUC, MEAN_PRECISION, auc_metrics
 from bical.metrics.cider import cider
 from bical.metrics.clinical import abnormal_studies, clinical_metrics, clinical_tally, present
 from bical.metrics.edits import EDIT_METRICS, most_typical, word_edits
@@ -36,7 +38,8 @@ class Tally:
 
     protocol: str
     text: pd.DataFrame
-    """The columns `TALLY_COLUMNS` and `EDIT_METRICS`, and any of `ADDED_SCORES`."""
+    """The columns `TALLY_COLUMNS` and `EDIT_METRICS`, and any of `ADDED_SCORES`. It has none of
+    them where there are labels and no reports."""
     references: pd.DataFrame
     """The labels of the true reports, with a column for each finding."""
     generated: pd.DataFrame
@@ -45,6 +48,8 @@ class Tally:
     """A column for each finding that the generator gave a probability for, if any."""
     readable: np.ndarray
     """Whether the labeler can read the true report. The others count only in text metrics."""
+    given: bool = False
+    """Whether the true labels were given. Average precision is then scored too."""
 
     def with_added(self, scores: Iterable[pd.DataFrame]) -> "Tally":
         """Return this tally with each study's values of some added metrics."""
@@ -58,13 +63,14 @@ class Tally:
     def resampled(self, convention: str, weights: np.ndarray) -> dict[str, np.ndarray]:
         """Return every metric for each row of `weights`, which says how often each study counts."""
         studies, rows = weights.sum(axis=1), self.readable
-        means = [*EDIT_METRICS, *(name for name in ADDED_SCORES if name in self.text)]
+        means = [name for name in (*EDIT_METRICS, *ADDED_SCORES) if name in self.text]
+        counts = self.text.filter(TALLY_COLUMNS).to_numpy()
         references, probabilities = self.references[rows], self.probabilities[rows]
         return {
-            **text_metrics(weights @ self.text[list(TALLY_COLUMNS)].to_numpy()),
+            **(text_metrics(weights @ counts) if counts.size else {}),
             **{name: weights @ self.text[name].to_numpy() / studies for name in means},
             **self.clinical(convention, weights),
-            **auc_metrics(references, probabilities, convention, weights[:, rows]),
+            **auc_metrics(references, probabilities, convention, weights[:, rows], self.given),
         }
 
     def clinical(self, convention: str, weights: np.ndarray) -> dict[str, np.ndarray]:
@@ -91,15 +97,40 @@ def tally_reports(
 ) -> Tally:
     """Compare a generator's `outputs`, and for word edits also `template`, with the references."""
     generated, probabilities = outputs["generated"].tolist(), read_probabilities(outputs)
-    counts = text_tally(references, generated, PROTOCOLS[protocol])
-    text = pd.DataFrame(counts, columns=TALLY_COLUMNS).assign(
-        word_edits=word_edits(references, generated),
-        template_word_edits=word_edits(references, [template] * len(references)),
-    )
-    first = [each_reference(own)[0] for own in references]
+    first, given = [each_reference(own)[0] for own in references], isinstance(labeler, GivenLabeler)
+    text = pd.DataFrame(index=range(len(first)))
+    if not has_labels_only(labeler):
+        reports = without_labels(labeler, first) if given else references
+        template, *texts = without_labels(labeler, [template, *generated])
+        counts = text_tally(reports, texts, PROTOCOLS[protocol])
+        text = pd.DataFrame(counts, columns=TALLY_COLUMNS).assign(
+            word_edits=word_edits(reports, texts),
+            template_word_edits=word_edits(reports, [template] * len(reports)),
+        )
+    if given and "findings" in outputs:  # No labeler need know the data's own findings.
+        named = outputs.reindex(columns=["findings", "hedged"], fill_value="").to_numpy()
+        generated = [write_answer(_labels(hedged, -1) | _labels(said, 1)) for said, hedged in named]
     labels = label_reports(labeler, [*first, *generated])[list(labeler.findings)]
     wanted, written = labels.iloc[: len(first)], labels.iloc[len(first) :].reset_index(drop=True)
-    return Tally(protocol, text, wanted, written, probabilities, can_read(labeler, first))
+    return Tally(protocol, text, wanted, written, probabilities, can_read(labeler, first), given)
+
+
+def _labels(names: str, label: int) -> dict[str, int]:
+    return dict.fromkeys(filter(None, names.split("; ")), label)
+
+
+def headlines(labeler: Labeler) -> tuple[str, ...]:
+    """Return the main metrics of the answers that this labeler reads."""
+    return (MEAN_AUC, MEAN_PRECISION, *HEADLINES[:2]) if has_labels_only(labeler) else HEADLINES
+
+
+def check_no_text_metrics(endpoint: str, added: Sequence[str]) -> None:
+    """Refuse to score text where there are labels and no reports."""
+    if added or not (endpoint.startswith(("clinical_", "finding_")) or "." in endpoint):
+        raise BicalError(
+            f"{added[0] if added else endpoint} compares reports, and this data has labels but no "
+            f"reports. Leave out scoring.metrics, and use an endpoint such as {MEAN_AUC}."
+        )
 
 
 def score_reports(

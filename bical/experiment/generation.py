@@ -17,10 +17,14 @@ from bical.experiment.rounds import Round, run_labeler
 from bical.experiment.scoring import added_metrics, score_round
 from bical.experiment.splits import studies_of
 from bical.experiment.timing import timed
+from bical.metrics.auc import MEAN_AUC, MEAN_PRECISION
 
 log = logging.getLogger(__name__)
 
 SHARD = 1024
+
+_LOGGED = {"bleu_4": "BLEU-4", "rouge_l": "ROUGE-L", "clinical_macro_f1": "clinical macro F1"}
+_LOGGED_FOR_LABELS = {MEAN_AUC: "macro AUC", MEAN_PRECISION: "average precision"}
 
 Generate = Callable[[Studies, int], pd.DataFrame]
 """Takes the studies of a shard, and its number."""
@@ -68,8 +72,9 @@ def score(round_: Round) -> dict[str, float]:
     settings = round_.settings
     protocols, added = settings.scoring.protocols, added_metrics(settings)
     metrics = score_round(round_.run, round_.folder, run_labeler(settings), protocols, added)
-    values = [metrics[name] for name in ("bleu_4", "rouge_l", "clinical_macro_f1")]
-    log.info("%s: BLEU-4 %.3f, ROUGE-L %.3f, clinical macro F1 %.3f", round_, *values)
+    shown = _LOGGED if "bleu_4" in metrics else _LOGGED_FOR_LABELS
+    scores = (f"{title} {metrics[name]:.3f}" for name, title in shown.items() if name in metrics)
+    log.info("%s: %s", round_, ", ".join(scores))
     return metrics
 
 

@@ -20,6 +20,7 @@ from bical.experiment.scoring import added_metrics, is_scored
 from bical.experiment.splits import studies_of
 from bical.generator import Context, Generator
 from bical.labelers import Labeler, label_reports, load_labeler
+from bical.labelers.given import LabelledReport, without_labels
 from bical.store import FULL_TUNE, RoundFolder, RunFolder, Trial
 from bical.store.tables import read_arrays
 from bical.strategies import Needs, Neighbours, Query, Strategy, Vectors
@@ -43,7 +44,8 @@ def open_generator(
     """Return the run's generator, with the model that was saved in `folder`, or else untrained."""
 
     def label(texts: Sequence[str], strict: bool = False) -> pd.DataFrame:
-        return label_reports(run_labeler(settings), texts, strict)
+        answers = [text.answer if isinstance(text, LabelledReport) else text for text in texts]
+        return label_reports(run_labeler(settings), answers, strict)
 
     return plan_generator(settings).open(Context(settings.runtime, seed, label, pool), folder)
 
@@ -193,11 +195,14 @@ class Round:
             inputs["text_embeddings"] = replace(texts, rows=rows)
         if needs.dropout_passes:
             inputs["dropout_passes"] = pd.read_parquet(folder.dropout_passes).set_index("id")
-        reports = self.already_labelled.set_index("id")["report"]
+        reports = answers = self.already_labelled.set_index("id")["report"]
+        if self.settings.labeler.given_with_reports:
+            texts_only = without_labels(run_labeler(self.settings), answers)
+            reports = pd.Series(texts_only, answers.index, str, "report")
         if needs.labelled_reports:
             inputs["labelled_reports"] = reports
         if needs.labelled_findings:
-            findings = label_reports(run_labeler(self.settings), reports)
+            findings = label_reports(run_labeler(self.settings), answers)
             inputs["labelled_findings"] = findings.set_axis(reports.index)
         if needs.finding_probabilities:
             table = pd.read_parquet(folder.finding_probabilities)

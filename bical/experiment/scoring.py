@@ -16,13 +16,16 @@ from bical.errors import BicalError
 from bical.evaluation.scores import (
     Tally,
     added_scores,
+    check_no_text_metrics,
     normal_template,
     read_probabilities,
     tally_reports,
 )
 from bical.evaluation.template import TemplateComparison, compare_with_template
 from bical.labelers import Labeler
+from bical.labelers.given import GivenLabeler, has_labels_only, without_labels
 from bical.metrics.added import ADDED_METRICS, CIDER, metrics_behind, read_metrics
+from bical.metrics.auc import MEAN_AUC
 from bical.metrics.clinical import CONVENTIONS
 from bical.metrics.protocols import PROTOCOLS, convention_of
 from bical.metrics.radeval import RadEval
@@ -52,7 +55,8 @@ def read_tally(folder: RoundFolder, labeler: Labeler, protocol: str) -> Tally:
     )
     # Earlier releases scored every study, and wrote no such column.
     readable = text.reindex(columns=["readable"], fill_value=True)["readable"].to_numpy()
-    return Tally(protocol, text, wanted, written, read_probabilities(outputs), readable)
+    given = isinstance(labeler, GivenLabeler)
+    return Tally(protocol, text, wanted, written, read_probabilities(outputs), readable, given)
 
 
 def is_scored(
@@ -93,6 +97,9 @@ def score_round(
     metrics = read_metrics([*metrics, *_added_earlier(folder, generations)])
     stamp = _stamp(labeler, generations, metrics)
     pairs, outputs = read_pairs(run, folder), pd.read_parquet(folder.generations)
+    if has_labels_only(labeler):
+        check_no_text_metrics(MEAN_AUC, metrics)
+    texts = pairs.assign(reference=without_labels(labeler, pairs["reference"]))
     template = normal_template(pd.read_parquet(folder.labelled)["report"].tolist(), labeler)
     # Scores by another version of this labeler are replaced under every protocol that has them.
     outdated = [
@@ -103,7 +110,7 @@ def score_round(
     scores, distinct = {}, {"distinct_outputs": float(outputs["generated"].nunique())}
     for protocol in dict.fromkeys([*protocols, *outdated]):
         with nullcontext(radeval) if radeval else RadEval() as scorer:
-            added = [_added(folder, pairs, generations, m, protocol, scorer) for m in metrics]
+            added = [_added(folder, texts, generations, m, protocol, scorer) for m in metrics]
         tally = tally_reports(pairs["reference"].tolist(), outputs, template, labeler, protocol)
         tally = tally.with_added(added)
         by_study = outputs[["id"]].join(tally.text).assign(readable=tally.readable)

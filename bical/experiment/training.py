@@ -13,6 +13,7 @@ from bical.experiment.preflight import read_corpus
 from bical.experiment.rounds import Round, open_generator, run_labeler, with_epochs
 from bical.experiment.timing import timed
 from bical.generator import Generator
+from bical.labelers.given import LabelledReport
 from bical.store import RunFolder
 from bical.store.tables import read_studies
 
@@ -22,7 +23,10 @@ def fine_tune(round_: Round) -> pd.DataFrame:
     """Train on everything that is labelled. Return the loss at each step."""
     folder, model = round_.folder, round_.model_to_train()
     labelled = pd.read_parquet(folder.labelled)
-    history = model.fit(round_.studies(labelled["id"]), labelled["report"].tolist())
+    reports = labelled["report"].tolist()
+    if round_.settings.labeler.given:
+        reports = list(map(LabelledReport.of, reports))
+    history = model.fit(round_.studies(labelled["id"]), reports)
     write_parquet(history, folder.training_log)
     if plan_generator(round_.settings).traits.uses_labeler:
         write_text(run_labeler(round_.settings).version, folder.labeler_version)

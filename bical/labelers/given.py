@@ -1,13 +1,13 @@
 """The labeler of data whose labels are given, by a table or by readers who tick them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from bical.compute.cache import digest
-from bical.data.labels import finding_key, label_columns
+from bical.data.labels import finding_key, label_columns, read_answer
 from bical.labelers.interface import Labeler
 from bical.labelers.reports import label_reports
 
@@ -41,3 +41,22 @@ class GivenLabeler:
 def has_labels_only(labeler: Labeler) -> bool:
     """Whether the answers are labels without reports, so that no text can be scored."""
     return isinstance(labeler, GivenLabeler) and labeler.reader is None
+
+
+def without_labels(labeler: Labeler, answers: Iterable[str]) -> list[str]:
+    """Return the report that each answer holds."""
+    if not isinstance(labeler, GivenLabeler):
+        return list(answers)
+    return [read_answer(answer)[0] for answer in answers]
+
+
+class LabelledReport(str):
+    """A report as a generator gets it: its text alone. `Context.label` finds its given labels."""
+
+    answer: str
+
+    @classmethod
+    def of(cls, answer: str) -> "LabelledReport":
+        report = cls(read_answer(answer)[0])
+        report.answer = answer
+        return report

@@ -21,5 +21,7 @@ class Labeler(Protocol):
     def findings(self) -> tuple[str, ...]:
         """The names of the columns that `label` returns."""
 
+    def __hash__(self) -> int: ...
+
     def label(self, texts: Sequence[str]) -> np.ndarray:
         """Return (len(texts), len(findings)) floats: 1, 0, -1 (uncertain) or NaN (no mention)."""

@@ -66,7 +66,7 @@ def pin_remote_code() -> None:
             )
         return usual(repository, *arguments, **keywords | {"revision": commit})
 
-    dynamic_module_utils.get_cached_module_file = pinned  # type: ignore[assignment]
+    dynamic_module_utils.get_cached_module_file = pinned
 
 
 def accept_old_name() -> None:

@@ -13,6 +13,7 @@ from scipy import special
 
 from bical.config.scoring import ReportSettings
 from bical.evaluation.intervals import ALPHA
+from bical.evaluation.scores import headlines
 from bical.labelers import Labeler
 from bical.report import plots
 from bical.report.results import RANDOM, Results, gather
@@ -20,7 +21,7 @@ from bical.report.verdicts import Verdict
 from bical.report.wording import metric_title
 from bical.store import FULL_TUNE, RunFolder
 
-X_LABEL = "Labelled reports"
+X_LABEL = "Labelled studies"
 
 Style = dict[str, Any]
 
@@ -117,4 +118,5 @@ def differences_figure(verdicts: Sequence[Verdict], metric: str) -> Figure:
 def learning_curves_png(run: RunFolder, labeler: Labeler, protocol: str) -> bytes:
     """Draw the curves so far, as means over the seeds that have finished each round."""
     results = gather([run], ReportSettings(), labeler, [protocol])
-    return plots.png(overview_figure(results, ("clinical_macro_f1", "bleu_4", "rouge_l")))
+    metrics = [name for name in headlines(labeler) if name != "clinical_micro_f1"]
+    return plots.png(overview_figure(results, metrics))

@@ -77,7 +77,7 @@ def _draft_table(rows: list[dict[str, object]]) -> Table:
     for column, heading in columns.items():
         shown[heading] = data[column].map(number, form=".0%" if "share" in column else ",.0f")
     note = (
-        "A finding is real when the labeler reads it as positive in the true report. The draft of "
+        "A finding is real when it is positive in the true report or labels. The draft of "
         "a model that gives no probabilities is its whole text, as the labeler reads it. Counts "
         "are over all scored studies, and are means if there are several seeds."
     )
@@ -105,7 +105,8 @@ def control_blocks(models: Models) -> list[Block]:
     for metric in fixed.index:
         heading = metric_heading(metric.removeprefix("clinical_"))
         shown[f"{heading} (shuffled)"] = beside(metric, f"{metric}_shuffled")
-    shown["Word edits (template's)"] = beside("word_edits", "template_word_edits", ".1f")
+    if has_text := "bleu_4" in fixed:
+        shown["Word edits (template's)"] = beside("word_edits", "template_word_edits", ".1f")
     shown["Distinct reports"] = data["distinct_outputs"].map(number, form=",.0f")
     note = (
         f"Shuffled: the same reports given to the studies at random, {SHUFFLES} times for the "
@@ -118,6 +119,12 @@ def control_blocks(models: Models) -> list[Block]:
         "A model can score well without looking at the image, above all in BLEU and ROUGE. It has "
         "learnt from the images only if it scores above both of these controls."
     )
+    if not has_text:
+        note = (
+            f"Shuffled: the same findings given to the studies at random, {SHUFFLES} times. One "
+            "fixed report: the same findings for every study. Either has an AUC of 0.5."
+        )
+        explanation = explanation.replace(", above all in BLEU and ROUGE", "")
     title = "Scores with and without the image"
     return [Text(explanation), Table("controls", title, shown, data, note)]
 

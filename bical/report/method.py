@@ -9,6 +9,7 @@ import pandas as pd
 
 from bical.evaluation.intervals import RESAMPLES
 from bical.experiment.scoring import radeval_version
+from bical.labelers.given import GivenLabeler, has_labels_only
 from bical.metrics.added import ADDED_METRICS
 from bical.metrics.clinical import CONVENTIONS
 from bical.metrics.protocols import PROTOCOLS
@@ -27,6 +28,10 @@ _INTERVAL = (
 _VERDICT = (
     "Better or worse needs p < 0.05 after Holm's correction across the strategies. No clear "
     "difference does not mean no difference: the interval shows what is still possible."
+)
+_GIVEN = (
+    "which takes the data's own labels as the truth. A model's findings are those that it names, "
+    "or else those that are read from its text."
 )
 
 
@@ -90,6 +95,8 @@ def _time_table(
 
 def method_blocks(results: Results) -> list[Block]:
     settings, labeler = results.settings, results.labeler
+    source = _GIVEN if isinstance(labeler, GivenLabeler) else "on both reports of each pair."
+    of_text = {n: "" if has_labels_only(labeler) else p.description for n, p in PROTOCOLS.items()}
     facts = [
         (
             "Endpoint",
@@ -99,12 +106,12 @@ def method_blocks(results: Results) -> list[Block]:
         ),
         ("Interval", _INTERVAL),
         ("Verdict", _VERDICT),
-        ("Labeler", f"{labeler.name}, version {labeler.version}, on both reports of each pair."),
+        ("Labeler", f"{labeler.name}, version {labeler.version}, {source}"),
         ("Labeler of the training reports", ", ".join(_rounds_by_labeler(results))),
         *(
             (
                 f"Protocol: {name}",
-                f"{PROTOCOLS[name].description} {CONVENTIONS[results.convention(name)]}",
+                f"{of_text[name]} {CONVENTIONS[results.convention(name)]}".strip(),
             )
             for name in results.protocols
         ),

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from bical.metrics.added import ADDED_METRICS, ADDED_SCORES
-from bical.metrics.auc import MEAN_AUC
+from bical.metrics.auc import MEAN_AUC, MEAN_PRECISION
 from bical.metrics.text import TEXT_METRICS
 from bical.report import plots
 from bical.report.curves import X_LABEL, arm_styles, draw_curve
@@ -24,7 +24,7 @@ COLUMN_WIDTH = 3.25
 
 _USUAL = (
     *("bleu_1", "bleu_4", "rouge_l", "clinical_macro_precision", "clinical_macro_recall"),
-    *("clinical_macro_f1", "clinical_micro_f1", MEAN_AUC),
+    *("clinical_macro_f1", "clinical_micro_f1", MEAN_AUC, MEAN_PRECISION),
 )
 _SHORT_NAMES = {name: name.removeprefix("clinical_") for name in _USUAL}
 _GROUPS = ("Text", "Clinical", "Imported", "Other")

@@ -96,7 +96,7 @@ def _shares(
     shown = shown.map(number, form=".0%").rename_axis(index="Strategy", columns=None)
     sampled = any(len(selection) > per_batch for selection in selections.values())
     note = (
-        "Mean over seeds. A study has a finding unless the labeler calls its report No Finding. "
+        "Mean over seeds. A study has a finding unless its report or labels say No Finding. "
         f"The pool's share is from {len(pool):,} of its reports"
         + (f", and a batch's from at most {per_batch:,}. " if sampled else ". ")
         + "Where ties decide most picks, a strategy is close to random."

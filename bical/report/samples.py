@@ -47,7 +47,9 @@ def sample_blocks(results: Results) -> list[Block]:
         for name, table in pairs.items():
             writers[table.at[study, "generated"]].append(name)
         written = [(", ".join(names), text or "(nothing)") for text, names in writers.items()]
-        blocks.append(study_card(f"Sample {place}", row, [("Reference", references[study]), *written]))
+        blocks.append(
+            study_card(f"Sample {place}", row, [("Reference", references[study]), *written])
+        )
     return blocks
 
 

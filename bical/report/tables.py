@@ -7,8 +7,9 @@ from dataclasses import asdict
 import pandas as pd
 
 from bical.compute.cache import digest
+from bical.labelers.given import has_labels_only
 from bical.metrics.added import ADDED_METRICS
-from bical.metrics.auc import MEAN_AUC
+from bical.metrics.auc import MEAN_AUC, MEAN_PRECISION
 from bical.metrics.clinical import MEASURES, finding_metric
 from bical.metrics.protocols import PROTOCOLS
 from bical.metrics.text import TEXT_METRICS
@@ -46,7 +47,7 @@ def score_tables(results: Results, protocol: str) -> list[Block]:
     further = {metric: results.heading(metric) for metric in results.further}
     added_text = [name for name, metric in ADDED_METRICS.items() if metric.kind == "text"]
     text = {metric: metric_heading(metric) for metric in (*TEXT_METRICS, *added_text)}
-    main = MACRO_AND_MICRO | {MEAN_AUC: "Macro AUC"}
+    main = MACRO_AND_MICRO | {MEAN_AUC: "Macro AUC", MEAN_PRECISION: "Average precision"}
     wanted = [
         ("clinical", "Clinical metrics", arms, main, clinical),
         ("text", "Text metrics", arms, text, spread),
@@ -60,6 +61,7 @@ def score_tables(results: Results, protocol: str) -> list[Block]:
     return [
         Table(f"{name}-{protocol}", title, *last_round(rows, headings, protocol), note)
         for name, title, rows, headings, note in wanted
+        if name != "text" or not has_labels_only(results.labeler)
     ]
 
 
@@ -84,7 +86,8 @@ def finding_tables(results: Results, protocol: str) -> list[Block]:
         tables.append(
             Text(f"Findings that no reference has: {absent} of {len(findings)}. {effect}")
         )
-    for measure in ("f1", "precision", "recall", "auc"):
+    measures = ["f1", "precision", "recall", "auc", "average_precision"]
+    for measure in measures[3:] + measures[:3] if has_labels_only(results.labeler) else measures:
         metrics = [finding_metric(finding, measure) for finding in findings]
         values = pd.DataFrame(means).reindex(metrics).reset_index(drop=True)
         if values.isna().all(axis=None):  # Only some generators give the probabilities for an AUC.

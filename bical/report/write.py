@@ -9,11 +9,12 @@ import pandas as pd
 from bical.config.scoring import ReportSettings
 from bical.errors import BicalError
 from bical.evaluation.forecast import ASSUMED_MINUTES, FORECAST_METRIC, forecast, why_no_forecast
-from bical.evaluation.scores import HEADLINES
+from bical.evaluation.scores import HEADLINES, check_no_text_metrics
 from bical.experiment.scoring import read_pairs, rescore
 from bical.labelers import Labeler
+from bical.labelers.given import has_labels_only
 from bical.metrics.added import metrics_behind, read_metrics
-from bical.metrics.auc import MEAN_AUC
+from bical.metrics.auc import MEAN_AUC, MEAN_PRECISION
 from bical.metrics.protocols import rouge_notes
 from bical.report import curves, evaluation
 from bical.report.method import (
@@ -35,9 +36,13 @@ from bical.store import RunFolder
 
 _OVERVIEW = (
     *("clinical_macro_precision", "clinical_macro_recall", "clinical_micro_f1"),
-    *("bleu_4", "rouge_l", "word_edits", MEAN_AUC, "distinct_outputs"),
+    *("bleu_4", "rouge_l", "word_edits", MEAN_AUC, MEAN_PRECISION, "distinct_outputs"),
 )
-_SHORT_NAMES = {"clinical_micro_f1": "micro F1", MEAN_AUC: "AUC"}
+_SHORT_NAMES = {
+    "clinical_micro_f1": "micro F1",
+    MEAN_AUC: "AUC",
+    MEAN_PRECISION: "average precision",
+}
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,8 @@ def write_report(
     `metrics` are added to the runs, and so is the endpoint if it is a metric that can be.
     """
     metrics = read_metrics([*metrics, *metrics_behind([settings.endpoint])])
+    if has_labels_only(labeler):
+        check_no_text_metrics(settings.endpoint, metrics)
     runs = list({run.path.resolve(): run for run in runs}.values())
     protocols = list(dict.fromkeys(protocols))
     if out is None and len(runs) > 1:
@@ -197,7 +204,7 @@ def _forecast_blocks(results: Results) -> list[Block]:
 def _check_endpoint(results: Results) -> None:
     endpoint = results.settings.endpoint
     if not results.has(endpoint):
-        known = listed(["clinical_macro_f1", "bleu_4", *results.further])
+        known = listed([*filter(results.has, ["clinical_macro_f1", "bleu_4"]), *results.further])
         raise BicalError(
             f"report.endpoint is {endpoint}, which no round has a score for. The rounds have "
             f"metrics such as {known}; `bical import` adds an outside scorer's."
@@ -230,6 +237,8 @@ def _partly_scored(results: Results) -> list[str]:
 
 
 def _rouge_notes(results: Results) -> list[str]:
+    if has_labels_only(results.labeler):
+        return []
     round_ = results.arms[0].last_rounds[0]
     references = read_pairs(round_.run, round_.folder)["reference"].tolist()
     notes = (note for name in results.protocols for note in rouge_notes(references, name))
@@ -249,20 +258,21 @@ def _subtitle(results: Results) -> str:
     split = record["settings"]["scoring"]["split"]
     scored = len(results.arms[0].rounds[0].scored)
     drawn = ", drawn anew for each seed" if scored < len(results.patients) else ""
+    how_scored = [f"{results.labeler.name} labeler", f"{results.protocol} protocol"]
     return " · ".join(
         [
             listed(run_label(run, results.runs) for run in results.runs),
             count(len(seeds), "seed"),
             f"pool of {record['data']['pool']:,}",
             count(scored, f"{split} study", f"{split} studies") + drawn,
-            f"{results.labeler.name} labeler",
-            f"{results.protocol} protocol",
+            *(["given labels"] if has_labels_only(results.labeler) else how_scored),
         ]
     )
 
 
 def _summary(results: Results) -> pd.DataFrame:
-    rows, others = [], [*HEADLINES[1:], *filter(results.has, [MEAN_AUC]), *results.further]
+    usual = filter(results.has, [*HEADLINES[1:], MEAN_AUC, MEAN_PRECISION])
+    rows, others = [], [*usual, *results.further]
     for arm in results.arms:
         scores, trials = arm.last_scores(results.protocol), results.evaluations[arm.name]
         f1, means = scores["clinical_macro_f1"], scores.mean().reindex(others)
@@ -277,4 +287,8 @@ def _summary(results: Results) -> pd.DataFrame:
                 **{_SHORT_NAMES.get(m, results.heading(m)): number(means[m]) for m in others},
             }
         )
-    return pd.DataFrame(rows)
+    table = pd.DataFrame(rows)
+    if has_labels_only(results.labeler):  # The endpoint comes first.
+        last = ["macro F1", "macro F1 by chance", "micro F1"]
+        table = table[[*table.columns.drop(last), *last]].rename(columns={"AUC": "macro AUC"})
+    return table

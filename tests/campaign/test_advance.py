@@ -34,9 +34,13 @@ from tests.experiment.runs import flags, run, table, tiny_paper_overrides
 
 
 @pytest.fixture(autouse=True)
-def no_page():
+def no_page(tmp_path_factory):
     """Drawing it takes longer than a tiny round. test_results.py looks at it."""
-    with patch("bical.campaign.results.write_report"), patch("bical.report.campaign.curve_figure"):
+    (page := tmp_path_factory.mktemp("page") / "report.html").touch()
+    with (
+        patch("bical.campaign.results.write_report", return_value=page),
+        patch("bical.report.campaign.curve_figure"),
+    ):
         yield
 
 

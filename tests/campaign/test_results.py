@@ -27,7 +27,7 @@ def right_for(studies):
 def three_rounds(tmp_path, models):
     split, reports = ["test"] * len(IDS) + ["train"] * 12, TRUE + [""] * 12
     data = write_manifest(tmp_path / "data", [*IDS, *"abcdefghijkl"], split=split, report=reports)
-    campaign = begin(tmp_path / "c", data, models, "batch=2")
+    campaign = begin(tmp_path / "c", data, models, "batch=2", "labeler.findings=chexpert")
     for report in TRUE[:3]:
         answers = sheet(tmp_path / "a.csv", dict.fromkeys(pick(campaign).ids, report))
         submit(campaign, answers, "<script>")

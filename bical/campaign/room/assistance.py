@@ -20,6 +20,7 @@ from bical.campaign.room.text import Text
 from bical.compute.cache import digest
 from bical.compute.files import write_text
 from bical.compute.runtime import Runtime
+from bical.data.findings import NO_FINDING
 from bical.data.studies import Studies
 from bical.errors import BicalError
 from bical.generator.composed.drafting import accept
@@ -99,8 +100,11 @@ def draft_for(ledger: Ledger, options: Options, study: str) -> tuple[Draft | Non
     return drafts.by_study[study] if chance < share else None, share < 1
 
 
-def put_in(text: Text, draft: Draft, finding: str, side: str = "") -> Text:
-    """Put one of a draft's findings into a text, and take out what it contradicts."""
+def put_in(text: Text, draft: Draft, finding: str, side: str = "", ticks: bool = False) -> Text:
+    """Put a draft's finding into a text or its `ticks`, and take out what it contradicts."""
+    if ticks and finding in [one.finding for one in (*draft.stated, *draft.suggested)]:
+        gone = ("", NO_FINDING, finding, f"{finding}?")
+        return Text("; ".join([*(n for n in text.findings.split("; ") if n not in gone), finding]))
     if finding == WHOLE_TEXT and not draft.checked and draft.text:
         return Text.of(draft.text)
     for prediction in (*draft.stated, *draft.suggested):

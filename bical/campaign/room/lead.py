@@ -132,7 +132,7 @@ def settle(room: Room, study: str, text: Text, unusable: str, version: str) -> N
             if not held or unusable != held.unusable:
                 raise BicalError("Give either a report or why the study is unusable, and not both.")
             unusable = ""
-        answer = make_answer(study, text, unusable or None, LEAD)
+        answer = make_answer(study, text, unusable or None, LEAD, room.findings_to_tick)
         number = len(readings.ledger.submissions) + 1
         add_submission(room.folder, Submission(number, now(), LEAD, ROOM, accepted=[answer]))
 

@@ -62,7 +62,7 @@ def change_options(database: Database, **changes: Any) -> None:
             database.run("REPLACE INTO options VALUES (?, ?)", name, value)
 
 
-def adopt_site_template(database: Database, path: Path | None) -> None:
+def adopt_site_template(database: Database, path: str | Path | None) -> None:
     """Start a new room from the normal report in `composed.template`, if the campaign has one."""
     if path and not database.run("SELECT name FROM options"):
         site, usual = read_site_file(Path(path)), Options()

@@ -132,7 +132,8 @@ def accept(room: Room, reader: str, study: str, text: Text, finding: str, side: 
     """Return `text` with one of the draft's findings put in, and record that it was accepted."""
     with room.database.transaction():
         own = _own(room, reader, study)
-        text = assistance.put_in(text.checked(), draft := own.form.draft or Draft(), finding, side)
+        draft, ticks = own.form.draft or Draft(), bool(room.findings_to_tick)
+        text = assistance.put_in(text.checked(), draft, finding, side, ticks)
         if finding in [prediction.finding for prediction in draft.suggested]:
             accepted = tuple(dict.fromkeys([*own.form.accepted, finding]))
             _store(room, replace(own, form=replace(own.form, accepted=accepted)))
@@ -145,7 +146,7 @@ def completions(room: Room, reader: str, study: str) -> list[str]:
     held = ledger.answers.get(study)
     is_first = not form.second_reading and (not held or held.reader == reader)
     is_helped = is_first and ledger.studies.at[study, "split"] == "train"
-    return assistance.earlier_sentences(ledger) if is_helped else []
+    return assistance.earlier_sentences(ledger) if is_helped and not room.findings_to_tick else []
 
 
 def sign(
@@ -166,7 +167,7 @@ def sign(
     one is kept beside it. A report that may be a slip raises `UnconfirmedError` until `confirmed`.
     """
     form, text = save(room, reader, study, typing).form, typing.text.checked()
-    answer = make_answer(study, text, unusable, reader)
+    answer = make_answer(study, text, unusable, reader, room.findings_to_tick)
     if not (answer.unusable or confirmed):
         _refuse_slips(room, study, text, form, images_shown)
     with room.writing() as readings:
@@ -272,12 +273,13 @@ def _new_form(queue: Queue, reader: str, study: str, earlier: Form) -> Form:
         return replace(form, prefilled=Text.of(how.prefilled), text=text)
     if ledger.studies.at[study, "split"] != "train":
         return form
-    text, draft, randomised = queue.options.template, None, False
+    ticks = bool(ledger.settings.labeler.given)
+    text, draft, randomised = Text() if ticks else queue.options.template, None, False
     if study not in ledger.answers:
         draft, randomised = assistance.draft_for(ledger, queue.options, study)
     if draft and draft.checked:
         for prediction in draft.stated:
-            text = assistance.put_in(text, draft, prediction.finding)
+            text = assistance.put_in(text, draft, prediction.finding, ticks=ticks)
     prefill = "draft" if draft else "template" if text.report else "nothing"
     return replace(
         form, prefill=prefill, prefilled=text, text=text, draft=draft, randomised=randomised
@@ -289,7 +291,8 @@ def _refuse_slips(room: Room, study: str, text: Text, form: Form, images_shown: 
     if not images_shown or not all(path.is_file() for path in room.image_paths(study)):
         doubts.append("An image of this study did not load, so you may not have seen it here.")
     started_from = form.prefilled if form.prefill == "template" else room.options().template
-    if form.prefill != "nothing" and (left := contradicted_sentences(text, started_from)):
+    has_template = form.prefill != "nothing" and not room.findings_to_tick
+    if has_template and (left := contradicted_sentences(text, started_from)):
         doubts.append(f"Your report seems to contradict the template's “{' '.join(left)}”")
     if doubts:
         raise UnconfirmedError("\n".join(doubts))
@@ -320,6 +323,8 @@ def _who_came_first(held: Answer | None, reader: str, form: Form) -> str:
 
 
 def _text_warnings(ledger: Ledger, answer: Answer) -> Iterator[str]:
+    if ledger.settings.labeler.given:
+        return
     labeler = RulesLabeler()
     is_labelled_by_rules = answer.report and ledger.settings.labeler.name == labeler.name
     if is_labelled_by_rules and not can_read(labeler, [answer.report])[0]:

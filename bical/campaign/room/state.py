@@ -98,6 +98,11 @@ class Room:
     def ledger(self) -> Ledger:
         return self.readings().ledger
 
+    @cached_property
+    def findings_to_tick(self) -> tuple[str, ...]:
+        """The findings of a campaign with labels. It is empty where readers write reports."""
+        return self.ledger().settings.labeler.given
+
     def options(self) -> Options:
         return read_options(self.database)
 

@@ -1,11 +1,13 @@
 """What a person writes about a study: its two sections, and the answer that they make."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bical.campaign.answers import visible, why_no_report
 from bical.campaign.ledger import Answer
 from bical.data.findings import NO_FINDING
+from bical.data.labels import list_labels, read_answer, read_ticks, write_answer
 from bical.data.sections import Sections, read_sections
 from bical.errors import BicalError
 from bical.generator.composed.composer import contradicts
@@ -21,11 +23,16 @@ _UNSTORABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
 
 @dataclass(frozen=True)
 class Text:
+    """Where findings are ticked, `findings` lists them, as in "Effusion; Mass?"."""
+
     findings: str = ""
     impression: str = ""
 
     @classmethod
     def of(cls, report: str) -> "Text":
+        text, labels = read_answer(report)
+        if labels is not None and not text:
+            return cls(list_labels(labels))
         return cls(*read_sections(report))
 
     @property
@@ -47,12 +54,19 @@ class Text:
         return Text(_storable(self.findings), _storable(self.impression))
 
 
-def make_answer(study: str, text: Text, unusable: str | None, reader: str) -> Answer:
-    """Return the report in `text` or, with `unusable`, the reason why the study can have none."""
+def make_answer(
+    study: str, text: Text, unusable: str | None, reader: str, findings: Sequence[str] = ()
+) -> Answer:
+    """Return the report in `text` or, with `unusable`, the reason why the study can have none.
+
+    With `findings`, the answer is those of them that `text` ticks.
+    """
     if unusable is not None:
         if not 0 < len(reason := visible(unusable)) <= MAX_REASON:
             raise BicalError(f"Say why the study is unusable, in up to {MAX_REASON} characters.")
         return Answer(study, unusable=_storable(reason), reader=reader)
+    if findings:
+        return Answer(study, write_answer(read_ticks(text.findings, findings)), reader=reader)
     if not (words := visible(f"{text.findings} {text.impression}")):
         raise BicalError("Write the findings or the impression before you sign.")
     if why_no_report(words):

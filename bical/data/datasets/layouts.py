@@ -1,6 +1,8 @@
 """Recognise what kind of data set a path holds, and list its images."""
 
+import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -58,8 +60,11 @@ def list_images(ids: Sequence[str], files: Sequence[Path]) -> Dataset:
 
 def may_give_labels(path: Path, settings: DataSettings) -> bool:
     """Whether the data could have given labels. This reads none of it."""
-    is_table = path.is_file() and table_format(path) is not None
-    return bool(settings.columns.labels or is_table or find_published_table(path))
+    if os.path.isfile(path):  # noqa: PTH113 (it raises nothing)
+        return bool(settings.columns.labels or table_format(path))
+    with suppress(OSError):  # `read_dataset` says what is wrong.
+        return bool(settings.columns.labels or _find_manifest(path))
+    return False
 
 
 def _with_labels(path: Path, dataset: Dataset, settings: DataSettings, with_text: bool) -> Dataset:

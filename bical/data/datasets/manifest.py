@@ -44,10 +44,14 @@ def read_manifest(path: Path, settings: DataSettings, needs_reports: bool = Fals
     if given:
         reports = table.reindex(columns=["report"], fill_value="")["report"].str.strip()
         has_reports = needs_reports and bool((reports != "").any())
+        if published and len(given) > 1 and not settings.blank_labels:
+            # CheXpert leaves a whole row blank if its report mentions none of the findings.
+            settings = settings.model_copy(update={"blank_labels": "absent"})
         findings, answers = read_answers(
             path, cells[given], reports if has_reports else None, settings, needs_reports
         )
         table = table.assign(report=answers)
+        notes += [f"The labels' findings are: {'; '.join(findings)}."] if findings else []
     labels = tables.read_labels(table, () if given else FINDINGS)
     rows = table.reindex(columns=[*COLUMNS, *_DETAILS], fill_value="").astype("str")
     numbered = _one_row_an_image(rows.apply(lambda column: column.str.strip()).join(labels))

@@ -162,7 +162,7 @@ def read_labels(frame: pd.DataFrame, findings: Sequence[str] = FINDINGS) -> pd.D
         values = {}
         for text in texts.unique():
             try:
-                values[text] = _label(text)
+                values[text] = read_label(text)
             except ValueError:
                 row = (texts == text).idxmax()
                 raise BicalError(
@@ -178,12 +178,13 @@ def read_labels(frame: pd.DataFrame, findings: Sequence[str] = FINDINGS) -> pd.D
 def is_label(cell: str) -> bool:
     """Whether a cell says 1, 0 or -1, in any of the ways that `read_labels` takes."""
     try:
-        return _label(cell) in (1, 0, -1)
+        return read_label(cell) in (1, 0, -1)
     except ValueError:
         return False
 
 
-def _label(cell: str) -> float:
+def read_label(cell: str) -> float:
+    """Return 1, 0, -1, or NaN for a blank. Raise ValueError for anything else."""
     text = cell.strip().casefold().replace("−", "-").replace(",", ".")
     if text in ("", "nan", "na", "n/a", "#n/a", "<na>", "null", "none"):
         return float("nan")

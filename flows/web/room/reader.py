@@ -148,12 +148,12 @@ def _screen(room: Room, name: str, own: reader.Assignment | None) -> dict[str, A
         return screen | {"waiting": _why_none(room, name)}
     signed, upcoming = readings.signed.get((name, own.study)), room.upcoming.get(name)
     ahead = room.describe(upcoming) if upcoming else None
-    draft = own.form.draft
+    draft, template = own.form.draft, Text() if room.findings_to_tick else room.options().template
     return screen | {
         "study": room.describe(own.study),
         "form": _describe_form(room, own),
-        "draft": draft and _describe_draft(draft),
-        "template": asdict(room.options().template) if own.form.prefill == "draft" else None,
+        "draft": draft and _describe_draft(draft, bool(room.findings_to_tick)),
+        "template": asdict(template) if own.form.prefill == "draft" else None,
         "amends": signed and signed.submission,
         "upcoming": ahead and {"alias": ahead["alias"], "views": ahead["views"]},
     }
@@ -165,11 +165,12 @@ def _describe_form(room: Room, own: reader.Assignment) -> dict[str, Any]:
     return form | {"notice": _notice(own, room.readings().signed.get((own.reader, own.study)))}
 
 
-def _describe_draft(draft: Draft) -> dict[str, Any]:
+def _describe_draft(draft: Draft, ticks: bool) -> dict[str, Any]:
     """A finding that was not assessed has no number. A text model's draft is offered as a whole."""
     offers: list[dict[str, Any]] = []
     for one in (*draft.stated, *draft.suggested):
         label, sentences = one.finding, {"": one.sentence, **one.sided}
+        sentences = {"": one.finding} if ticks else sentences
         if one.probability is not None and one.finding not in draft.not_assessed:
             label += f" {percent(one.probability)}"
         if one.sentence:

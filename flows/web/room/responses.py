@@ -33,7 +33,8 @@ OpenRoom = Annotated[Room, Depends(_room)]
 
 
 def render(name: str, room: Room, /, **values: Any) -> str:
-    return _TEMPLATES.get_template(f"{name}.html").render(campaign=room.folder.path.name, **values)
+    values |= {"campaign": room.folder.path.name, "findings": room.findings_to_tick}
+    return _TEMPLATES.get_template(f"{name}.html").render(values)
 
 
 def page(name: str, room: Room, /, **values: Any) -> HTMLResponse:

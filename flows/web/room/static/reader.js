@@ -2,6 +2,7 @@
 
 import { Field } from "./field.js";
 import { byId, element, mayPass, onAltKeys, post, request, say } from "./page.js";
+import { Ticks } from "./ticks.js";
 import { sendUnsent, Typing } from "./typing.js";
 import { Viewer } from "./viewer.js";
 
@@ -11,7 +12,9 @@ const DOUBLE_CLICK = 500;
 
 const base = location.pathname;
 const viewer = new Viewer(byId("viewer"));
-const fields = { findings: new Field(byId("findings"), edited), impression: new Field(byId("impression"), edited) };
+const fields = byId("ticks")
+  ? { findings: new Ticks(byId("ticks"), edited) }
+  : { findings: new Field(byId("findings"), edited), impression: new Field(byId("impression"), edited) };
 const studyAddress = (alias) => `${base}/studies/${alias}`;
 
 let screen = {}; // What the server last sent.
@@ -45,7 +48,7 @@ function show(sent, { delivered = false, revisited = false } = {}) {
     const listed = (label, names) => names.length && `${label}: ${names.join(", ")}.`;
     say(byId("draft-warning"), sent.draft.warning);
     say(byId("denied"), listed("The model finds these unlikely", sent.draft.denied) || "");
-    say(byId("not-assessed"), listed("Not assessed, whatever the template says", sent.draft.not_assessed) || "");
+    say(byId("not-assessed"), listed(fields.impression ? "Not assessed, whatever the template says" : "Not assessed", sent.draft.not_assessed) || "");
   }
   byId("sign").firstChild.textContent = sent.amends ? "Sign the amendment" : "Sign and next";
   byId("skip").textContent = sent.amends ? "Go on" : "Skip";
@@ -84,13 +87,13 @@ function showText(text) {
 }
 
 function edited() {
-  typing?.change({ findings: fields.findings.text, impression: fields.impression.text });
+  typing?.change({ findings: fields.findings.text, impression: fields.impression?.text ?? "" });
   byId("saved").textContent = "Saving";
   if (screen.draft) showText(typing.text);
 }
 
 /** The side on which the report has this offer's sentence: "" for none, and undefined if it lacks it. */
-const sideOf = ({ sentences }) => Object.keys(sentences).findLast((side) => typing.text.findings.includes(sentences[side]));
+const sideOf = ({ sentences }) => Object.keys(sentences).findLast((side) => (fields.impression ? typing.text.findings : typing.text.findings.split("; ")).includes(sentences[side]));
 
 function offerRow(offer, place) {
   const chosen = sideOf(offer);
@@ -102,7 +105,7 @@ function offerRow(offer, place) {
     button.onmousedown = (event) => event.preventDefault(); // The cursor stays in the report.
     return button;
   });
-  const words = element("p", {}, element("strong", {}, offer.label), " ", offer.sentences[chosen ?? ""]);
+  const words = element("p", {}, element("strong", {}, offer.label), " ", fields.impression ? offer.sentences[chosen ?? ""] : "");
   return element("article", {}, words, element("div", { className: "buttons" }, ...buttons));
 }
 
