@@ -8,6 +8,7 @@ import pytest
 
 from bical.errors import BicalError
 from bical.strategies import kinds, strategy_class
+from bical.strategies.badge import BADGE
 from bical.strategies.query import acquire
 from tests.strategies.world import make_world
 
@@ -50,7 +51,8 @@ def test_ties_are_broken_by_the_seed(strategy):
     world = make_world(collapsed=True)
     first, second = (acquire(strategy, world.query(strategy, 9, seed)) for seed in (0, 1))
     if reads_outputs(strategy.needs):
-        drawn = first.get("reason") == "random"  # A uniform draw is no tie.
+        # A random draw is no tie.
+        drawn = isinstance(strategy, BADGE) | (first.get("reason") == "random")
         assert (first["tie"] | drawn).all()
     if first["score"].nunique() == 1:
         assert set(first["id"]) != set(second["id"])
