@@ -57,7 +57,7 @@ def test_a_change_is_shown_first_and_then_learnt(folder, tmp_path):
     advance(folder, pick=False)
     changes, before = tmp_path / "ours.yaml", findings_of(folder)
     changes.write_text("drop: Emphysema")
-    with pytest.raises(BicalError, match="not changed.*cannot aim at"):
+    with pytest.raises(BicalError, match=r"not changed.*cannot aim at"):
         command("findings", folder.path, changes, "--apply")
 
     changes.write_text("add: {Pectus: funnel chest}\ndrop: Kyphosis\nrename: {Pneumothorax: PTX}")
@@ -86,8 +86,8 @@ def test_a_model_of_own_features_says_what_it_cannot_do(folder, tmp_path):
     advance(folder, pick=False)
     ledger = Ledger.read(folder)
     new = Studies.from_table(ledger.studies[:1].set_axis(["new"]))
-    with pytest.raises(BicalError, match="features.npz lacks 1 id"):
+    with pytest.raises(BicalError, match=r"features.npz lacks 1 id"):
         latest_generator(ledger, Runtime()).draft(new)
-    with pytest.raises(BicalError, match="own features.*cannot be exported"):
+    with pytest.raises(BicalError, match=r"own features.*cannot be exported"):
         export_model(ledger, tmp_path / "model")
     assert not (tmp_path / "model").exists()
