@@ -82,6 +82,20 @@ DEPLOYMENTS = (
         module="flows.pacs",
     ),
     Deployment(
+        "evaluate",
+        "evaluate",
+        "Test a trained model on labelled studies, and write its model card.",
+        module="flows.evaluate",
+    ),
+    Deployment(
+        "monitor",
+        "monitor",
+        "On Mondays at 03:00 UTC, compare new signed reports with a model's drafts, and fail if "
+        "something has shifted. Set its model and data, then switch its schedule on.",
+        cron="0 3 * * 1",
+        module="flows.evaluate",
+    ),
+    Deployment(
         "train_classifier",
         "train",
         "Fine-tune a report classifier on a table of labelled reports.",

@@ -4,12 +4,14 @@ from typing import Any, Literal, TypeAlias
 
 from prefect import Flow, flow
 
-from flows import campaign, classifier, pacs
+from flows import campaign, classifier, evaluate, pacs
 
 _FLOWS: list[Flow[..., Any]] = [
     campaign.advance,
     classifier.train,
     classifier.tune,
+    evaluate.evaluate_job,
+    evaluate.monitor_job,
     pacs.draft_new,
 ]
 

@@ -14,6 +14,7 @@ from bical.compute.cache import digest
 from bical.compute.runtime import Runtime
 from bical.data import privacy
 from bical.data.io.tables import table_format, write_table
+from bical.data.labels import list_labels, read_answer
 from bical.data.studies import Studies
 from bical.errors import BicalError
 from bical.evaluation.frozen_training import record_training
@@ -93,7 +94,11 @@ def export_manifest(
     if (rows["indication"] != "").any():
         table["indication"] = rows["indication"]
     readers = [ledger.answers[study].reader for study in images["study"]]
-    write_table(table.assign(report=rows["report"], reader=readers), out)
+    if ledger.settings.labeler.given:
+        table["labels"] = [list_labels(read_answer(answer)[1] or {}) for answer in rows["report"]]
+    else:
+        table["report"] = rows["report"]
+    write_table(table.assign(reader=readers), out)
     return len(studies)
 
 

@@ -10,6 +10,7 @@ from flows.cli import (
     classifier,
     data,
     draft,
+    evaluate,
     label,
     machine,
     pacs,
@@ -28,7 +29,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (run, draft, report, label, score, serve, machine):
+for commands in (run, draft, evaluate, report, label, score, serve, machine):
     app.add_typer(commands.app)
 app.add_typer(campaign.app, name="campaign")
 app.add_typer(classifier.app, name="classifier")
