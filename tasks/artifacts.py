@@ -4,7 +4,6 @@ import base64
 import json
 import logging
 import re
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -56,7 +55,7 @@ def publish_link(run: RunFolder, page: Path, conclusions: list[str]) -> None:
     """
     copy = run.path / SERVED_REPORTS / f"{flow_run.id}.html"
     with atomic(copy) as partial:
-        shutil.copyfile(page, partial)
+        partial.write_bytes(Path(page).read_bytes())
     route = REPORT_ROUTE.format(flow_run_id=flow_run.id)
     if deployment.id:
         log.info("Open the report: %s%s", get_current_settings().ui_url, route)
