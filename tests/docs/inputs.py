@@ -1,6 +1,7 @@
 """What a reader of the manual brings: tiny models under the real names, and synthetic files."""
 
 import shutil
+import tempfile
 from functools import cached_property
 from pathlib import Path
 
@@ -11,7 +12,6 @@ from bical.data.datasets.phantoms import write_phantoms
 from bical.data.io.tables import read_table, write_table
 from tests.campaign.world import command
 from tests.classifier.world import reports, write_encoder
-from tests.data.datasets import iu_files
 from tests.data.datasets.mimic_tree import write_mimic_tree
 from tests.docs.pages import ROOT, blocks
 from tests.drafts.world import write_film, write_png
@@ -41,7 +41,9 @@ class Inputs:
         makers = {
             ("DATA",): lambda path: shutil.copytree(self.phantoms, path),
             ("images", "images/"): lambda path: shutil.copytree(self.phantoms / "images", path),
-            ("manifest.csv",): lambda path: self.table.to_csv(path, index=False),
+            ("manifest.csv", "local.csv"): lambda path: write_table(self.table, path),
+            ("my-campaign",): lambda path: shutil.copytree(self.campaign, path),
+            ("my-model", "new-model", "old-model"): self._export_model,
             ("RUN", "RUN1", "RUN2", "my-run"): self._copy_run,
             ("new.png",): write_png,
             ("new.dcm", "image.dcm"): lambda path: write_film(path, 1),
@@ -50,11 +52,11 @@ class Inputs:
             ("labelled.csv",): lambda path: write_table(reports(), path),
             ("pairs.csv",): self._write_pairs,
             ("scored.csv",): _write_ratings,
-            ("data/mimic", "data/mimic-cxr-jpg"): lambda path: write_mimic_tree(path, 700),
+            ("data/mimic", "data/mimic-cxr-jpg"): lambda path: write_mimic_tree(path, 150),
             ("data/mimic-cxr-reports.zip",): _move_mimic_reports,
             ("data/iu",): _write_iu_xray,
             ("mine.yaml",): lambda path: path.write_text("encoders: {chess: chess.pth.tar}"),
-            ("ours.yaml",): lambda path: _copy_blocks("guides/labelling.md", "yaml", path),
+            ("ours.yaml",): _write_vocabulary,
         }
         for names, make in makers.items():
             if name in names and not Path(name).exists():
@@ -67,13 +69,36 @@ class Inputs:
 
     @cached_property
     def table(self):
-        table = pd.read_csv(self.phantoms / "manifest.csv")
-        return table.assign(image=[str(self.phantoms / image) for image in table["image"]])
+        """A manifest of other patients than those that the run and the campaign learnt from."""
+        manifest = write_phantoms(self.folder / "others", 2 * STUDIES, seed=2)
+        table = pd.read_csv(manifest)
+        return table.assign(
+            image=[str(manifest.parent / image) for image in table["image"]],
+            patient_id="other-" + table["patient_id"],
+            sex=["F", "M"] * STUDIES,
+            age=range(18, 18 + len(table)),
+            view="PA",
+        )
 
     @cached_property
     def run(self):
         command("run", self.phantoms, "--out", self.folder / "run")
         return self.folder / "run"
+
+    @cached_property
+    def campaign(self):
+        folder = self.folder / "campaign"
+        command("campaign", "init", folder, self.phantoms / "images", "--budget", 24, "--test", 8)
+        for _ in range(2):
+            self.report_a_batch(folder)
+        return folder
+
+    def report_a_batch(self, campaign):
+        sheet = Path(tempfile.mkdtemp(dir=self.folder)) / "batch.csv"
+        command("campaign", "next", campaign, "--out", sheet)
+        self.fill_in(sheet)
+        command("campaign", "submit", campaign, sheet)
+        command("campaign", "train", campaign)
 
     def fill_in(self, sheet):
         """Answer a campaign's sheet, as its readers would."""
@@ -83,6 +108,9 @@ class Inputs:
     def _copy_run(self, path):
         shutil.copytree(next(Path("runs").glob("*/"), None) or self.run, path)
 
+    def _export_model(self, path):
+        command("campaign", "export", self.campaign, "--model", path)
+
     def _write_pairs(self, path):
         true, written = self.table["report"].tolist(), self.table["report"][::-1].tolist()
         columns = {"reference": true, "generated": written, "truth": true, "output": written}
@@ -90,13 +118,11 @@ class Inputs:
 
 
 def write_plugins(path):
-    _copy_blocks("extending.md", "python", path)
+    path.write_text("\n".join(blocks(ROOT / "docs/extending.md", "python")))
 
 
-def _copy_blocks(page, language, path):
-    path.write_text(
-        "\n".join(blocks(ROOT / "docs" / page, language)[: None if language == "python" else 1])
-    )
+def _write_vocabulary(path):
+    path.write_text(blocks(ROOT / "docs/guides/labelling.md", "yaml")[0])
 
 
 def _write_films(folder):
@@ -115,6 +141,11 @@ def _move_mimic_reports(path):
 
 
 def _write_iu_xray(folder):
-    iu_files.write_files(folder, iu_files.REPORTS)
-    for seed, name in enumerate(iu_files.IMAGES):
-        write_png(folder / name, seed=seed)
+    """In Kaggle's layout."""
+    studies = pd.DataFrame({"uid": range(1, 41)})
+    images = studies.assign(filename=[f"{uid}.dcm.png" for uid in studies["uid"]])
+    for seed, name in enumerate(images["filename"]):
+        write_png(folder / "images/images_normalized" / name, seed=seed)
+    write_table(images.assign(projection="Frontal"), folder / "indiana_projections.csv")
+    texts = studies.assign(findings="The lungs are clear.", impression="Normal.")
+    write_table(texts, folder / "indiana_reports.csv")

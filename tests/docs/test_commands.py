@@ -1,22 +1,32 @@
 """Every `bical` command in the README and the manual is run, a page at a time and in order.
 
-The models are tiny, the data is synthetic, and the runs are cut short. Figures are made but not
-drawn. NOT_RUN and DRY_RUN list the commands that get less than a real run.
+The models are tiny, the data is synthetic, and the runs are cut short. To save time, steps are not
+recorded in Prefect and figures are not drawn: tests/flows and tests/report cover those.
+NOT_RUN and DRY_RUN list the commands that get less than a real run.
 """
 
 import re
 import shlex
 import sys
+from contextlib import nullcontext
+from inspect import unwrap
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 from matplotlib.figure import Figure
 
+from bical.campaign.advance import advance
 from bical.classifier.settings import RECIPES
 from bical.config import resolve
+from bical.experiment.loop import run_trial
+from bical.experiment.runs import start_run, trials_of
+from bical.report.publish import publish_report
 from bical.schema.layers import merge
-from bical.store import RunFolder
+from bical.store import CampaignFolder, RunFolder
+from flows import classifier
 from flows.cli.label import labeler_settings
+from tasks import classifier as steps
 from tests.campaign.world import command
 from tests.docs.inputs import STUDIES, Inputs, write_hub, write_plugins
 from tests.docs.pages import ROOT, WRITTEN, commands, find_command, for_each
@@ -32,7 +42,7 @@ NOT_RUN = {
 }
 DRY_RUN = {r"^run .*--preset paper": "It needs a GPU, and the paper's models."}
 
-LARGEST = {"--rounds": 2, "--batch": 8, "--trials": 2, "--workers": 1}
+LARGEST = {"--rounds": 2, "--batch": 8, "--trials": 2, "--workers": 1, "--add": 4, "--earlier": 8}
 SHORT_RUN = {
     "seeds": [0],
     "rounds": 2,
@@ -72,35 +82,49 @@ def parse(words):
 def follow(page, inputs):
     for words in map(in_miniature, commands(page)):
         print("bical", shlex.join(words))
-        for before, word in zip(words, words[1:], strict=False):
-            if before != "--out":
+        for before, word in pairwise(words):
+            if before not in ("--out", "--manifest", "--model", "init"):
                 inputs.provide(word.rpartition("=")[2])
         if words[:2] == ["campaign", "submit"]:
             inputs.fill_in(Path(words[3]))
         if listed(words, NOT_RUN):
             parse(words)
             if words[:2] == ["campaign", "serve"]:
-                report_a_batch(words[2], inputs)
+                inputs.report_a_batch(words[2])  # as its readers would have
         else:
             command(*words, *["--dry-run"] * listed(words, DRY_RUN))
 
 
-def report_a_batch(campaign, inputs):
-    """What readers would have done in the reading room."""
-    command("campaign", "next", campaign, "--out", "room.csv")
-    inputs.fill_in(Path("room.csv"))
-    command("campaign", "submit", campaign, "room.csv")
-    command("campaign", "train", campaign)
+def launch(data, request, out, *_):
+    run, settings = start_run(data, request, out)
+    for trial in trials_of(run, settings):
+        run_trial(run, trial, settings)
+    return publish_report(run, settings)
+
+
+def leave_out_prefect(patch):
+    patch.setattr("flows.runtime.server.any_server", lambda: nullcontext(lambda: None))
+    patch.setattr("flows.launch.launch", launch)
+    patch.setattr(
+        "flows.campaign.advance", lambda path, *more: advance(CampaignFolder(path), *more)
+    )
+    for name in ("train", "tune"):
+        patch.setattr(classifier, name, getattr(classifier, name).fn)
+    for name in ("train", "open_search", "run_trial", "finish_search"):
+        patch.setattr(steps, name, unwrap(getattr(steps, name).fn))
+    for name in ("publish_table", "publish_facts"):
+        patch.setattr(steps, name, lambda *_: None)
 
 
 @pytest.fixture(scope="module")
-def inputs(models, prefect, tmp_path_factory):
+def inputs(models, tmp_path_factory):
     folder, preset = tmp_path_factory.mktemp("manual"), resolve._preset
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("BICAL_MODELS", str(write_hub(folder / "hub", models)))
         patch.setattr(resolve, "_preset", lambda name: merge(preset(name), SHORT_RUN))
         patch.setitem(RECIPES, "small", SHORT_TRAINING)
         patch.setattr(Figure, "savefig", lambda *_, **__: None)
+        leave_out_prefect(patch)
         yield Inputs(folder)
 
 

@@ -5,9 +5,6 @@ import runpy
 
 import pytest
 
-from bical.classifier.settings import resolve_classifier
-from bical.config.resolve import resolve_settings
-from bical.schema.layers import flatten
 from tests.docs.pages import MANUAL, PAGES, ROOT, WRITTEN, find_command, for_each, inline, tokens
 
 # The changelog names what is gone.
@@ -36,10 +33,8 @@ def code_spans(page):
 
 @pytest.fixture(scope="module")
 def setting_names():
-    dumps = [
-        each.model_dump(mode="json") for each in (resolve_settings(), resolve_classifier("small"))
-    ]
-    return {name for dump in dumps for name in flatten(dump)}
+    page = (ROOT / "docs/reference/settings.md").read_text(encoding="utf-8")
+    return set(re.findall(r"^\| `([\w.]+)`", page, re.M))
 
 
 def test_the_generated_pages_are_current():
