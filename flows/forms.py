@@ -45,15 +45,17 @@ def experiment(
     """Compare strategies. Trials go to a work pool, and only what is missing is done.
 
     Args:
-        data: A manifest, or an IU X-Ray or MIMIC-CXR folder, as the workers see it. Empty runs
-            the demo on synthetic data, and 'phantoms' gives that data to any preset.
+        data: A manifest, NIH's or CheXpert's table, or an IU X-Ray or MIMIC-CXR folder, as the
+            workers see it. Empty runs the demo on synthetic data, and 'phantoms' gives that data
+            to any preset.
         preset: The settings to start from.
         strategies: Empty uses the preset's. For a variant that is not offered here, add
             'strategies=a,b' under settings.
         seeds: Each strategy runs once with each seed. Empty uses the preset's.
         rounds: Rounds in each trial. 0 uses the preset's, or as many as the pool allows.
         batch: Labels bought in each round. 0 uses the preset's, or a number that fits the pool.
-        settings: Changes to single settings, such as 'training.epochs=4'.
+        settings: Changes to single settings, such as 'training.epochs=4'. For a manifest with
+            labels, name their column: 'data.columns.labels=findings'.
         config: A YAML file of settings, laid over the preset.
         out: The run folder. Empty names one after the data and the settings.
         pool: Where trials run. 'auto' is the GPU pool if it has a worker.

@@ -112,10 +112,8 @@ def generate_for_scoring(round_: Round) -> None:
 
 @step("score")
 def score(round_: Round) -> None:
-    protocol, labeler = (
-        round_.settings.scoring.protocols[0],
-        Path(round_.settings.labeler.name).name,
-    )
+    protocol, chosen = round_.settings.scoring.protocols[0], round_.settings.labeler
+    labeler = "given" if chosen.given else Path(chosen.name).name
     description = f"{round_}: protocol {protocol}, labeler {labeler}"
     publish_facts("metrics", generation.score(round_), description)
 
