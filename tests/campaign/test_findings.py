@@ -77,6 +77,7 @@ def test_a_change_is_shown_first_and_then_learnt(folder, tmp_path):
     assert air.text == "There is a pneumothorax."
     assert {one.finding for one in funnel.stated} == {"Emphysema", "Pectus"}
     assert "clear" not in funnel.text and not normal.stated
+    assert not any(generator.doubts(Studies.from_table(ledger.studies), as_batch=True))
     assert accept("No pneumothorax.", "", air.stated[0])[0] == air.text
     picks = pd.DataFrame(ledger.batches[0].picks)
     assert "n62" in set(picks["id"]) or "n65" in set(picks["id"])

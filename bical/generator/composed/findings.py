@@ -81,7 +81,8 @@ class Scaler:
     def standardise(self, images: np.ndarray, view: int) -> torch.Tensor:
         """(N, grid, grid, width) to (N, features), with a mean square of about 1."""
         mean, spread = torch.from_numpy(self.mean[view]), torch.from_numpy(self.spread[view])
-        return torch.from_numpy(images).float().sub_(mean).div_(spread).flatten(1)
+        copy = torch.from_numpy(images).to(torch.float32, copy=True)
+        return copy.sub_(mean).div_(spread).flatten(1)
 
     def distances(self, images: np.ndarray) -> np.ndarray:
         """How far each of (N, grid, grid, width) is from the average frontal image. Usually 1."""

@@ -145,7 +145,8 @@ class Composed:
             thresholds_of(strict, held_out, population, critical, options.abnormal_share),
             misread(wording, label),
             KnownKinds.of(studies),
-            _known_images(features, len(studies)),
+            # Telling another site from disease takes an image's separate cells.
+            None if self._table else _known_images(features, len(studies)),
         )
         right = np.where(labels == 1, held_out, 1 - held_out)
         return pd.DataFrame({"step": [1], "loss": [-np.log(right.clip(1e-9)).mean()]})
