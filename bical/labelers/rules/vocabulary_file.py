@@ -132,9 +132,8 @@ def _load_findings(extra: Path | None, content: str, wider: bool) -> FindingList
     groups = [_File(findings=further, ignored=_shipped(WIDER).ignored)] if further else []
     for name, added in site.add.items():
         known = {phrase_words(one): own for own, column in columns.items() for one in (own, column)}
-        if (
-            phrase_words(name) not in known
-        ):  # The mark keeps it apart from a dropped finding of its name.
+        if phrase_words(name) not in known:
+            # The plus keeps it apart from a dropped finding of the same name.
             known[phrase_words(name)] = f"+{name}"
             columns[f"+{name}"] = _checked(path, name)
             added = added.model_copy(update={"phrases": [*added.phrases, _as_phrase(name)]})
