@@ -5,6 +5,7 @@ import tempfile
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import transformers
 
@@ -42,7 +43,7 @@ class Inputs:
             ("DATA",): lambda path: shutil.copytree(self.phantoms, path),
             ("images", "images/"): lambda path: shutil.copytree(self.phantoms / "images", path),
             ("manifest.csv", "local.csv"): lambda path: write_table(self.table, path),
-            ("my-campaign",): lambda path: shutil.copytree(self.campaign, path),
+            ("my-campaign", "CAMPAIGN"): lambda path: shutil.copytree(self.campaign, path),
             ("my-model", "new-model", "old-model"): self._export_model,
             ("RUN", "RUN1", "RUN2", "my-run"): self._copy_run,
             ("new.png",): write_png,
@@ -50,6 +51,7 @@ class Inputs:
             ("new-studies", "studies"): _write_films,
             ("reports.csv", "new.csv"): lambda path: write_table(reports(12)[["text"]], path),
             ("labelled.csv",): lambda path: write_table(reports(), path),
+            ("features.parquet",): self._write_features,
             ("pairs.csv",): self._write_pairs,
             ("scored.csv",): _write_ratings,
             ("data/mimic", "data/mimic-cxr-jpg"): lambda path: write_mimic_tree(path, 150),
@@ -110,6 +112,11 @@ class Inputs:
 
     def _export_model(self, path):
         command("campaign", "export", self.campaign, "--model", path)
+
+    def _write_features(self, path):
+        ids = pd.read_csv(self.phantoms / "manifest.csv")["id"]
+        vectors = np.random.default_rng(0).normal(size=(len(ids), 8))
+        pd.DataFrame({"id": ids, "embedding": list(vectors)}).to_parquet(path)
 
     def _write_pairs(self, path):
         true, written = self.table["report"].tolist(), self.table["report"][::-1].tolist()

@@ -133,6 +133,7 @@ def inputs(models, tmp_path_factory):
 def test_the_commands_run(page, inputs, tmp_path, monkeypatch):
     install_stand_in(tmp_path, monkeypatch)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("BICAL_CACHE", str(inputs.folder / "cache"))
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.delitem(sys.modules, "my_lab", raising=False)
     write_plugins(tmp_path / "my_lab.py")
