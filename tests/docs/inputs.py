@@ -129,7 +129,7 @@ def write_plugins(path):
 
 
 def _write_vocabulary(path):
-    path.write_text(blocks(ROOT / "docs/guides/labelling.md", "yaml")[0])
+    path.write_text("\n".join(blocks(ROOT / "docs/guides/labelling.md", "yaml")))
 
 
 def _write_films(folder):
