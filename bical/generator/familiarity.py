@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -47,13 +48,16 @@ class KnownImages:
         if len(images) < FEWEST_IMAGES:
             return None
         images, folds = images.astype(np.float32), np.arange(len(images)) % _FOLDS
+        # A distance grows as the floor of the variances falls, so with one cell every fit must
+        # have the same floor. The ratio that is scored for several cells does not.
+        whiten = partial(_whiten, count=len(images) if images.shape[1] == 1 else 0)
         held_out = np.concatenate(
-            [_scores(images[folds == n], *_whiten(images[folds != n])) for n in range(_FOLDS)]
+            [_scores(images[folds == n], *whiten(images[folds != n])) for n in range(_FOLDS)]
         )
         high, highest = np.quantile(held_out, [_HIGH, _HIGHEST])
         # A small sample seldom holds its own top hundredth, so leave a margin for that.
         highest += (highest - np.median(held_out)) * FEWEST_IMAGES / len(images)
-        return cls(*_whiten(images), np.array([high, highest]))
+        return cls(*whiten(images), np.array([high, highest]))
 
     def scores(self, images: np.ndarray) -> np.ndarray:
         return _scores(images.astype(np.float32), self.mean, self.whitening)
@@ -110,11 +114,11 @@ def _is_child(study: Study) -> bool:
     return study.age is not None and study.age < ADULT_AGE
 
 
-def _whiten(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _whiten(images: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     mean = images.mean(0)
     cells = (images - mean).reshape(-1, images.shape[-1])
     variances, directions = np.linalg.eigh(cells.T @ cells / len(cells))
-    floor = max(_SHRINKAGE, len(variances) / len(cells) / 4) * variances.mean() + 1e-12
+    floor = max(_SHRINKAGE, len(variances) / (count or len(cells)) / 4) * variances.mean() + 1e-12
     return mean, (directions / np.sqrt(variances.clip(0) + floor)).astype(np.float32)
 
 

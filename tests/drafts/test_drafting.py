@@ -11,6 +11,7 @@ from bical.data.studies import Studies
 from bical.drafts.models import open_model
 from bical.generator import PROBABILITY
 from bical.generator.exported import write_export
+from bical.generator.familiarity import KnownImages
 from tests.drafts.world import write_film, write_png
 
 COLUMNS = {
@@ -99,3 +100,10 @@ def test_an_image_unlike_the_pool_is_warned_of(run, phantoms, tmp_path, request,
     Image.fromarray(stripes.astype(np.uint8)).save(tmp_path / "stripes.png")
     assert "unlike" in bical.draft(run, tmp_path)["warning"][0]
     assert bical.draft(run, list(phantoms))["warning"].str.contains("unlike").mean() <= 0.1
+
+
+def test_more_features_than_images_do_not_make_the_same_site_unfamiliar():
+    images = np.random.default_rng(0).normal(size=(140, 1, 400))
+    known = KnownImages.fit(images[:100])
+    assert sum(map(bool, known.doubts(known.scores(images[100:]), True))) <= 2
+    assert all(known.doubts(known.scores(images[100:] + 0.5), True))
