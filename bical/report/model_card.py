@@ -63,7 +63,7 @@ _GOOD_AUC = 0.7
 _CLAIMS = {
     "states": ("good", "stated_ppv", "Its statements of {} are mostly right."),
     "denies": ("good", "cases_denied", "It seldom denies a real case of {}."),
-    "flags": ("good", "sensitivity", "It flags most cases of {}, and not most other studies."),
+    "flags": ("good", "sensitivity", "It flags most cases of {}, and spares most other studies."),
     "ranks": ("good", "auc", "It ranks cases of {} well above other studies."),
     "misses": ("bad", "sensitivity", "It misses most cases of {}."),
     "overcalls": ("bad", "specificity", "It flags {} in most studies that are free of it."),
@@ -135,8 +135,8 @@ class ModelCard:
     @property
     def summary(self) -> str:
         uses = {
-            "states": "to state",
-            "denies": "to rule out",
+            "states": "when it states",
+            "denies": "when it denies",
             "flags": "to point out most cases of",
         }
         earned = [
@@ -242,7 +242,7 @@ def _claims(card: ModelCard, name: str) -> dict[str, bool]:
     return {
         "states": right.low > 0.5 and name != ANY,
         "denies": is_safe,
-        "flags": min(found.low, spared.low) > 0.5,
+        "flags": min(found.low, spared.low) > 0.5 and auc.low >= _GOOD_AUC,
         "ranks": auc.low >= _GOOD_AUC,
         "misses": found.value < 0.5,
         "overcalls": spared.value < 0.5,
