@@ -3,7 +3,7 @@
 import pkgutil
 from typing import Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Imported when first used, so that `import bical` loads no library.
 _PUBLIC = {
