@@ -1,6 +1,7 @@
 """Take images into a campaign, when it starts and when more arrive."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -13,9 +14,11 @@ from bical.campaign.ledger import Answer, Ledger
 from bical.compute.files import write_parquet
 from bical.config.settings import Settings
 from bical.data import privacy
+from bical.data.dataset import Dataset
 from bical.data.datasets.layouts import IMAGE_FOLDER, read_dataset
 from bical.data.intake import Filters, Intake, count_notes, load_studies
 from bical.data.io.tables import read_table, write_table
+from bical.data.labels import finding_key, label_columns, write_answer
 from bical.data.verify import refuse_if_all_missing
 from bical.data.views import is_lateral
 from bical.errors import BicalError
@@ -42,17 +45,42 @@ class Admission:
     """The images that someone should look at, by path, each with the reason."""
 
 
-def read_images(data: Path, settings: Settings, filters: Filters, campaign: Path) -> Intake:
-    """Make studies of a folder or manifest. Files in the `campaign` folder are ignored."""
+def list_data(data: Path, settings: Settings, campaign: Path) -> Dataset:
+    """List the images of a folder or manifest. Files in the `campaign` folder are ignored."""
     dataset = read_dataset(data, settings.data, ignored=campaign)
     if dataset.images.empty:
         raise BicalError(f"{data} has no images.")
+    return dataset
+
+
+def read_images(dataset: Dataset, settings: Settings, filters: Filters) -> Intake:
+    """Make studies of the listed images, with those of their answers that the campaign can use."""
     refuse_if_all_missing(dataset.images["image"])
-    intake = load_studies(dataset, settings.data, filters)
+    intake = load_studies(_usable_answers(dataset, settings.labeler.given), settings.data, filters)
     intake.drop_unreadable()
     if dataset.layout == IMAGE_FOLDER:  # No reader should be asked for the same report twice.
         intake.drop(intake.rows["digest"].duplicated(), "a copy of another image")
     return intake
+
+
+def _usable_answers(dataset: Dataset, findings: Sequence[str]) -> Dataset:
+    """Keep the data's reports, or its labels in a campaign that ticks these `findings`."""
+    answers, notes = dataset.images["report"], dataset.notes
+    if bool(findings) != (dataset.findings is not None):
+        kind = "reports" if findings else "labels"
+        notes += tuple(count_notes({f"Rows whose {kind} are not used": (answers != "").sum()}))
+        answers = answers.str[:0]
+    elif dataset.findings:
+        known = set(map(finding_key, findings))
+        if new := [name for name in dataset.findings if finding_key(name) not in known]:
+            raise BicalError(
+                f"The data labels {len(new):,} finding(s) that the campaign's readers are not "
+                "asked about. Rename them or take them out.",
+                ", ".join(new),
+            )
+        table = label_columns(answers, findings).to_dict("records")
+        answers = answers.where(answers == "", list(map(write_answer, table)))
+    return replace(dataset, images=dataset.images.assign(report=answers), notes=notes)
 
 
 def add_images(folder: CampaignFolder, data: Path, settings: Settings) -> Admission:
@@ -62,7 +90,8 @@ def add_images(folder: CampaignFolder, data: Path, settings: Settings) -> Admiss
     """
     filters, by_study = Filters(**folder.record()["filters"]), settings.data.unit == "study"
     # A lateral view by itself may belong to a study that the campaign has.
-    intake = read_images(data, settings, replace(filters, keep_lateral=True), folder.path)
+    dataset = list_data(data, settings, folder.path)
+    intake = read_images(dataset, settings, replace(filters, keep_lateral=True))
     with folder.lock_ledger():
         ledger = Ledger.read(folder)
         known = ledger.studies.reset_index()

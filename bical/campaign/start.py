@@ -6,14 +6,24 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from bical.campaign.intake import Admission, Intake, read_images, record_intake, to_stored
+from bical.campaign.intake import (
+    Admission,
+    Intake,
+    list_data,
+    read_images,
+    record_intake,
+    to_stored,
+)
 from bical.campaign.ledger import Ledger, now
+from bical.campaign.test_sample import describe_needs
 from bical.compute.files import remove, write_parquet
 from bical.config.resolve import resolve_settings
 from bical.config.settings import Settings
 from bical.config.stored import stored_settings
 from bical.config.strategies import named_strategy
+from bical.data.dataset import Dataset
 from bical.data.intake import Filters
+from bical.data.labels import finding_key
 from bical.data.splits import split_by_patient
 from bical.errors import BicalError, report_storage_errors
 from bical.evaluation.forecast import FEWEST_PATIENTS
@@ -68,8 +78,10 @@ def start(
     if "findings" not in settings.labeler.model_fields_set and settings.labeler.name == "rules":
         wider = settings.labeler.model_copy(update={"findings": "wider"})
         settings = settings.model_copy(update={"labeler": wider})
+    dataset = list_data(data, settings, folder.path)
+    settings = _with_findings_to_tick(settings, dataset)
     preflight.check_settings(settings)
-    intake = read_images(data, settings, filters, folder.path)
+    intake = read_images(dataset, settings, filters)
     intake.cap_patients(filters.per_patient, settings.data.seed)
     # By default, the test sample is a fifth of all reports, and up to a third if that is too few.
     reports = min(budget or settings.rounds * settings.batch * 5 / 4, len(intake.rows))
@@ -116,11 +128,12 @@ def describe_plan(ledger: Ledger) -> list[str]:
     if spare > 0:
         plan += f" The other {spare:,} reports are for images that you add."
     patients = ledger.studies.loc[ledger.usable("test"), "patient_id"]
-    return [plan, _describe_test_sample(len(patients), patients.str.casefold().nunique())]
+    sample = _describe_test_sample(len(patients), patients.str.casefold().nunique())
+    return [plan, sample, "\n".join(describe_needs(ledger))]
 
 
 def _describe_test_sample(studies: int, patients: int) -> str:
-    """Say what a test sample can show, by the normal approximation and the rule of three."""
+    """Say what a test sample can show, by the normal approximation."""
     sentences = []
     if studies < _ENOUGH_TEST_STUDIES:
         sentences.append(
@@ -135,9 +148,7 @@ def _describe_test_sample(studies: int, patients: int) -> str:
     if studies >= 10:
         sentences.append(
             f"With {studies:,} test studies, accuracy is known to about "
-            f"±{98 / math.sqrt(studies):.0f} points (95%), so a small gain will not show. A "
-            f"finding in 5% of studies will be in about {0.05 * studies:.0f} of them, and one "
-            f"rarer than {3 / studies:.1%} may be in none."
+            f"±{98 / math.sqrt(studies):.0f} points (95%), so a small gain will not show."
         )
     return " ".join(sentences)
 
@@ -174,6 +185,20 @@ def _one_trial(settings: Settings) -> Settings:
             "Leave them out."
         )
     return settings.model_copy(update={"strategies": (strategy,), "seeds": settings.seeds[:1]})
+
+
+def _with_findings_to_tick(settings: Settings, dataset: Dataset) -> Settings:
+    """Readers tick the findings of `labeler.given`, and any others that the data labels."""
+    own = settings.labeler.given
+    keys = set(map(finding_key, own))
+    given = (*own, *(name for name in dataset.findings or () if finding_key(name) not in keys))
+    if dataset.findings is not None and not given:
+        raise BicalError(
+            "The labels name no finding yet. List those that readers are to tick, as in "
+            "--set labeler.given=[Effusion,Pneumothorax]."
+        )
+    labeler = settings.labeler.model_copy(update={"given": given, "given_with_reports": False})
+    return preflight.with_given_labels(settings, labeler)
 
 
 def _check_free(folder: CampaignFolder) -> None:

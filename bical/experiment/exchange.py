@@ -10,6 +10,7 @@ import pandas as pd
 
 from bical.compute.files import write_parquet
 from bical.data.io.tables import match_columns, read_table, row_name, write_table
+from bical.data.labels import read_answer
 from bical.errors import BicalError
 from bical.experiment.scoring import read_pairs, score_rows
 from bical.store import RoundFolder, RunFolder
@@ -53,7 +54,10 @@ def export_generations(
         read_pairs(run, folder).assign(**dict(zip(PLACE, place, strict=True)))
         for place, folder in choose_rounds(run, choice, all_rounds).items()
     ]
-    write_table(pd.concat(parts, ignore_index=True), out)
+    table = pd.concat(parts, ignore_index=True)
+    if run.record()["settings"].get("labeler", {}).get("given_with_reports"):
+        table["reference"] = [read_answer(answer)[0] for answer in table["reference"]]
+    write_table(table, out)
     return sum(map(len, parts))
 
 

@@ -11,15 +11,19 @@ from bical.config.settings import GENERATOR_SECTIONS, Settings
 from bical.config.strategies import NamedStrategy, named_strategies
 from bical.data.datasets.phantoms import ID_PREFIX
 from bical.data.io.tables import read_table
+from bical.data.labels import finding_key, label_columns
 from bical.data.prepare import Prepared
 from bical.encoders.settings import Encoding
 from bical.encoders.table import read_embeddings
 from bical.errors import BicalError
+from bical.evaluation.scores import check_no_text_metrics
 from bical.experiment.encoders import CHESS, OWN_ENCODER, encoder_file, file_fingerprint
 from bical.experiment.scoring import added_metrics
 from bical.generator.encoder_decoder.settings import Architecture
 from bical.generator.model_checks import TEXT_ENCODER, ModelUse, check_model, image_encoder_use
 from bical.labelers import load_labeler
+from bical.labelers.settings import LabelerSettings
+from bical.metrics.auc import MEAN_AUC
 from bical.metrics.radeval import check_metrics
 from bical.store import FULL_TUNE
 from bical.store.migrations import TRAINING_LABELER
@@ -53,6 +57,43 @@ def hub_models(settings: Settings) -> list[str]:
     labeler = [settings.labeler.tokenizer] if settings.labeler.name == "chexbert" else []
     names = dict.fromkeys([*pretrained_models(settings), *labeler])
     return [name for name in names if not Path(name).exists()]
+
+
+def with_given_labels(settings: Settings, labeler: LabelerSettings) -> Settings:
+    """Take on the labeler that suits the data. Labels alone are judged by macro AUC."""
+    report = settings.report
+    if (
+        labeler.given
+        and not labeler.given_with_reports
+        and "endpoint" not in report.model_fields_set
+    ):
+        report = report.model_copy(update={"endpoint": MEAN_AUC})
+    settings = settings.model_copy(update={"labeler": labeler, "report": report})
+    if labeler.given:
+        _check_given_labels(settings)
+    return settings
+
+
+def _check_given_labels(settings: Settings) -> None:
+    plan, labeler = plan_generator(settings), settings.labeler
+    writes_text = not hasattr(plan.cls, "finding_probabilities")
+    if not labeler.given_with_reports:
+        if writes_text:
+            raise BicalError(
+                f"The generator '{plan.kind}' learns to write from report text, and this data has "
+                "labels but no reports. Use the preset composed, which learns from findings."
+            )
+        check_no_text_metrics(settings.report.endpoint, settings.scoring.metrics)
+    elif writes_text:
+        reader = load_labeler(labeler.model_copy(update={"given": ()}))
+        known = set(map(finding_key, reader.findings))
+        if unknown := [name for name in labeler.given if finding_key(name) not in known]:
+            raise BicalError(
+                f"The generator '{plan.kind}' writes only text, in which the labeler {reader.name} "
+                f"cannot find {len(unknown)} of the given findings. Rename them as it does, add "
+                "them to labeler.vocabulary, or use the preset composed.",
+                ", ".join(unknown),
+            )
 
 
 def check_settings(settings: Settings) -> None:
@@ -96,6 +137,13 @@ def check_data(data: Prepared, settings: Settings) -> None:
         )
     ids = data.studies["id"]
     in_pool = ids if settings.scoring.repeated_splits else ids[data.studies["split"] == "train"]
+    if settings.labeler.given and settings.report.endpoint == MEAN_AUC:
+        scored = data.studies.loc[data.studies["split"] != "train", "report"]
+        if (label_columns(scored, settings.labeler.given) == 1).nunique().max() < 2:
+            raise BicalError(
+                f"No finding is in some of the {len(scored):,} scored studies and not in others, "
+                "so there is no AUC. Add studies, or raise data.test_share."
+            )
     for name in image_encoders(settings):
         if name != CHESS and (file := encoder_file(name, settings)):
             read_embeddings(file, in_pool)

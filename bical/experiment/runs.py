@@ -23,6 +23,8 @@ from bical.config.resolve import Request
 from bical.config.settings import Settings
 from bical.config.stored import recorded_settings, stored_settings
 from bical.config.strategies import named_strategies
+from bical.data.dataset import Dataset
+from bical.data.datasets.layouts import may_give_labels, read_dataset
 from bical.data.findings import FINDINGS
 from bical.data.prepare import Prepared, prepare
 from bical.errors import BicalError
@@ -31,6 +33,7 @@ from bical.experiment.identity import check_same_run, run_name, same_settings
 from bical.experiment.rounds import run_labeler
 from bical.experiment.splits import draw_splits
 from bical.labelers import label_reports, warn_if_unfamiliar
+from bical.labelers.loading import for_dataset
 from bical.store import RunFolder, Trial
 from bical.store.folders import is_free
 from bical.store.migrations import EARLIER_PRESET, earlier_defaults
@@ -80,9 +83,17 @@ def plan_run(data: Path, request: Request, out: Path | None, dry_run: bool = Fal
     run = RunFolder(out.expanduser().absolute()) if out else None
     earlier = None if run else _earlier_run(data, request)
     settings = earlier.settings if earlier else _settings_in(run, request)
+    dataset = None
+    # The data's findings decide which settings can work. Other data is slow to list, so it waits.
+    if not earlier and may_give_labels(data.expanduser(), settings.data):
+        dataset = read_dataset(data, settings.data, needs_reports=True)
+    if settings.labeler.given and not (dataset and dataset.findings):
+        raise BicalError("labeler.given is set, but no labels are. Set data.columns.labels.")
+    if dataset and dataset.findings:
+        settings = preflight.with_given_labels(settings, for_dataset(settings.labeler, dataset))
     if not dry_run:
         preflight.check_settings(settings)
-    plan = earlier or _read_data(data, settings, run)
+    plan = earlier or _read_data(data, settings, run, dataset)
     preflight.check_data(plan.data, plan.settings)
     return plan
 
@@ -133,7 +144,9 @@ def _earlier_run(data: Path, request: Request) -> Plan | None:
     return None
 
 
-def prepare_data(data: Path, settings: Settings, run: RunFolder | None = None) -> Prepared:
+def prepare_data(
+    data: Path, settings: Settings, run: RunFolder | None = None, dataset: Dataset | None = None
+) -> Prepared:
     """Read, split, subset and verify the studies. An existing `run` keeps its detected views."""
 
     def label(texts: Sequence[str]) -> pd.DataFrame:
@@ -146,11 +159,14 @@ def prepare_data(data: Path, settings: Settings, run: RunFolder | None = None) -
         label,
         validation_in_pool=settings.scoring.repeated_splits,
         stored=read_studies(run.studies) if run and run.studies.exists() else None,
+        dataset=dataset,
     )
 
 
-def _read_data(data: Path, settings: Settings, run: RunFolder | None) -> Plan:
-    prepared = prepare_data(data, settings, run if settings.data.detect_views else None)
+def _read_data(
+    data: Path, settings: Settings, run: RunFolder | None, dataset: Dataset | None = None
+) -> Plan:
+    prepared = prepare_data(data, settings, run if settings.data.detect_views else None, dataset)
     pool = preflight.pickable(prepared)
     record = run.record() if run and run.record_file.exists() else {}
     fitted = fit_budget(settings, pool, record.get("rounds", 1))

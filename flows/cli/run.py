@@ -34,7 +34,9 @@ def demo(out: Out = None, overrides: Overrides = None) -> None:
 
 @app.command()
 def run(
-    data: Annotated[Path, typer.Argument(help="A manifest, or an IU X-Ray or MIMIC-CXR folder.")],
+    data: Annotated[
+        Path, typer.Argument(help="A manifest with reports or labels, or a public data set.")
+    ],
     preset: Preset = None,
     config: Config = None,
     overrides: Overrides = None,
