@@ -83,6 +83,7 @@ def test_it_picks_what_the_simulation_picks(prefect, manifest, tiny, models, tmp
     longer = ["batch=4", "training.epochs=40", "decoding.max_new_tokens=16"]
     overrides = quick if preset == "small" else [*tiny_paper_overrides(models), *longer]
     overrides += ["strategies=bical", "seeds=3", "rounds=3", "candidates=20"]
+    overrides += ["labeler.findings=chexpert"]  # A campaign would take the wider list.
     tested = desk.rows["patient_id"].isin(desk.rows["patient_id"].unique()[:5])
     rows = desk.rows.assign(split=tested.map({True: "test", False: "train"}))
     run(desk.manifest("known.csv", rows), tmp_path / "run", overrides, preset)
