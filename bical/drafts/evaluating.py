@@ -146,7 +146,7 @@ def _halves(studies: LabelledStudies) -> tuple[LabelledStudies, LabelledStudies]
 def _model_card(model: Model, studies: LabelledStudies) -> ModelCard:
     predictions, matching, drafts = predict(model, studies)
     record, findings = model.training(), [match.name for match in matching.matches]
-    counted = (
+    real, stated, denied, suggested = (
         predictions[[f"{kind}: {name}" for name in findings]].to_numpy(bool)
         for kind in ("truth", "stated", "denied", "suggested")
     )
@@ -164,7 +164,7 @@ def _model_card(model: Model, studies: LabelledStudies) -> ModelCard:
         model.id,
         predictions,
         matching,
-        count_corrections(*counted, predictions["patient"].tolist()),
+        count_corrections(real, stated, denied, suggested, predictions["patient"].tolist()),
         critical,
         facts,
         _cautions(record.complete, drafts),
@@ -197,7 +197,7 @@ def _worst_misses(
     for name in [name for name in names_in(predictions) if name != ANY] or [ANY]:
         own = Outcomes.of(predictions, name)
         chance = np.zeros(len(drafts)) if own.probability is None else own.probability
-        rows = np.flatnonzero(own.truth & ~own.flagged)
+        rows = np.flatnonzero(own.truth & ~own.flagged).tolist()
         ranks = sorted((not own.denied[n], name not in critical, chance[n], n, name) for n in rows)
         missed += ranks[:_MOST_MISSES_OF_A_FINDING]
     cards: dict[int, Card] = {}

@@ -58,7 +58,7 @@ _TITLES = {
     "brier": "Brier score",
 }
 _MOST_DENIED, _MOST_CRITICAL_DENIED = 0.1, 0.02
-_GOOD_AUC = 0.7
+_GOOD_AUC, _GOOD_YOUDEN = 0.7, 0.25
 # What the page can say of a finding: its tone, the metric that it quotes, and the heading.
 _CLAIMS = {
     "states": ("good", "stated_ppv", "Its statements of {} are mostly right."),
@@ -242,7 +242,7 @@ def _claims(card: ModelCard, name: str) -> dict[str, bool]:
     return {
         "states": right.low > 0.5 and name != ANY,
         "denies": is_safe,
-        "flags": min(found.low, spared.low) > 0.5 and auc.low >= _GOOD_AUC,
+        "flags": min(found.low, spared.low) > 0.5 and found.low + spared.low - 1 >= _GOOD_YOUDEN,
         "ranks": auc.low >= _GOOD_AUC,
         "misses": found.value < 0.5,
         "overcalls": spared.value < 0.5,
