@@ -110,6 +110,12 @@ class Inputs:
     def _copy_run(self, path):
         shutil.copytree(next(Path("runs").glob("*/"), None) or self.run, path)
 
+    def write_labels(self, path):
+        """A manifest with a column of findings, and no reports."""
+        found = self.table[["Cardiomegaly", "Edema", "Pleural Effusion"]] == 1
+        named = ["|".join(found.columns[row]) or "No Finding" for row in found.to_numpy()]
+        write_table(self.table[["image"]].assign(findings=named), path)
+
     def _export_model(self, path):
         command("campaign", "export", self.campaign, "--model", path)
 

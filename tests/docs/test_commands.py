@@ -137,6 +137,8 @@ def test_the_commands_run(page, inputs, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.delitem(sys.modules, "my_lab", raising=False)
     write_plugins(tmp_path / "my_lab.py")
+    if page == ROOT / "docs/guides/labels.md":
+        inputs.write_labels(tmp_path / "manifest.csv")
     follow(page, inputs)
     if page == ROOT / "docs/guides/composed.md":
         used = [RunFolder(run).record()["settings"]["composed"] for run in Path("runs").glob("*/")]
