@@ -12,7 +12,7 @@ from bical.classifier.labels import Label
 from bical.classifier.review import Review
 from bical.classifier.settings import ModelSettings
 from bical.compute.files import claim_folder, locked, make_file
-from bical.compute.records import RecordFormat
+from bical.compute.records import Entry, RecordFormat
 from bical.errors import BicalError
 
 FORMAT = RecordFormat("trained classifier", "classifier.json", version_key="format")
@@ -34,30 +34,13 @@ class ClassifierRecord(BaseModel):
 class ClassifierFolder:
     path: Path
 
-    @property
-    def record_file(self) -> Path:
-        """Written last, so a folder that has it is whole."""
-        return self.path / FORMAT.file_name
-
-    @property
-    def encoder(self) -> Path:
-        return self.path / "encoder"
-
-    @property
-    def head(self) -> Path:
-        return self.path / "head.safetensors"
-
-    @property
-    def splits(self) -> Path:
-        return self.path / "splits.parquet"
-
-    @property
-    def evaluation(self) -> Path:
-        return self.path / "evaluation.html"
-
-    @property
-    def search(self) -> Path:
-        return self.path / "search"
+    record_file = Entry(FORMAT.file_name)
+    """Written last, so a folder that has it is whole."""
+    encoder = Entry("encoder")
+    head = Entry("head.safetensors")
+    splits = Entry("splits.parquet")
+    evaluation = Entry("evaluation.html")
+    search = Entry("search")
 
     def record(self) -> ClassifierRecord:
         try:

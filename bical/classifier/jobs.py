@@ -93,7 +93,7 @@ def map_table(
     encoders["After fine-tuning"] = classifier
     clusters = clusters or int(np.clip(colours.nunique(), 2, 10))
     points = {
-        name: project(encoder.states(encoder.tokenize(texts)), clusters, 0)
+        name: project(encoder.states(encoder.tokenize(texts)), clusters)
         for name, encoder in encoders.items()
     }
     return ReportMap(points, colours, row_ids(table))

@@ -42,11 +42,11 @@ def name_answers(classes: np.ndarray, labels: Sequence[Label]) -> pd.Series:
     return by_rarity.idxmax(axis=1).where(found.any(axis=1), NOTHING)
 
 
-def project(states: np.ndarray, clusters: int, seed: int) -> pd.DataFrame:
+def project(states: np.ndarray, clusters: int) -> pd.DataFrame:
     """x, y, cluster, and `core`: whether it is among the 75% nearest to its cluster's centre."""
     perplexity = min(30, (len(states) - 1) / 3)
-    points = TSNE(perplexity=perplexity, random_state=seed).fit_transform(normalize(states))
-    means = KMeans(min(clusters, len(points)), n_init=10, random_state=seed).fit(points)
+    points = TSNE(perplexity=perplexity, random_state=0).fit_transform(normalize(states))
+    means = KMeans(min(clusters, len(points)), n_init=10, random_state=0).fit(points)
     table = pd.DataFrame({"x": points[:, 0], "y": points[:, 1], "cluster": means.labels_})
     distance = pd.Series(means.transform(points).min(axis=1)).groupby(table["cluster"])
     nearest = distance.rank(method="first") <= np.ceil(CORE * distance.transform("size"))

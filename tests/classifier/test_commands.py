@@ -164,7 +164,7 @@ def test_refusals(arguments, message, encoder, trained, table, tmp_path, monkeyp
 
 def test_clusters_are_found_and_three_quarters_of_each_is_outlined():
     rng = np.random.default_rng(0)
-    points = project(np.repeat(np.eye(3), 12, axis=0) + rng.normal(0, 0.02, (36, 3)), 3, 0)
+    points = project(np.repeat(np.eye(3), 12, axis=0) + rng.normal(0, 0.02, (36, 3)), 3)
     assert points["cluster"].groupby(np.repeat([0, 1, 2], 12)).nunique().eq(1).all()
     assert points.groupby("cluster")["core"].sum().tolist() == [9, 9, 9]
 
