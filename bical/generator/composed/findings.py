@@ -10,8 +10,9 @@ Findings share what they learn in three ways, which matter most when labels are 
 - An image that is far from the average one scores higher for every finding.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ from bical.generator.composed.calibration import (
 )
 from bical.generator.composed.terms import inverse_frequencies, term_counts, tf_idf
 from bical.generator.composed.views import FRONTAL, LATERAL, StudyFeatures
-from bical.generator.ridge import ridge
+from bical.generator.ridge import blocks_of, ridge, ridge_in_blocks
 
 _INDICATION_BUCKETS, _REPORT_BUCKETS = 4096, 8192
 
@@ -152,22 +153,32 @@ def fit_findings(
     abnormal_share: float | None = None,
 ) -> Fit:
     """The first of `studies` have `labels` and `reports`. The rows `pool` are a random sample."""
-    scaler, count = Scaler.fit(studies, tuning), len(labels)
-    all_vectors, all_distances = scaler(studies)
-    vectors, distances = all_vectors[:count], all_distances[:count]
+    count, blocks = len(labels), blocks_of(len(labels))
+    parts = [*blocks, np.arange(count, len(studies))]  # The last has the unlabelled studies.
+    scaler = Scaler.fit(studies[np.r_[parts[0], parts[-1]]], tuning)
+    all_distances = np.zeros(len(studies), np.float32)
+
+    @lru_cache(maxsize=2 if len(blocks) == 1 else 0)
+    def vectors_of(part: int) -> torch.Tensor:
+        vectors, all_distances[parts[part]] = scaler(studies[parts[part]])
+        return vectors
+
     present = (labels == 1).to_numpy()
     # Every sign of abnormality speaks against No Finding.
     signs = np.where(labels.columns == NO_FINDING, -1.0, 1.0)
     rarity = 1 / np.sqrt(present.sum(0) + 5)
     scarcity = min(100 / count, 1)
 
-    targets = _soft_labels(labels, reports, tuning)
+    targets = np.zeros(labels.shape)
+    for rows in blocks:
+        targets[rows] = _soft_labels(labels.iloc[rows], [reports[row] for row in rows], tuning)
     overall = _standard(targets[:, signs > 0].sum(1)) - 0.5 * _standard(
         targets[:, signs < 0].sum(1)
     )
     mixing = signs * tuning.overall * np.sqrt(50 * scarcity) * rarity
     targets = _standard(targets) + mixing * _standard(overall)[:, None]
-    duals, held_out = ridge(vectors, targets, tuning.penalty)
+    duals, held_out = ridge_in_blocks(vectors_of, blocks, targets, tuning.penalty)
+    distances = all_distances[:count]
 
     per_score = 1 / (held_out.std(0) + 1e-6)
     per_distance = signs * tuning.distance * np.sqrt(10) * scarcity * rarity
@@ -175,7 +186,7 @@ def fit_findings(
     scores = held_out * per_score + distances[:, None] * per_distance
     centre, spread = scores.mean(0), scores.std(0) + 1e-2
     if abnormal_share is None:
-        skew = _likeness_to_labelled(all_vectors, count, pool)
+        skew = _likeness_to_labelled(vectors_of, parts, count, pool)
         importance = stratum_weights(skew[:count], skew[pool])
     else:
         importance = class_weights(present[:, signs > 0].any(1), abnormal_share)
@@ -184,20 +195,36 @@ def fit_findings(
     intercepts -= slopes * centre
 
     duals *= slopes * per_score
-    weights = (vectors.T @ torch.from_numpy(duals).float()).numpy()
+    weights = _weighted_sum(vectors_of, blocks, torch.from_numpy(duals).float()).numpy()
     model = FindingsModel(scaler, weights, slopes * per_distance, intercepts + duals.sum(0))
     labelled = sigmoid(scores * slopes + intercepts)
-    others = model.from_vectors(all_vectors[count:], all_distances[count:])
+    others = model.from_vectors(vectors_of(len(blocks)), all_distances[count:])
     return Fit(model, labelled, np.concatenate([labelled, others])[pool])
 
 
-def _likeness_to_labelled(vectors: torch.Tensor, labelled: int, pool: np.ndarray) -> np.ndarray:
+def _weighted_sum(
+    vectors_of: Callable[[int], torch.Tensor], parts: list[np.ndarray], weights: torch.Tensor
+) -> torch.Tensor:
+    """Return `vectors.T @ weights`, without holding all the vectors at once."""
+    return torch.stack([vectors_of(n).T @ weights[rows] for n, rows in enumerate(parts)]).sum(0)
+
+
+def _likeness_to_labelled(
+    vectors_of: Callable[[int], torch.Tensor],
+    parts: list[np.ndarray],
+    labelled: int,
+    pool: np.ndarray,
+) -> np.ndarray:
     """Where each study lies on the line from the pool's mean to that of the first `labelled`."""
-    shares = -np.bincount(pool, minlength=len(vectors)) / len(pool)
+    shares = -np.bincount(pool, minlength=sum(map(len, parts))) / len(pool)
     shares[:labelled] += 1 / labelled
     own = torch.from_numpy(shares).float()
-    # Leave each study out of both means, or labelled studies would score too high.
-    return (vectors @ (own @ vectors) - own * vectors.norm(dim=1) ** 2).numpy()
+    line, places = _weighted_sum(vectors_of, parts, own), torch.zeros_like(own)
+    for number, rows in enumerate(parts):
+        vectors = vectors_of(number)
+        # Leave each study out of both means, or labelled studies would score too high.
+        places[rows] = vectors @ line - own[rows] * vectors.norm(dim=1) ** 2
+    return places.numpy()
 
 
 def _soft_labels(labels: pd.DataFrame, reports: Sequence[str], tuning: Tuning) -> np.ndarray:

@@ -42,11 +42,10 @@ from bical.generator.drafts import Draft, names
 from bical.generator.familiarity import UNFAMILIAR_IMAGE, KnownImages, KnownKinds
 from bical.generator.interface import PROBABILITY, Context, Traits
 from bical.generator.model_checks import image_encoder_use
+from bical.generator.ridge import BLOCK
 
 log = logging.getLogger(__name__)
 
-MOST_STUDIES = 10_000
-"""Fitting takes memory with the square of their number, so more than this are sampled."""
 
 _TOO_LITTLE_EVIDENCE = "The model has too little evidence to state or deny any finding."
 _CHUNK = 512
@@ -106,7 +105,6 @@ class Composed:
     def fit(self, studies: Studies, reports: Sequence[str]) -> pd.DataFrame:
         """Fit afresh, in one step. The loss is the log loss of the held-out probabilities."""
         options, label = self._options, self._context.label
-        studies, reports = self._at_most(studies, reports)
         studies, reports = _readable(studies, reports, label)
         labels = label(reports)
         critical = _critical(labels, options)
@@ -282,14 +280,6 @@ class Composed:
         assert self._table
         return from_vectors(studies, read_embeddings(self._table, [study.id for study in studies]))
 
-    def _at_most(self, studies: Studies, reports: Sequence[str]) -> tuple[Studies, list[str]]:
-        if len(studies) <= MOST_STUDIES:
-            return studies, list(reports)
-        log.warning("Learning from a random %d of the %d reports", MOST_STUDIES, len(studies))
-        rng = derive_rng(self._context.seed, "sample")
-        rows = np.sort(rng.choice(len(studies), MOST_STUDIES, replace=False))
-        return studies[rows], [reports[row] for row in rows]
-
     def _encode(self, studies: Studies) -> Mapping[str, np.ndarray]:
         """A further image that cannot be read counts as absent."""
         images = [image for study in studies for image in study.images]
@@ -352,7 +342,7 @@ def _as_read(studies: Studies, options: ComposedOptions) -> Studies:
 
 
 def _readable(
-    studies: Studies, reports: list[str], label: Callable[..., pd.DataFrame]
+    studies: Studies, reports: Sequence[str], label: Callable[..., pd.DataFrame]
 ) -> tuple[Studies, list[str]]:
     """Leave out the reports that the labeler cannot read, which would count as normal."""
     rows = np.flatnonzero(label(reports, strict=True)[NO_FINDING].notna())
@@ -378,7 +368,8 @@ def _cells(images: np.ndarray) -> np.ndarray:
 
 
 def _usual_distance(scaler: Scaler, studies: StudyFeatures) -> float:
-    images = studies.images[studies.present[:, FRONTAL], FRONTAL]
+    rows = np.flatnonzero(studies.present[:, FRONTAL])
+    images = studies.images[rows[:: len(rows) // BLOCK + 1], FRONTAL]
     if len(images) < 3:
         return 1.0
     # The scaler was fitted to these very images, so a new one lies further out.

@@ -4,7 +4,7 @@ import torch
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from bical.generator.composed.calibration import fit_logistic, safe_risk, sigmoid, thresholds
-from bical.generator.ridge import ridge
+from bical.generator.ridge import ridge, ridge_in_blocks
 
 
 def test_held_out_scores_equal_refitting_without_each_row():
@@ -51,3 +51,19 @@ def test_few_studies_cannot_show_that_misses_are_rare():
     assert safe_risk(risks[:20], np.zeros(20, bool), 0.05) < 0
     assert 0.5 < safe_risk(risks, risks > 0.5, 0.05) < 0.53
     assert safe_risk(risks, np.arange(400) % 10 == 0, 0.05) < 0
+
+
+def test_held_out_scores_of_blocks_equal_the_mean_of_models_that_never_saw_the_row():
+    rng = np.random.default_rng(0)
+    points, targets = rng.normal(size=(12, 30)).astype(np.float32), rng.normal(size=(12, 2))
+    blocks = [np.arange(first, 12, 3) for first in range(3)]
+    held_out = ridge_in_blocks(lambda n: torch.from_numpy(points[blocks[n]]), blocks, targets, 0.7)
+    with_constant = np.c_[points, np.ones(12)]
+    for row in range(12):
+        slow = [
+            Ridge(0.7, fit_intercept=False)
+            .fit(with_constant[rows[rows != row]], targets[rows[rows != row]])
+            .predict(with_constant[[row]])[0]
+            for rows in blocks
+        ]
+        assert held_out[1][row] == pytest.approx(np.mean(slow, 0), abs=1e-4)

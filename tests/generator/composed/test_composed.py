@@ -253,3 +253,23 @@ def test_other_kinds_of_encoder(models, clinic, tmp_path, kind):
     generator = composed(models, encoder=str(tmp_path), pixels=48)
     generator.fit(studies_of(clinic[:20]), clinic["report"][:20].tolist())
     assert generator.heat_maps(studies_of(clinic[:2])).shape == (2, 14, 4, 4)
+
+
+def test_every_label_is_learnt_from_when_they_are_fitted_in_blocks(
+    models, clinic, new, monkeypatch
+):
+    monkeypatch.setattr("bical.generator.ridge.BLOCK", 45)
+
+    def fitted(reports):
+        generator = composed(models)
+        generator.fit(studies_of(clinic[:90]), reports)
+        return generator.generate(studies_of(new))
+
+    reports = clinic["report"][:90].tolist()
+    written = fitted(reports)
+    assert (written["findings"] == new["findings"]).mean() > 0.8
+    for row in (0, 1):  # one of each block
+        changed = fitted([*reports[:row], "There is a fracture.", *reports[row + 1 :]])
+        assert (
+            changed[PROBABILITY + "Fracture"].mean() > 2 * written[PROBABILITY + "Fracture"].mean()
+        )
