@@ -136,7 +136,7 @@ def paper_table(results: Results) -> pd.DataFrame:
 
 def draw(results: Results, target: Path) -> None:
     """Each strategy's mean over the seeds: its score, and the findings that it has bought."""
-    titles = ["Clinical macro F1 of the drafts", "Findings in the labelled reports"]
+    titles = ["Clinical macro F1", "Findings in the labelled reports"]
     figure, (score, bought) = plots.panels(titles, 2, 3.0)
     styles = curves.arm_styles(results)
     for arm in results.arms:

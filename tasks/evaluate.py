@@ -23,8 +23,8 @@ def evaluate(
     against: Path | None,
     local_copy: Path | None,
 ) -> None:
-    first, second = (path and open_model(path, None, None, "auto") for path in (model, against))
-    assert first
+    first = open_model(model, None, None, "auto")
+    second = open_model(against, None, None, "auto") if against else None
     card = evaluate_model(first, data, out, Options(**options), second, local_copy)
     publish_table("metrics", card.overall.iloc[:, 2:], f"The model {card.model_id}, on all studies")
     said = [f"{heading} {text}" for _, heading, text in card.conclusions(with_groups=False)]

@@ -123,7 +123,7 @@ def measure(predictions: pd.DataFrame) -> pd.DataFrame:
     """Return a row for each metric of each finding, over all studies and then in each group."""
     groups = [(ALL, ALL, predictions)]
     for by in names_in(predictions, "by"):
-        groups += [(by, *group) for group in predictions.groupby(f"by: {by}", observed=True)]
+        groups += [(by, name, own) for name, own in predictions.groupby(f"by: {by}", observed=True)]
     rows = []
     for by, group, own in groups:
         sample = sample_of(own)

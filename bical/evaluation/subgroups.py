@@ -83,5 +83,16 @@ def find_gaps(predictions: pd.DataFrame) -> pd.DataFrame:
         own, other = (outcomes[names[3]].estimate(names[4], strict, side) for side in sides)
         gap = own.minus(other)
         rows.append((*names, own.value, other.value, gap.low, gap.high, gap.excludes_zero))
-    names = ["by", "group", "against", "finding", "metric", "value", "rest", "low", "high", "real"]
-    return pd.DataFrame(rows, columns=names).astype({"real": bool})
+    columns = [
+        "by",
+        "group",
+        "against",
+        "finding",
+        "metric",
+        "value",
+        "rest",
+        "low",
+        "high",
+        "real",
+    ]
+    return pd.DataFrame(rows, columns=columns).astype({"real": bool})

@@ -154,5 +154,4 @@ def image_encoder_use(setting: str, encoding: Encoding) -> ModelUse:
     return ModelUse(setting, encoding.encoder, role, repr((encoding.depths, encoding.pixels)))
 
 
-IMAGE_ENCODER = image_encoder_use("", Encoding("")).role
 TEXT_ENCODER = Role("a text encoder", "sentence-transformers/all-MiniLM-L6-v2", _check_text_encoder)
