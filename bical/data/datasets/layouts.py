@@ -69,10 +69,12 @@ def may_give_labels(path: Path, settings: DataSettings) -> bool:
 
 def _with_labels(path: Path, dataset: Dataset, settings: DataSettings, with_text: bool) -> Dataset:
     """Make a public data set's own labels the truth, if `data.columns.labels` names them."""
-    if not settings.columns.labels:
+    if not (wanted := settings.columns.labels):
         return dataset
     rows = dataset.images
-    cells = rows[label_names(path, rows, settings.columns.labels)].astype(str).fillna("")
+    if not settings.blank_labels:  # As in CheXpert's table, a blank was not mentioned.
+        settings = settings.model_copy(update={"blank_labels": "absent"})
+    cells = rows[label_names(path, rows, wanted)].astype(str).fillna("")
     reports = rows["report"] if with_text else None
     findings, answers = read_answers(path, cells, reports, settings, with_text)
     images = rows.assign(report=answers)

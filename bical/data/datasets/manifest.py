@@ -44,7 +44,7 @@ def read_manifest(path: Path, settings: DataSettings, needs_reports: bool = Fals
     if given:
         reports = table.reindex(columns=["report"], fill_value="")["report"].str.strip()
         has_reports = needs_reports and bool((reports != "").any())
-        if published and len(given) > 1 and not settings.blank_labels:
+        if len(published) > 1 and not settings.blank_labels:
             # CheXpert leaves a whole row blank if its report mentions none of the findings.
             settings = settings.model_copy(update={"blank_labels": "absent"})
         findings, answers = read_answers(
@@ -89,7 +89,7 @@ def read_manifest(path: Path, settings: DataSettings, needs_reports: bool = Fals
     used = has_image & ((rows["report"] != "") | (not needs_reports))
     rows["split"] = _read_splits(rows["split"], used, refuse)
     images = rows[has_image].reset_index(drop=True)
-    search = settings.image_folder is not None or published
+    search = settings.image_folder is not None or bool(published)
     images["image"] = find_images(images["image"], settings.image_folder or folder, search)
     left_out = {"no image listed": unlisted} if unlisted else {}
     dataset = Dataset("manifest", images, left_out, tuple(notes), without_image)
@@ -131,10 +131,10 @@ def _read_columns(
     embedded: EmbeddedImages,
     needs_reports: bool,
     notes: list[str],
-) -> tuple[pd.DataFrame, pd.DataFrame, list[str], bool]:
+) -> tuple[pd.DataFrame, pd.DataFrame, list[str], list[str]]:
     """Read the table, and give the columns that have a meaning their usual names.
 
-    Also return it under its own names, the names of its labels, and whether it is a published one.
+    Also return it under its own names, the label columns to use, and those of a published table.
     """
     columns = settings.columns
     named = {"image": "image"} | columns.model_dump(exclude_none=True, exclude={"labels"})
@@ -186,7 +186,7 @@ def _read_columns(
     notes += chat_notes
     if "impression" in sources:
         table = _join_impressions(table, settings, notes)
-    return table, cells, labels, bool(usual)
+    return table, cells, labels, usual
 
 
 def label_names(path: Path, table: pd.DataFrame, wanted: str | Sequence[str]) -> list[str]:

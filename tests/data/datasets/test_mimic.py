@@ -7,7 +7,9 @@ import pytest
 
 from bical.data.dataset import COLUMNS
 from bical.data.datasets import iu_xray, mimic, mimic_reports
+from bical.data.datasets.layouts import read_dataset
 from bical.data.findings import FINDINGS
+from bical.data.labels import label_columns
 from bical.data.settings import DataSettings
 from bical.errors import BicalError
 from tests.data.datasets.mimic_tree import mimic_images, write_mimic_tree, write_reports
@@ -166,6 +168,13 @@ def test_negbio_labels_stand_in_for_chexpert(tmp_path):
     labels = write_mimic_tree(tmp_path) / "mimic-cxr-2.0.0-chexpert.csv.gz"
     labels.rename(tmp_path / "mimic-cxr-2.0.0-negbio.csv.gz")
     assert_whole(read(tmp_path))
+
+
+def test_its_own_labels_can_be_the_truth(tmp_path):
+    settings = DataSettings(columns={"labels": "Cardiomegaly"})
+    dataset = read_dataset(write_mimic_tree(tmp_path), settings, needs_reports=True)
+    found = label_columns(dataset.images["report"], dataset.findings)["Cardiomegaly"]
+    assert found.tolist() == dataset.images["Cardiomegaly"].fillna(0).tolist() and found.any()
 
 
 def test_tables_saved_again_read_the_same(tmp_path):
