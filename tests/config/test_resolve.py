@@ -100,7 +100,7 @@ def test_paths_become_absolute_and_hub_names_do_not(tmp_path, monkeypatch):
         ("variants.bical.c=3", "variants.bical.c cannot be 3"),
         ("variants.bical.cc=1", "Did you mean variants.bical.c?"),
         ("variants.bicl.c=1", "Set variants.bicl.kind"),
-        ("strategies=random,bald", "no strategy 'bald'. Choose from bical, bleuvar"),
+        ("strategies=random,bald", "no strategy 'bald'. Choose from badge, bical"),
         ("strategies=../up", "a strategy's name is"),
         ("seeds=1,1", "seeds lists one twice"),
         ("candidates=3", "candidates must be at least batch"),

@@ -11,7 +11,9 @@ import pytest
 import transformers
 
 from bical.compute.runtime import Runtime
+from bical.data.studies import Studies
 from bical.drafts.drafting import draft_reports
+from bical.drafts.models import open_model
 from bical.errors import BicalError
 from bical.generator.encoder_decoder.modeling_bical import BicalModel
 from bical.generator.encoder_decoder.settings import Decoding
@@ -90,9 +92,11 @@ def test_bical_drafts_with_an_exported_folder_and_runs_none_of_its_code(exported
     for folder, expected in written.items():
         copy = shutil.copytree(folder, tmp_path / folder.name)
         (copy / "modeling_bical.py").write_text("raise SystemExit")
+        wrote = open_model(copy, None, None, "cpu").generator.generate(Studies.of(paths))
+        assert wrote["generated"].tolist() == expected["generated"].tolist()
+        assert list(wrote.get("findings", [])) == list(expected.get("findings", []))
         drafts = draft_reports(copy, paths, device="cpu")
-        assert drafts["draft"].tolist() == expected["generated"].tolist()
-        assert list(drafts.get("findings", [])) == list(expected.get("findings", []))
+        assert not drafts["draft"].any()  # These images are no chest films.
         np.testing.assert_allclose(
             drafts["probability"], np.exp(expected["log_probability"]), atol=2e-4
         )
