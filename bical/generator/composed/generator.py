@@ -353,7 +353,7 @@ def _readable(
         )
     if left_out := len(reports) - len(rows):
         log.warning("Not learning from %d report(s) that the labeler cannot read", left_out)
-    return studies[rows], [reports[row] for row in rows]
+    return studies[rows], [reports[row] for row in rows.tolist()]
 
 
 def _known_images(studies: StudyFeatures, labelled: int) -> KnownImages | None:
