@@ -33,10 +33,8 @@ def drafts_from(
         unlikely = frozenset(name for name in row if chances[name] < thresholds[name].deny_below)
 
         denials = denials_for(unlikely, frozenset(named))
-        body, denied = (
-            _findings_section(wording, list(denials), stated),
-            set().union(*denials.values()),
-        )
+        body = _findings_section(wording, list(denials), stated)
+        denied = set().union(*denials.values())
         if is_normal_study := unlikely >= {*findings, ANYTHING_ELSE}:
             impression, denied = wording.impression, set(findings)
         else:
@@ -101,12 +99,13 @@ def denied_by(sentence: str, findings: Collection[str], wording: Wording) -> set
         )
         denied.add(ANYTHING_ELSE)
     kinds = {kind for name in denied for kind in known.entry(wording.built_in(name)).kinds}
-    return denied | {name for name in findings if usual[name] in kinds} or {ANYTHING_ELSE}
+    denied.update(name for name in findings if usual[name] in kinds)
+    return denied or {ANYTHING_ELSE}
 
 
 def _calls_something_normal(words: list[str]) -> bool:
     known = lexicon()
-    return not (known.normal | known.overall - {"acute"}).isdisjoint(words)
+    return not (known.normal | (known.overall - {"acute"})).isdisjoint(words)
 
 
 def _denials(

@@ -160,6 +160,7 @@ def fit_findings(
 
     @lru_cache(maxsize=2 if len(blocks) == 1 else 0)
     def vectors_of(part: int) -> torch.Tensor:
+        """Also fills in the part's `all_distances`. Only a fit of one block keeps its vectors."""
         vectors, all_distances[parts[part]] = scaler(studies[parts[part]])
         return vectors
 

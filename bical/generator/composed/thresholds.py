@@ -53,7 +53,8 @@ def thresholds_of(
     `held_out` is (labelled, findings), and `population` is (a random sample of the pool, findings).
     Give `weights` if the labelled studies were sampled with known ones.
     """
-    present = (labels == 1).to_numpy() ^ (is_opposite := labels.columns == NO_FINDING)
+    is_opposite = labels.columns == NO_FINDING
+    present = (labels == 1).to_numpy() ^ is_opposite
     held_out, population = (np.where(is_opposite, 1 - p, p) for p in (held_out, population))
     if abnormal_share is not None:
         weights = class_weights(present[:, ~is_opposite].any(1), abnormal_share)
