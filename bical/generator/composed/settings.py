@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from bical.compute.options import option
 from bical.encoders.table import is_table
@@ -23,6 +24,11 @@ class ComposedOptions:
         None, "Images are resized to this square. Empty: the encoder's own size.", ge=16, le=1024
     )
     grid: int = option(5, "A layer's patches are pooled to grid × grid.", ge=1, le=16)
+    patch_network: Literal["drafts", "always", "never"] = option(
+        "drafts",
+        "When the slower network over every patch is added to the ridge regression: only in a "
+        "model that drafts, in every round too, or never.",
+    )
     other_views: bool = option(True, "Also read a study's lateral and further images.")
     indication: bool = option(True, "Also read a study's indication.")
     critical: tuple[str, ...] = option(
