@@ -38,7 +38,7 @@ def tabulate(
     probabilities = pd.DataFrame([draft.probabilities for draft in drafts])
     columns = {
         "priority": [draft.priority for draft in drafts],
-        "doubted": [draft.doubted for draft in drafts],
+        "doubted": [bool(draft.doubt) for draft in drafts],
         f"truth: {ANY}": ~truth[NO_FINDING].to_numpy(),
         **{f"{kind}: {ANY}": list(map(bool, named)) for kind, named in said.items()},
         f"denied: {ANY}": [draft.called_normal for draft in drafts],

@@ -60,6 +60,8 @@ class Draft:
     """That of the generator's best guess."""
     notes: str = ""
     warning: str = ""
+    doubt: str = ""
+    """Why the study lies outside what the model learnt from, if it does. `warning` says so too."""
     checked: bool = False
     """Each sentence rests on held-out predictions. If not, this is a text model's own output,
     which needs to have beaten the template before it goes to a reader or a reporting system."""
@@ -70,8 +72,7 @@ class Draft:
 
     @property
     def doubted(self) -> bool:
-        """Whether the study lies outside what the model learnt from."""
-        return ONLY_SUGGESTS in self.warning
+        return bool(self.doubt)
 
     @property
     def abnormality(self) -> float:
@@ -126,6 +127,7 @@ class Draft:
             probabilities=self.probabilities,
             log_probability=self.log_probability,
             warning=f"{reason} {ONLY_SUGGESTS}",
+            doubt=reason,
             checked=self.checked,
             critical=self.critical,
         )

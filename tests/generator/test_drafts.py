@@ -50,3 +50,4 @@ def test_a_text_models_output_is_unchecked_and_is_withdrawn_for_a_doubtful_image
     fine, doubtful = write_drafts(Writer(), Studies((study(),) * 2), doubts=["", "It is flat."])
     assert (fine.text, fine.checked, doubtful.text) == ("Edema.", False, "")
     assert doubtful.side_notes == ["Suggested, not stated: Edema."]
+    assert (fine.doubt, doubtful.doubt) == ("", "It is flat.")
