@@ -47,6 +47,7 @@ class CampaignRound(Round):
     waiting: tuple[str, ...] = ()
     """Studies that are with the readers."""
     at_random: bool = False
+    scores_drafting_model = True
 
     def __str__(self) -> str:
         return f"round {self.number}"

@@ -22,7 +22,7 @@ from bical.evaluation.frozen_findings import Matching, match_findings
 from bical.evaluation.frozen_training import describe_studies, seen_images, seen_patients
 from bical.evaluation.template import count_corrections
 from bical.evaluation.worklist import EvaluationFolder
-from bical.generator.drafts import ALWAYS_CRITICAL, ONLY_SUGGESTS, Draft
+from bical.generator.drafts import ALWAYS_CRITICAL, Draft
 from bical.generator.familiarity import UNFAMILIAR_BATCH
 from bical.report.model_card import ModelCard, write_model_card
 from bical.report.page import Card
@@ -179,7 +179,7 @@ def _cautions(knows_its_training: bool, drafts: list[Draft]) -> list[str]:
             "This model cannot tell all that it learnt from, so those studies could not be left "
             "out. If any are among these, the figures are too good."
         )
-    doubts = pd.Series([d.warning.partition(ONLY_SUGGESTS)[0] for d in drafts if d.doubted])
+    doubts = pd.Series([draft.doubt for draft in drafts if draft.doubt])
     if len(doubts) > 0.05 * len(drafts):
         cautions.append(
             f"The model doubts {len(doubts):,} of these {len(drafts):,} studies, and there it "

@@ -23,7 +23,7 @@ def doubts_from_pool(model: Model, studies: Studies) -> list[str]:
 
     If the generator cannot embed images or its pool is gone, none is doubted and the log says so.
     """
-    if not len(studies) or hasattr(model.generator, "doubts"):
+    if not len(studies) or hasattr(model.generator, "draft"):
         return [""] * len(studies)
     examples = _pool_sample(model)
     of_images = [""] * len(studies)
