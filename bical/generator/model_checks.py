@@ -45,6 +45,8 @@ class ModelUse:
     role: Role
     conditions: str = ""
     """The other settings that the check depends on."""
+    features: Encoding | None = None
+    """What is read of a frozen image encoder. A strategy's pass over the images caches it too."""
 
 
 def check_model(use: ModelUse) -> None:
@@ -151,7 +153,8 @@ def image_encoder_use(setting: str, encoding: Encoding) -> ModelUse:
     """Describe the image encoder that `setting` names, and the features that it must give."""
     instead = "facebook/dinov2-small or microsoft/resnet-18"
     role = Role("an image encoder", instead, partial(_check_image_encoder, encoding))
-    return ModelUse(setting, encoding.encoder, role, repr((encoding.depths, encoding.pixels)))
+    conditions = repr((encoding.depths, encoding.pixels))
+    return ModelUse(setting, encoding.encoder, role, conditions, encoding)
 
 
 TEXT_ENCODER = Role("a text encoder", "sentence-transformers/all-MiniLM-L6-v2", _check_text_encoder)
