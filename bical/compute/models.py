@@ -168,15 +168,20 @@ def _weights(folder: Path) -> list[Path]:
 
 def _download(name: str) -> Path:
     from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import GatedRepoError
 
+    page = f"https://huggingface.co/{name.partition('@')[0]}"
+    access = f"accept its terms at {page}, and then run `hf auth login` or set HF_TOKEN"
     cure = (
-        "Check the name and the connection, and for a gated model run `hf auth login`. Or run "
+        f"Check the name and the connection. If the model is gated, {access}. Or run "
         "`bical models fetch` where there is a network, and set BICAL_MODELS to its folder."
     )
     log.info("Fetching %s", name)
     for weights in _WEIGHTS:
         try:
             snapshot = snapshot_download(**_request(name, weights))
+        except GatedRepoError as error:
+            raise BicalError(f"The model {name} is gated: {access}.", str(error)) from error
         except Exception as error:  # the hub's client raises its HTTP library's errors too
             raise BicalError(f"Cannot get the model {name}. {cure}", str(error)) from error
         if _weights(Path(snapshot)):
