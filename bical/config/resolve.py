@@ -5,14 +5,14 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from bical.config.classes import name_strategies, plain_settings
-from bical.config.settings import REMOVED_SETTINGS, Settings
+from bical.config.settings import Settings
 from bical.errors import BicalError
 from bical.schema.layers import as_list, flatten, merge, read_override, read_settings_file, validate
+from bical.store.migrations import REMOVED_SETTINGS, drop_removed_settings
 
 DEFAULT_PRESET = "composed"
 
@@ -32,15 +32,7 @@ class Request:
     def settings(self, *defaults: Mapping[str, Any]) -> Settings:
         """Later layers win: the preset, then any `defaults`, then what the user gave."""
         preset = _preset(self.preset or DEFAULT_PRESET)
-        settings = validate(Settings, [preset, *defaults, *self.layers])
-        unchanged = validate(Settings, [preset, *defaults])
-        for name in REMOVED_SETTINGS:
-            if attrgetter(name)(settings) != attrgetter(name)(unchanged):
-                raise BicalError(
-                    f"{name} is no longer a setting, so leave it out. A run that was made with it "
-                    "keeps its value if you give its folder with --out, and no preset."
-                )
-        return settings
+        return validate(Settings, [preset, *defaults, *self.layers])
 
 
 def preset_names() -> list[str]:
@@ -69,7 +61,7 @@ def read_request(
     listed = [layer["strategies"] for layer in layers if "strategies" in layer]
     if listed:
         layers.append(name_strategies(as_list(listed[-1])))
-    return Request(preset, tuple(layers))
+    return Request(preset, tuple(map(_without_removed_settings, layers)))
 
 
 def resolve_settings(
@@ -79,12 +71,35 @@ def resolve_settings(
     return read_request(preset, config, overrides, **{"synthetic": True} | extent).settings()
 
 
+def with_overrides(settings: Settings, overrides: Sequence[str], *sections: str) -> Settings:
+    """Return `settings` with `overrides`, which may touch only these sections."""
+    for override in overrides:
+        if not override.startswith(tuple(f"{section}." for section in sections)):
+            allowed = " and ".join(f"{section}.*" for section in sections)
+            raise BicalError(f"--set {override}: only {allowed} can change here.")
+    given, values = resolve_settings(overrides=overrides).model_dump(), settings.model_dump()
+    for override in overrides:
+        section, name = override.partition("=")[0].strip().split(".")[:2]
+        values[section][name] = given[section][name]
+    return Settings.model_validate(values)
+
+
 def override_texts(overrides: Overrides) -> list[str]:
     """The same settings as `key.path=value` texts."""
     if not isinstance(overrides, Mapping):
         return list(overrides)
     values = flatten(plain_settings(overrides))
     return [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in values.items()]
+
+
+def _without_removed_settings(layer: Mapping[str, Any]) -> dict[str, Any]:
+    """A file that an earlier `bical settings` printed still works, unless one was changed in it."""
+    kept, changed = drop_removed_settings(layer)
+    if name := next(iter(changed), None):
+        raise BicalError(
+            f"{name} is no longer a setting, and is always {REMOVED_SETTINGS[name]}. Leave it out."
+        )
+    return kept
 
 
 def _preset(name: str) -> dict[str, Any]:

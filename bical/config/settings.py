@@ -9,6 +9,7 @@ from pydantic import AfterValidator, ConfigDict, Field, model_validator
 from bical.compute.runtime import Runtime
 from bical.config.scoring import ReportSettings, ScoringSettings
 from bical.data.settings import DataSettings
+from bical.encoders.table import is_table
 from bical.generator.composed.settings import ComposedOptions
 from bical.generator.encoder_decoder.settings import Architecture, Guidance
 from bical.generator.settings import Decoding, Training
@@ -30,15 +31,6 @@ GENERATOR_SECTIONS = (
     "vision_language",
 )
 """The sections of `Settings` that a generator can take as its own settings."""
-
-REMOVED_SETTINGS = (
-    "training.warmup_over",
-    "guidance.balance",
-    "guidance.excess",
-    "composed.hedge_below",
-    "composed.normal_miss_rate",
-)
-"""Each has one right value, so users cannot change it. A stored record keeps the value it has."""
 
 
 def _check_name(name: str) -> str:
@@ -139,6 +131,12 @@ class Settings(Section):
         if self.candidates and self.candidates < self.batch:
             raise ValueError("candidates must be at least batch")
         return self
+
+    @property
+    def has_drafting_model(self) -> bool:
+        """Whether drafts come from a second, slower model than the one that a round fits."""
+        is_wanted = self.generator.kind == "composed" and self.composed.patch_network == "drafts"
+        return is_wanted and not is_table(self.composed.encoder)
 
     def image_encoder(self, needs: "Needs") -> str:
         return needs.image_encoder or self.encoders.image

@@ -59,6 +59,8 @@ def identity(record: Record) -> dict[Fact, Any]:
 def _decisive(settings: Settings) -> dict[str, Any]:
     values = flatten(settings.model_dump(mode="json", include=_SETTINGS))
     values = {name: value for name, value in values.items() if name not in _USER_FILES}
+    if values["composed.patch_network"] == "never":  # Its rounds are the same as with `drafts`.
+        values["composed.patch_network"] = "drafts"
     return values | {"generator_parameters": settings.generator_parameters}
 
 

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from bical import __version__
+from bical.compute.cache import warn_once
 from bical.compute.files import claim_folder, sweep
 from bical.compute.plugins import code_digest, is_class_path
 from bical.compute.records import Record
@@ -36,7 +37,7 @@ from bical.labelers import label_reports, warn_if_unfamiliar
 from bical.labelers.loading import for_dataset
 from bical.store import RunFolder, Trial
 from bical.store.folders import is_free
-from bical.store.migrations import EARLIER_PRESET, earlier_defaults
+from bical.store.migrations import EARLIER_PRESET, REMOVED_SETTINGS, earlier_defaults
 from bical.store.tables import read_studies, write_if_changed
 
 log = logging.getLogger(__name__)
@@ -115,14 +116,16 @@ def _settings_in(run: RunFolder | None, request: Request) -> Settings:
         # Another strategy's variant may name a class that only some notebook has.
         wanted = request.settings().strategies
         kept["variants"] = {name: v for name, v in stored["variants"].items() if name in wanted}
-        return request.settings(kept, _precision(stored))
+        return request.settings(kept, _carried_over(stored))
     earlier = earlier_defaults(request.preset) if record.get("earlier_defaults") else {}
-    return request.settings(earlier, {"batch": stored["batch"]}, _precision(stored))
+    return request.settings(earlier, {"batch": stored["batch"]}, _carried_over(stored))
 
 
-def _precision(stored: Record) -> Record:
-    precision = stored["runtime"].get("encoder_precision", "fp32")
-    return {"runtime": {"encoder_precision": precision}}
+def _carried_over(stored: Record) -> Record:
+    """The settings that a run keeps even when it is given a preset."""
+    runtime = {"encoder_precision": stored["runtime"].get("encoder_precision", "fp32")}
+    network = stored.get("composed", {}).get("patch_network")
+    return {"runtime": runtime, "composed": {"patch_network": network} if network else {}}
 
 
 def _earlier_run(data: Path, request: Request) -> Plan | None:
@@ -134,7 +137,7 @@ def _earlier_run(data: Path, request: Request) -> Plan | None:
             if not (record.get("earlier_defaults") and _MADE_UP_NAME.fullmatch(run.path.name)):
                 continue
             settings = request.settings(
-                earlier_defaults(request.preset), _precision(record["settings"])
+                earlier_defaults(request.preset), _carried_over(record["settings"])
             )
             if not same_settings(recorded_settings(run), settings):
                 continue
@@ -299,6 +302,11 @@ def join_run(run: RunFolder, settings: Settings) -> None:
     settings.runtime.check()
     here = run.record() | describe_setup(settings)
     check_same_run(run.record(), here, str(run.path))
+    for name, value in here.get("removed_settings", {}).items():
+        warn_once(
+            f"This was begun with {name}={value}, which is no longer a setting. New rounds use "
+            f"{REMOVED_SETTINGS[name]}, and so are not quite comparable with the earlier ones."
+        )
     now = _circumstances(settings)
     with run.lock("record"):
         record = run.record()

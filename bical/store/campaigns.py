@@ -5,25 +5,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bical.compute.files import claim_folder, locked
-from bical.compute.records import Entry, Record, RecordedFolder, RecordFormat
+from bical.compute.records import Entry, RecordedFolder, RecordFormat
 from bical.errors import BicalError
 from bical.store.folders import RoundFolder, RunFolder
-from bical.store.migrations import campaign_from_version_1
-
-
-def _from_version_2(record: Record) -> Record:
-    """Version 2 showed readers ids that could name a patient, so `Ledger.read` hides those.
-
-    Version 3 also records which suggestions a reader accepted.
-    """
-    return record | {"ids_unscreened": True}
+from bical.store.migrations import campaign_from_version_1, campaign_from_version_2
 
 
 @dataclass(frozen=True)
 class CampaignFolder(RecordedFolder):
     """Its record has the start time, budget, filters, salt and settings."""
 
-    FORMAT = RecordFormat("campaign", "campaign.json", [campaign_from_version_1, _from_version_2])
+    FORMAT = RecordFormat(
+        "campaign", "campaign.json", [campaign_from_version_1, campaign_from_version_2]
+    )
 
     studies = Entry("studies.parquet")
     """A run's columns, and `alias` (the study's pseudonym), `code` (the id that readers see),

@@ -1,5 +1,8 @@
 """Read the records of runs and campaigns that earlier releases stored."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from bical.compute.records import Record
 
 TRAINING_LABELER = "guidance.labeler"
@@ -7,6 +10,15 @@ TRAINING_LABELER = "guidance.labeler"
 
 EARLIER_PRESET = "small"
 """The preset that versions 1 and 2 of a run were made with, if none was named."""
+
+REMOVED_SETTINGS = {
+    "training.warmup_over": "trial",
+    "guidance.balance": 0.2,
+    "guidance.excess": 1.5,
+    "composed.hedge_below": 0.0,
+    "composed.normal_miss_rate": 0.05,
+}
+"""The settings that earlier releases had, each with the one value that is now used."""
 
 # Version 1 stored a hash of the rules labeler's source code and of any vocabulary file.
 _RELEASED_RULES = "26c47c4fc98b"
@@ -21,7 +33,23 @@ def earlier_defaults(preset: str | None) -> Record:
     if preset == "demo":
         trained = {"generator": {"kind": "encoder-decoder"}, "training": {"batch": 8, "epochs": 14}}
         return {"data": data, **trained}
-    return {"data": data, "batch": 100}
+    composed = {"composed": {"patch_network": "never"}} if preset == "composed" else {}
+    return {"data": data, "batch": 100, **composed}
+
+
+def drop_removed_settings(values: Mapping[str, Any], prefix: str = "") -> tuple[Record, Record]:
+    """Return the values without the removed settings, and those of them that had been changed."""
+    kept, changed = {}, {}
+    for key, value in values.items():
+        name = f"{prefix}{key}"
+        if isinstance(value, Mapping):
+            kept[key], below = drop_removed_settings(value, f"{name}.")
+            changed |= below
+        elif name not in REMOVED_SETTINGS:
+            kept[key] = value
+        elif value != REMOVED_SETTINGS[name]:
+            changed[name] = value
+    return kept, changed
 
 
 def run_from_version_1(record: Record) -> Record:
@@ -42,11 +70,27 @@ def run_from_version_1(record: Record) -> Record:
 
 def run_from_version_2(record: Record) -> Record:
     """Version 3 has other defaults, and checks the data's views and split. These runs do not."""
-    settings = record["settings"]
-    data = settings["data"] | {"as_given": True, "keep_leaks": True}
-    return record | {"settings": settings | {"data": data}, "earlier_defaults": True}
+    record = _with_todays_settings(record)
+    record["settings"]["data"] |= {"as_given": True, "keep_leaks": True}
+    return record | {"earlier_defaults": True}
 
 
 def campaign_from_version_1(record: Record) -> Record:
     """Only the table of studies differs, and `read_studies` fills in what that lacks."""
     return record
+
+
+def campaign_from_version_2(record: Record) -> Record:
+    """Version 2 showed readers ids that could name a patient, so `Ledger.read` hides those.
+
+    Version 3 also records which suggestions a reader accepted.
+    """
+    return _with_todays_settings(record) | {"ids_unscreened": True}
+
+
+def _with_todays_settings(record: Record) -> Record:
+    """The releases had no patch network. `join_run` warns of any `removed_settings`."""
+    settings, changed = drop_removed_settings(record["settings"])
+    if "composed" in settings:
+        settings["composed"]["patch_network"] = "never"
+    return record | {"settings": settings, "removed_settings": changed}

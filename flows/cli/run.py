@@ -74,10 +74,9 @@ def show_settings(
 ) -> None:
     """Print every setting with its value and meaning, as a file for --config."""
     from bical.config.resolve import resolve_settings
-    from bical.config.settings import REMOVED_SETTINGS
     from bical.schema.describe import describe
 
-    print(describe(resolve_settings(preset, config, overrides or []), REMOVED_SETTINGS))
+    print(describe(resolve_settings(preset, config, overrides or [])))
 
 
 def _run_and_print(

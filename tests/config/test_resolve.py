@@ -5,9 +5,8 @@ from operator import attrgetter
 import pytest
 
 from bical.classifier.settings import ClassifierSettings
-from bical.config.resolve import preset_names, read_request, resolve_settings
-from bical.config.settings import REMOVED_SETTINGS, Settings
-from bical.config.stored import read_stored_settings
+from bical.config.resolve import preset_names, resolve_settings
+from bical.config.settings import Settings
 from bical.config.strategies import named_strategies
 from bical.errors import BicalError
 from bical.schema.describe import describe
@@ -32,14 +31,12 @@ def test_every_setting_is_printed_with_its_meaning(settings):
     assert not bare
 
 
-def test_a_removed_setting_is_not_offered_but_a_stored_value_stands():
-    assert "excess" not in describe(Settings(), REMOVED_SETTINGS)
-    assert resolve_settings(overrides=["guidance.excess=1.5"]) == resolve_settings()
-    with pytest.raises(BicalError, match=r"guidance\.excess is no longer a setting"):
+def test_an_old_file_with_a_removed_setting_works_unless_it_changed_that_setting(tmp_path):
+    file = tmp_path / "old.yaml"
+    file.write_text("guidance:\n  excess: 1.5\ncomposed.hedge_below: 0\nbatch: 7\n")
+    assert resolve_settings(config=file) == resolve_settings(batch=7)
+    with pytest.raises(BicalError, match=r"guidance\.excess is no longer .* always 1\.5"):
         resolve_settings(overrides=["guidance.excess=2"])
-    stored = {"guidance": {"excess": 2}}
-    assert read_stored_settings(stored).guidance.excess == 2
-    assert read_request().settings(stored).guidance.excess == 2
 
 
 def test_paper_has_the_papers_settings():

@@ -10,9 +10,9 @@ import bical
 from bical.config.resolve import read_request
 from bical.config.stored import read_stored_settings, recorded_settings
 from bical.errors import BicalError
-from bical.experiment.runs import plan_run
+from bical.experiment.runs import join_run, plan_run
 from bical.store import CampaignFolder, RunFolder
-from bical.store.migrations import earlier_defaults
+from bical.store.migrations import earlier_defaults, run_from_version_2
 from tests.release.conftest import RELEASES, described
 from tests.release.scenario import COMMANDS, answer, images
 from tests.release.surface import command
@@ -43,6 +43,7 @@ def test_the_command_that_made_a_run_finds_it_and_extends_it(prefect, stored_020
     assert picks.groupby("strategy")["id"].nunique().to_dict() == {"bical": 36, "random": 36}
     settings = recorded_settings(RunFolder(folder))
     assert (settings.generator.kind, settings.runtime.encoder_precision) == (KINDS[name], "auto")
+    assert not settings.has_drafting_model
     assert not open_to_others(folder)
     # Once it has today's format, the command still finds it.
     preset, overrides = (name, []) if name == "composed" else (None, COMMANDS[name][1::2])
@@ -83,7 +84,10 @@ def test_a_default_that_has_changed_is_among_the_earlier_defaults(release):
     for call, values in described(release)["settings"].items():
         if call.startswith("settings"):
             preset = call.split()[-1]
-            was = read_stored_settings(values).model_dump(exclude={"runtime": True, "data": NEW})
+            stored = run_from_version_2({"settings": {"data": {}} | values})["settings"]
+            if preset != "composed":  # A run stores only its own generator's settings.
+                stored.pop("composed", None)
+            was = read_stored_settings(stored).model_dump(exclude={"runtime": True, "data": NEW})
             now = read_request(preset, synthetic=True).settings(earlier_defaults(preset))
             assert now.model_dump(exclude={"runtime": True, "data": NEW}) == was, preset
 
@@ -106,7 +110,17 @@ def test_a_campaign_keeps_its_settings_and_goes_on(prefect, stored_0208c82, name
     settings = read_stored_settings(CampaignFolder(folder).record()["settings"])
     assert (settings.generator.kind, settings.strategies) == (KINDS[name], ("bical",))
     assert settings.data.text == "findings-else-impression"
+    assert not settings.has_drafting_model and not list(folder.rglob("drafting-model"))
     assert not open_to_others(folder) + open_to_others(stored / "exported")
+
+
+def test_a_run_that_changed_a_removed_setting_opens_and_says_so(stored_0208c82, caplog):
+    run = RunFolder(stored_0208c82 / RELEASED["runs"]["composed"])
+    record = json.loads(run.record_file.read_text())
+    record["settings"]["composed"]["hedge_below"] = 0.15
+    run.record_file.write_text(json.dumps(record))
+    join_run(run, recorded_settings(run))
+    assert "composed.hedge_below=0.15, which is no longer a setting" in caplog.text
 
 
 def test_stored_models_give_the_probabilities_that_they_gave_then(stored_0208c82):
