@@ -105,6 +105,11 @@ def fine_tune(round_: Round) -> None:
         publish_table("loss", history.filter(["loss"]), description)
 
 
+@step("fit the model that drafts")
+def fit_drafting_model(round_: Round) -> None:
+    training.fit_drafting_model(round_)
+
+
 @step("generate for scoring")
 def generate_for_scoring(round_: Round) -> None:
     _publish_generations("generations", generation.generate_for_scoring(round_), round_)
@@ -130,6 +135,7 @@ TASK_STEPS = Steps(
     select_batch,
     label_batch,
     fine_tune,
+    fit_drafting_model,
     generate_for_scoring,
     score,
 )

@@ -18,7 +18,7 @@ from bical.compute.files import make_file
 from bical.errors import BicalError, ReportedError, StepError, storage_error
 from bical.experiment.rounds import Round
 from bical.experiment.runs import runs_folder
-from bical.store import RunFolder
+from bical.store import CampaignFolder, RunFolder
 from bical.store.damage import report_corrupt_files
 from tasks.form_wording import name_fields
 
@@ -48,6 +48,7 @@ def step(
         @wraps(function)
         def guarded(*args: P.args, **kwargs: P.kwargs) -> R:
             run = args[0].run if isinstance(args[0], Round) else args[0]
+            run = run.work if isinstance(run, CampaignFolder) else run
             with redact_errors(name, run if isinstance(run, RunFolder) else None):
                 return function(*args, **kwargs)
 

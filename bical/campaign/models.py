@@ -6,6 +6,7 @@ a new image the name changes, so the model is trained again and nothing has to b
 
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import pandas as pd
 
@@ -16,7 +17,7 @@ from bical.data.studies import Studies
 from bical.errors import BicalError
 from bical.experiment.identity import differences
 from bical.experiment.preflight import user_file_fingerprints
-from bical.experiment.rounds import open_generator
+from bical.experiment.rounds import drafting_folder, open_generator
 from bical.generator import Generator
 from bical.generator.exported import model_id
 from bical.store import RoundFolder
@@ -28,6 +29,8 @@ class Model:
     """A point on the learning curve, whether or not it has been trained yet."""
 
     folder: RoundFolder
+    saved: Path
+    """The model that drafts, and is scored. It is `folder.model` that selects from the pool."""
     reports: pd.Series
     """The reports that it learns from, by id."""
     version: str = ""
@@ -54,7 +57,8 @@ def planned_models(ledger: Ledger) -> list[Model]:
         inputs = [learnt.index.tolist(), learnt.tolist(), before and before.path.name]
         inputs += further[is_test | among(further.index, set(learnt.index.tolist()))].tolist()
         folder = ledger.folder.round("learning", number, digest(*inputs, *edited))
-        models.append(Model(folder, learnt, digest(folder.path.name, site_files), before))
+        saved = drafting_folder(folder, ledger.settings)
+        models.append(Model(folder, saved, learnt, digest(folder.path.name, site_files), before))
     return models
 
 
@@ -63,7 +67,7 @@ def untrained_models(ledger: Ledger) -> list[Model]:
     untrained, is_needed, has_test = [], True, len(ledger.usable("test")) > 0
     for model in reversed(planned_models(ledger)):
         untested = has_test and outputs_on_test(ledger, model) is None
-        to_train = not model.folder.model.exists() and (is_needed or untested)
+        to_train = not model.saved.exists() and (is_needed or untested)
         if to_train or untested:
             untrained.append(model)
         is_needed = to_train and model.before is not None
@@ -95,7 +99,7 @@ def latest_model(ledger: Ledger) -> Model:
 
 def earlier_model(ledger: Ledger, which: str) -> Model:
     """Return the trained model with this id, or that learnt from this number of reports."""
-    models = {model_id(model.folder.model): model for model in _trained(ledger)}
+    models = {model_id(model.saved): model for model in _trained(ledger)}
     for name, model in reversed(models.items()):
         if which.strip().replace(",", "") in (name, str(len(model.reports))):
             return model
@@ -112,9 +116,10 @@ def is_current(ledger: Ledger, version: str) -> bool:
     return any(model.version == version for model in _trained(ledger))
 
 
-def latest_generator(ledger: Ledger, runtime: Runtime) -> Generator:
-    settings = ledger.settings.model_copy(update={"runtime": runtime})
-    return open_generator(settings, latest_model(ledger).folder.model)
+def latest_generator(ledger: Ledger, runtime: Runtime, for_pool: bool = False) -> Generator:
+    """Open the latest model. The one `for_pool` is quick enough to be run on every study."""
+    settings, latest = ledger.settings.model_copy(update={"runtime": runtime}), latest_model(ledger)
+    return open_generator(settings, latest.folder.model if for_pool else latest.saved)
 
 
 def outputs_on_test(ledger: Ledger, model: Model) -> pd.DataFrame | None:
@@ -128,7 +133,8 @@ def outputs_on_test(ledger: Ledger, model: Model) -> pd.DataFrame | None:
 
 
 def _trained(ledger: Ledger) -> list[Model]:
-    return _current(ledger, [f for f in ledger.folder.rounds("learning") if f.model.exists()])
+    folders = ledger.folder.rounds("learning")
+    return _current(ledger, [f for f in folders if drafting_folder(f, ledger.settings).exists()])
 
 
 def _current(ledger: Ledger, folders: list[RoundFolder]) -> list[Model]:
@@ -140,7 +146,8 @@ def _current(ledger: Ledger, folders: list[RoundFolder]) -> list[Model]:
         with report_corrupt_files(ledger.folder.path), suppress(FileNotFoundError):
             learnt = pd.read_parquet(folder.labelled).set_index("id")["report"]
             if (reports.reindex(learnt.index) == learnt).all():
-                models.append(Model(folder, learnt, digest(folder.path.name, site_files)))
+                saved = drafting_folder(folder, ledger.settings)
+                models.append(Model(folder, saved, learnt, digest(folder.path.name, site_files)))
     return models
 
 

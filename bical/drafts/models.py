@@ -18,8 +18,9 @@ from bical.config.stored import recorded_settings
 from bical.data.findings import FINDINGS
 from bical.errors import BicalError
 from bical.evaluation.frozen_training import record_training
-from bical.experiment.rounds import open_generator, run_labeler
+from bical.experiment.rounds import Round, open_generator, run_labeler
 from bical.experiment.scoring import round_against_template
+from bical.experiment.training import InputsChangedError, fit_drafting_model
 from bical.generator.exported import (
     EXPORT_RECORD,
     UNKNOWN_TRAINING,
@@ -31,7 +32,7 @@ from bical.generator.exported import (
 )
 from bical.labelers import load_labeler
 from bical.labelers.settings import LabelerSettings
-from bical.store import CampaignFolder, RoundFolder, RunFolder
+from bical.store import CampaignFolder, RoundFolder, RunFolder, Trial
 from bical.store.damage import report_corrupt_files
 from bical.store.tables import read_studies
 
@@ -73,7 +74,9 @@ class Model:
         return list(own or load_labeler(self.labeler).findings)
 
 
-def open_model(source: str | Path, strategy: str | None, seed: int | None, device: str) -> Model:
+def open_model(
+    source: str | Path, strategy: str | None = None, seed: int | None = None, device: str = "auto"
+) -> Model:
     """Open the model that had the most labels. In a run, `strategy` and `seed` narrow that down."""
     path, runtime = Path(source).expanduser().absolute(), Runtime(device=device)
     runtime.check()
@@ -86,11 +89,16 @@ def _open(path: Path, strategy: str | None, seed: int | None, runtime: Runtime) 
     if not (is_export or campaign.record_file.exists()):
         run = RunFolder.open(path)
         settings = _on_this_machine(recorded_settings(run), runtime)
-        chosen = _choose_round(run, strategy, seed)
+        trial, chosen = _choose_round(run, strategy, seed)
+        try:
+            saved = fit_drafting_model(Round(run, trial, chosen.number, settings))
+        except InputsChangedError as error:
+            saved = chosen.model
+            log.warning("%s Until then, the round's own, less accurate model is used.", error)
         return Model(
-            open_generator(settings, chosen.model),
+            open_generator(settings, saved),
             path,
-            chosen.model,
+            saved,
             run.studies,
             lambda: round_against_template(run, chosen, run_labeler(settings)).better,
             lambda: record_training(read_studies(run.studies), chosen, settings),
@@ -108,9 +116,9 @@ def _open(path: Path, strategy: str | None, seed: int | None, runtime: Runtime) 
     )
     settings = _on_this_machine(ledger.settings, runtime)
     return Model(
-        open_generator(settings, latest.folder.model),
+        open_generator(settings, latest.saved),
         path,
-        latest.folder.model,
+        latest.saved,
         campaign.studies,
         lambda: latest_against_template(ledger).better,
         lambda: record_training(ledger.studies, latest.folder, settings),
@@ -124,7 +132,9 @@ def _on_this_machine(settings: Settings, runtime: Runtime) -> Settings:
     return settings.model_copy(update={"runtime": runtime})
 
 
-def _choose_round(run: RunFolder, strategy: str | None, seed: int | None) -> RoundFolder:
+def _choose_round(
+    run: RunFolder, strategy: str | None, seed: int | None
+) -> tuple[Trial, RoundFolder]:
     """Go by labels, then by the run's order. Going by score would tune on the test set."""
     kept = [(trial, folder) for trial, folder in run.finished_rounds() if folder.model.exists()]
     chosen = [(t, f) for t, f in kept if strategy in (None, t.strategy) and seed in (None, t.seed)]
@@ -135,4 +145,4 @@ def _choose_round(run: RunFolder, strategy: str | None, seed: int | None) -> Rou
     sizes = [len(pd.read_parquet(folder.labelled, columns=["id"])) for _, folder in chosen]
     trial, folder = chosen[sizes.index(max(sizes))]
     log.info("Using %s, round %d (%d labels)", trial, folder.number, max(sizes))
-    return folder
+    return trial, folder

@@ -35,6 +35,7 @@ class Steps:
     select_batch: Step = selection.select_batch
     label_batch: Step = selection.label_batch
     fine_tune: Step = training.fine_tune
+    fit_drafting_model: Step = training.fit_drafting_model
     generate_for_scoring: Step = generation.generate_for_scoring
     score: Step = generation.score
     after_round: Step = lambda round_: None
@@ -97,6 +98,8 @@ def learn(round_: Round, steps: Steps, scored: bool = True) -> None:
     """Fine-tune on the labelled studies, then generate for the scored split if there is one."""
     if not round_.folder.model.exists():
         steps.fine_tune(round_)
+    if round_.scored_model == round_.folder.drafting_model and not round_.scored_model.exists():
+        steps.fit_drafting_model(round_)
     if scored and not round_.folder.generations.exists():
         steps.generate_for_scoring(round_)
 

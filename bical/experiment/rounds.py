@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -50,6 +50,11 @@ def open_generator(
     return plan_generator(settings).open(Context(settings.runtime, seed, label, pool), folder)
 
 
+def drafting_folder(folder: RoundFolder, settings: Settings) -> Path:
+    """Return where a round keeps the model that drafts, whether or not it has been fitted yet."""
+    return folder.drafting_model if settings.has_drafting_model else folder.model
+
+
 def with_epochs(settings: Settings, epochs: int) -> Settings:
     return settings.model_copy(update={"training": replace(settings.training, epochs=epochs)})
 
@@ -62,6 +67,9 @@ class Round:
     trial: Trial
     number: int
     settings: Settings
+
+    scores_drafting_model: ClassVar[bool] = False
+    """A campaign's round fits the model that drafts at once, and scores that one."""
 
     def __str__(self) -> str:
         if self.shared:
@@ -158,8 +166,14 @@ class Round:
         carried = self.previous if self.settings.continue_training else None
         return self._generator(carried.model if carried else None)
 
+    @property
+    def scored_model(self) -> Path:
+        if self.scores_drafting_model:
+            return drafting_folder(self.folder, self.settings)
+        return self.folder.model
+
     def trained_model(self) -> Generator:
-        return self._generator(self.folder.model)
+        return self._generator(self.scored_model)
 
     def is_scored(self) -> bool:
         protocols, added = self.settings.scoring.protocols, added_metrics(self.settings)

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from bical.config.settings import Settings
 from bical.evaluation.intervals import RESAMPLES
 from bical.experiment.scoring import radeval_version
 from bical.labelers.given import GivenLabeler, has_labels_only
@@ -49,6 +50,17 @@ def account_for_studies(run: RunFolder) -> str:
         return f"Studies: {listed(parts)}. Any in an unused split are not counted."
     total = sum(uses.values()) + sum(left_out.values())
     return f"{count(total, 'study', 'studies')} came in: {listed(parts)}."
+
+
+def scored_model_note(settings: Settings) -> str:
+    """Say which model a run's scores are of, or return "" if its rounds have only one."""
+    if not settings.has_drafting_model:
+        return ""
+    return (
+        "These scores are of the quick ridge regression that each round fits. Drafts come from a "
+        "fuller model, which adds a network over every patch of the image, and which `bical "
+        "evaluate` scores. To use that one in every round, set composed.patch_network=always."
+    )
 
 
 def data_blocks(results: Results) -> list[Block]:

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from bical.config.scoring import ReportSettings
+from bical.config.stored import recorded_settings
 from bical.errors import BicalError
 from bical.evaluation.forecast import ASSUMED_MINUTES, FORECAST_METRIC, forecast, why_no_forecast
 from bical.evaluation.scores import HEADLINES, check_no_text_metrics
@@ -22,6 +23,7 @@ from bical.report.method import (
     data_blocks,
     labeler_cautions,
     method_blocks,
+    scored_model_note,
     time_blocks,
 )
 from bical.report.page import Block, Conclusions, Plot, Section, Text, write_page
@@ -135,11 +137,13 @@ def _sections(results: Results, verdicts: list[Verdict], warnings: list[str]) ->
 
 def _verdict_blocks(results: Results, verdicts: list[Verdict], warnings: list[str]) -> list[Block]:
     endpoint, baseline = results.settings.endpoint, results.settings.baseline
+    notes = dict.fromkeys(scored_model_note(recorded_settings(run)) for run in results.runs)
     blocks: list[Block] = [
         Text(overall(verdicts, results)),
         Conclusions([(verdict.tone, verdict.heading, verdict.reason) for verdict in verdicts]),
         *(Text(warning, "caution") for warning in warnings),
         Text(evaluation.SCORED_TEXT),
+        *(Text(note) for note in notes if note),
         Text(account_for_studies(results.runs[0])),
     ]
     if any(verdict.comparison for verdict in verdicts):

@@ -9,6 +9,7 @@ from pathlib import Path
 from bical.errors import BicalError, DamagedError, ReportedError, report_storage_errors
 
 _ONLY_COPIES = ("run.json", "campaign.json", "bical.json", "batches", "submissions")
+_MODELS = ("model", "drafting-model", "adapted-model")
 
 
 @contextmanager
@@ -62,6 +63,6 @@ def _cure(path: Path, folder: Path) -> str:
         return "Restore it from a backup."
     if path.name.startswith("outside-"):
         return "Run `bical import` again for that scorer."
-    models = [above for above in path.parents if above.name in ("model", "adapted-model")]
+    models = [above for above in path.parents if above.name in _MODELS]
     target = models[0] if models and models[0].is_relative_to(folder) else "it"
     return f"Delete {target} and start the same run again, which makes it anew."

@@ -49,6 +49,8 @@ class RoundFolder:
     labelled = Entry("labelled.parquet")
     """id, report: everything answered up to and including this round."""
     model = Entry("model")
+    drafting_model = Entry("drafting-model")
+    """`model` with the patch network added, where `composed.patch_network` is `drafts`."""
     training_log = Entry("training.parquet")
     """step, epoch, loss, learning_rate."""
     labeler_version = Entry("labeler-version.txt")
@@ -59,7 +61,7 @@ class RoundFolder:
     def prune(self) -> None:
         """Remove what is large, and needed only until the next round has finished."""
         tables = (self.image_embeddings, self.neighbours, self.text_embeddings)
-        for path in (self.model, *tables, self.finding_probabilities):
+        for path in (self.model, self.drafting_model, *tables, self.finding_probabilities):
             remove(path)
 
     def findings(self, labeler: str) -> Path:
