@@ -1,6 +1,7 @@
 """How many words must be inserted, deleted or replaced to turn a report into its reference."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from rapidfuzz import process
@@ -37,5 +38,6 @@ def most_typical(reports: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(sample[place] for place in edits.argsort(kind="stable")))
 
 
-def _words(text: str) -> list[str]:
-    return [word for word in words(text) if any(map(str.isalnum, word))]
+@lru_cache(2**13)  # Every round has the same references.
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(word for word in words(text) if any(map(str.isalnum, word)))

@@ -1,15 +1,16 @@
 """Corpus BLEU and mean ROUGE, from counts for each study.
 
-nltk and rouge-score do the counting. They take a second to import, and the strategies must work
-without them, so they are imported where they are used.
+The tests hold these equal to nltk's and rouge-score's. Those libraries count a pair of texts at a
+time, which would take longer than the rest of a round.
 """
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from functools import cache
-from types import SimpleNamespace
+from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
+from itertools import chain, islice
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bical.metrics.protocols import Protocol
 
@@ -25,6 +26,8 @@ TALLY_COLUMNS = (
     "studies",
 )
 
+_STUDIES_AT_ONCE = 2048
+
 References = str | Sequence[str]
 """A study's true report, or several that are equally right."""
 
@@ -36,30 +39,12 @@ def each_reference(references: References) -> tuple[str, ...]:
 def text_tally(
     references: Iterable[References], generated: Iterable[str], protocol: Protocol
 ) -> np.ndarray:
-    """Counts of shape (studies, TALLY_COLUMNS). Each distinct pair is compared once."""
-    from nltk.translate.bleu_score import closest_ref_length, modified_precision
-    from rouge_score.rouge_scorer import RougeScorer
-
-    tokenizer = SimpleNamespace(tokenize=protocol.rouge_tokens)
-    rouge = RougeScorer(["rouge1", "rouge2"], tokenizer=tokenizer)
-
-    @cache
-    def counts(own: tuple[str, ...], output: str) -> list[float]:
-        wanted, written = list(map(protocol.bleu_tokens, own)), protocol.bleu_tokens(output)
-        rouges = rouge.score_multi(own, output)
-        return [
-            *(modified_precision(wanted, written, n).numerator for n in ORDERS),
-            *(max(protocol.fewest_ngrams, len(written) - n + 1) for n in ORDERS),
-            rouges["rouge1"].fmeasure,
-            rouges["rouge2"].fmeasure,
-            _rouge_l(own, output, protocol),
-            len(written),
-            closest_ref_length(wanted, len(written)),
-            1,
-        ]
-
-    rows = [counts(*pair) for pair in zip(map(each_reference, references), generated, strict=True)]
-    return np.array(rows, float).reshape(-1, len(TALLY_COLUMNS))
+    """Return counts of shape (studies, TALLY_COLUMNS)."""
+    pairs = zip(map(each_reference, references), generated, strict=True)
+    parts = [np.empty((0, len(TALLY_COLUMNS)))]
+    while some := list(islice(pairs, _STUDIES_AT_ONCE)):
+        parts.append(_tally(some, protocol))
+    return np.concatenate(parts)
 
 
 def text_metrics(total: np.ndarray) -> dict[str, np.ndarray]:
@@ -74,13 +59,6 @@ def text_metrics(total: np.ndarray) -> dict[str, np.ndarray]:
 
 def best_fixed_report(reports: Sequence[str], protocol: Protocol) -> str:
     """The report with the highest BLEU-4 when it is given in place of each of the others."""
-    from nltk import ngrams
-
-    def occurrences(tokens: Sequence[str], n: int) -> list[tuple[tuple, int]]:
-        # Numbering an n-gram's repeats turns BLEU's clipped count into plain membership.
-        counts = Counter(ngrams(tokens, n))
-        return [(ngram, k) for ngram, count in counts.items() for k in range(count)]
-
     tokenised = [protocol.bleu_tokens(report) for report in reports]
     lengths = np.array([len(tokens) for tokens in tokenised])
     others = max(1, len(reports) - 1)
@@ -89,25 +67,76 @@ def best_fixed_report(reports: Sequence[str], protocol: Protocol) -> str:
         "reference_length": lengths.sum() - lengths,
         "studies": np.full(len(reports), others),
     }
-    for n in ORDERS:
-        holders = Counter(key for tokens in tokenised for key in occurrences(tokens, n))
-        matched = [sum(holders[key] - 1 for key in occurrences(tokens, n)) for tokens in tokenised]
-        totals[f"matched_{n}"] = np.array(matched)
+    for n, counts in zip(ORDERS, _ngram_counts(tokenised), strict=False):
+        # The kth repeat of an n-gram is matched by every other report that has a kth repeat.
+        repeats = (counts > k for k in range(int(counts.data.max(initial=0))))
+        matched = (has @ (has.sum(axis=0) - 1) for has in repeats)
+        totals[f"matched_{n}"] = sum(matched, np.zeros(len(reports)))
         totals[f"written_{n}"] = np.maximum(protocol.fewest_ngrams, lengths - n + 1) * others
     total = np.column_stack([totals.get(name, np.zeros(len(reports))) for name in TALLY_COLUMNS])
     return reports[int(text_metrics(total)["bleu_4"].argmax())]
 
 
-def _rouge_l(references: Sequence[str], output: str, protocol: Protocol) -> float:
-    # rouge-score has no β, and it fills a table of length × length, which long reports cannot fit.
+def _tally(pairs: list[tuple[tuple[str, ...], str]], protocol: Protocol) -> np.ndarray:
+    texts = list(dict.fromkeys(text for own, output in pairs for text in (output, *own)))
+    row_of, most = {text: row for row, text in enumerate(texts)}, max(len(own) for own, _ in pairs)
+    written = np.array([row_of[output] for _, output in pairs])
+    # (references, studies). A study with fewer references repeats them, which changes no maximum.
+    wanted = np.array([[row_of[own[k % len(own)]] for own, _ in pairs] for k in range(most)])
+
+    tokens = [protocol.bleu_tokens(text) for text in texts]
+    lengths = np.array([len(own) for own in tokens])
+    shortest_first = np.sort(lengths[wanted], axis=0)
+    closest = np.abs(shortest_first - lengths[written]).argmin(axis=0)
+    columns = {
+        "generated_length": lengths[written],
+        "reference_length": shortest_first[closest, np.arange(len(pairs))],
+        "studies": np.ones(len(pairs)),
+    }
+    for n, counts in zip(ORDERS, _ngram_counts(tokens), strict=False):
+        allowed = reduce(lambda one, other: one.maximum(other), (counts[rows] for rows in wanted))
+        columns[f"matched_{n}"] = counts[written].minimum(allowed).sum(axis=1)
+        columns[f"written_{n}"] = np.maximum(protocol.fewest_ngrams, lengths[written] - n + 1)
+
+    tokens = [protocol.rouge_tokens(text) for text in texts]
+    for n, counts in zip((1, 2), _ngram_counts(tokens), strict=False):
+        common = np.array([counts[written].minimum(counts[rows]).sum(axis=1) for rows in wanted])
+        sizes = np.maximum(counts.sum(axis=1), 1)
+        columns[f"rouge_{n}"] = _f_measure(common / sizes[written], common / sizes[wanted])
+    columns["rouge_l"] = _rouge_l(tokens, written, wanted, protocol)
+    return np.column_stack([columns[name] for name in TALLY_COLUMNS])
+
+
+def _ngram_counts(tokenised: Sequence[Sequence[str]]) -> Iterator[Any]:
+    """Yield sparse counts of shape (texts, distinct n-grams), for n = 1, 2, 3 and so on."""
+    from scipy.sparse import csr_array  # The strategies import this file, and work without SciPy.
+
+    rows = np.repeat(np.arange(len(tokenised)), [len(tokens) for tokens in tokenised])
+    tokens, distinct = pd.factorize(np.array(list(chain.from_iterable(tokenised)), object))
+    ngrams, ends = tokens, np.arange(len(tokens))
+    while True:
+        shape = (len(tokenised), ngrams.max(initial=0) + 1)
+        yield csr_array((np.ones(len(ends)), (rows[ends], ngrams)), shape)
+        # Each n-gram takes one more token, unless that is beyond the end of its text.
+        goes_on = np.append(rows[1:], -1)[ends] == rows[ends]
+        ends = ends[goes_on] + 1
+        ngrams, _ = pd.factorize(ngrams[goes_on] * len(distinct) + tokens[ends])
+
+
+def _rouge_l(
+    tokens: list[Sequence[str]], written: np.ndarray, wanted: np.ndarray, protocol: Protocol
+) -> np.ndarray:
     from rapidfuzz.distance import LCSseq
 
-    written, weight = protocol.rouge_tokens(output), protocol.rouge_l_beta**2
-    found = [
-        (common / len(written), common / len(wanted))
-        for wanted in map(protocol.rouge_tokens, references)
-        if (common := LCSseq.similarity(wanted, written))
-    ]
-    if found and protocol.mixes_references:
-        found = [(max(precision for precision, _ in found), max(recall for _, recall in found))]
-    return max(((1 + weight) * p * r / (r + weight * p) for p, r in found), default=0.0)
+    longest = np.vectorize(lambda one, other: LCSseq.similarity(tokens[one], tokens[other]))
+    common, sizes = longest(wanted, written), np.array([max(len(own), 1) for own in tokens])
+    precision, recall = common / sizes[written], common / sizes[wanted]
+    if protocol.mixes_references:
+        precision, recall = precision.max(0, keepdims=True), recall.max(0, keepdims=True)
+    return _f_measure(precision, recall, protocol.rouge_l_beta**2)
+
+
+def _f_measure(precision: np.ndarray, recall: np.ndarray, weight: float = 1) -> np.ndarray:
+    """Return each study's best F-measure, from arrays of shape (references, studies)."""
+    below = np.where(recall > 0, recall + weight * precision, 1)
+    return np.asarray(((1 + weight) * precision * recall / below).max(axis=0))
