@@ -28,9 +28,9 @@ def patient_weights(
     return np.vstack([np.ones(len(patient)), drawn[:, patient]])
 
 
-def interval(resampled: np.ndarray) -> tuple[float, float]:
-    """Return the 95% percentile interval of a resampled value."""
-    low, high = np.quantile(resampled[1:], [ALPHA / 2, 1 - ALPHA / 2])
+def interval(resampled: np.ndarray, alpha: float = ALPHA) -> tuple[float, float]:
+    """Return the percentile interval of a resampled value, which is 95% by default."""
+    low, high = np.quantile(resampled[1:], [alpha / 2, 1 - alpha / 2])
     return float(low), float(high)
 
 

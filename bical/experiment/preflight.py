@@ -13,6 +13,7 @@ from bical.data.datasets.phantoms import ID_PREFIX
 from bical.data.io.tables import read_table
 from bical.data.labels import finding_key, label_columns
 from bical.data.prepare import Prepared
+from bical.encoders.chest_trained import training_data_notes
 from bical.encoders.settings import Encoding
 from bical.encoders.table import read_embeddings
 from bical.errors import BicalError
@@ -249,6 +250,8 @@ def notes(data: Prepared, settings: Settings) -> list[str]:
             f"start.corpus holds the exact report of {known:,} studies in the pool or the scored "
             "split. Unless those are stock phrases, the model has seen hidden reports."
         )
+    if "composed" in plan.sections:
+        found += training_data_notes(settings.composed.encoder, data.studies["image"].tolist())
     return found
 
 

@@ -33,8 +33,8 @@ def earlier_defaults(preset: str | None) -> Record:
     if preset == "demo":
         trained = {"generator": {"kind": "encoder-decoder"}, "training": {"batch": 8, "epochs": 14}}
         return {"data": data, **trained}
-    composed = {"composed": {"patch_network": "never"}} if preset == "composed" else {}
-    return {"data": data, "batch": 100, **composed}
+    composed = {"depths": [0.33, 0.5, 0.67], "patch_network": "never"}
+    return {"data": data, "batch": 100, "composed": composed if preset == "composed" else {}}
 
 
 def drop_removed_settings(values: Mapping[str, Any], prefix: str = "") -> tuple[Record, Record]:

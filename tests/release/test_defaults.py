@@ -84,9 +84,9 @@ def test_a_default_that_has_changed_is_among_the_earlier_defaults(release):
     for call, values in described(release)["settings"].items():
         if call.startswith("settings"):
             preset = call.split()[-1]
-            stored = run_from_version_2({"settings": {"data": {}} | values})["settings"]
-            if preset != "composed":  # A run stores only its own generator's settings.
-                stored.pop("composed", None)
+            # A run has `data` and the section of its own generator, even if they were not printed.
+            sections = {"data": {}, **({"composed": {}} if preset == "composed" else {})}
+            stored = run_from_version_2({"settings": sections | values})["settings"]
             was = read_stored_settings(stored).model_dump(exclude={"runtime": True, "data": NEW})
             now = read_request(preset, synthetic=True).settings(earlier_defaults(preset))
             assert now.model_dump(exclude={"runtime": True, "data": NEW}) == was, preset
