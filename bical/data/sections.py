@@ -1,11 +1,20 @@
-"""Split a free-text report into its sections, and join findings and impression into a report."""
+"""The one parser of a report's sections, and the joining of findings and impression into a report.
+
+A heading is one of the phrases in headings.yaml, or opens a line and has a telling word before its
+colon. `as_given` knows only the second sort, and must never change: published figures, stored runs
+and stored classifiers rest on the text that it gives.
+"""
 
 import difflib
 import re
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache, lru_cache
+from itertools import product, takewhile
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
+import yaml
 
 if TYPE_CHECKING:  # Generators import this module where pydantic may be missing.
     from bical.data.settings import DataSettings
@@ -23,6 +32,7 @@ HEADING_WORDS = {
 }
 """What a word in a heading says about the text under it."""
 
+_KIND_OF_LIST = {"skipped": "history", "conclusion": "impression", "comment": "other"}
 _ROLE_OF = {word: role for role, words in HEADING_WORDS.items() for word in words}
 _LONG_WORDS = [word for word in _ROLE_OF if len(word) >= 7]
 _SHORTEST_DESCRIPTION = 8  # Fewer words under a view's name are a date or a technique.
@@ -39,12 +49,27 @@ _HEADING = re.compile(
     """,
     re.MULTILINE | re.VERBOSE,
 )
+_WORD = re.compile(r"[^\W_]+")
+_AFTER_PHRASE = re.compile(
+    r"""[\ \t*_"')\]=#]*+(?:
+        (?P<colon>:|[-–—]++(?!\w)) | (?P<line_end>$) | (?P<stop>[.;!])
+        | (?=(?P<word>\w*))(?P<more>(?:[^\w:.\n]{0,3}+\w++){1,7}\W?:)?
+    )""",
+    re.MULTILINE | re.VERBOSE,
+)
+# After one of these, a heading's phrase is only the rest of a sentence: "with these findings:".
+_LEADS_ON = re.compile(r"(?i)an?|the|these|this|following|and|or|of|with|acute|cardiopulmonary")
 _OUR_HEADINGS = re.compile(r"(?:FINDINGS: (.*?))?(?:(?:\A|\n)IMPRESSION: (.*))?", re.DOTALL)
 _CAPITALS = re.compile(r"^ ?([A-Z][A-Z ()/,-]*):(?=\s|\Z)", re.MULTILINE)
 _VIEW_NAME = re.compile(r"\b(PA|AP|FRONTAL|LATERAL|LAT|RIBS)\b")
 _BLANK_LINE = re.compile(r"\n[ \t]*\n")
 _INDICATION = re.compile(r"indication|history|reason|clinical info", re.IGNORECASE)
 _END_OF_INDICATION = re.compile(r"\n[ \t]*\n|\b(?:findings?|impression):", re.IGNORECASE)
+
+Headings = Mapping[tuple[str, ...], str]
+"""The kind of each heading, by its words. The first words of a longer heading have the kind ""."""
+Describes = Callable[[str], object]
+"""Tells whether a text says anything of an image. Without a vocabulary, any word does."""
 
 
 class Sections(NamedTuple):
@@ -61,52 +86,181 @@ class Part(NamedTuple):
     """A heading and the text under it."""
 
     kind: str
-    """`findings`, `impression`, `unheaded`, `preliminary`, `addendum`, `view` (a heading such as
-    "PORTABLE CHEST:"), or the name of a minor section such as `history`."""
+    """`findings`, `impression`, `history`, `view` (as under "PORTABLE CHEST:"), `report`,
+    `addendum`, `original`, `other` or `unheaded`."""
     start: int
     """Where its heading starts in the report."""
     text: str
     heading: str = ""
+    status: str = ""
+    """`preliminary` if a later reading replaces it, `addendum` or `correction`, or else ""."""
 
 
-def split_report(report: str) -> list[Part]:
+def read_headings(lists: Mapping[str, Iterable[str]]) -> Headings:
+    """Spell out lists of phrases in the form of headings.yaml. A later list has the last word."""
+    headings = {}
+    for name, phrases in lists.items():
+        kind = name.removesuffix("_sections")
+        for phrase in phrases:
+            for choice in product(*(part.split("|") for part in re.split("[()]", phrase))):
+                words = tuple(map(_singular, _WORD.findall("".join(choice))))
+                headings[words] = _KIND_OF_LIST.get(kind, kind)
+    return {words[:size]: "" for words in headings for size in range(1, len(words))} | headings
+
+
+@cache
+def heading_lists() -> dict[str, list[str]]:
+    return yaml.safe_load(Path(__file__).with_name("headings.yaml").read_text(encoding="utf-8"))
+
+
+@cache
+def usual_headings() -> Headings:
+    return read_headings(heading_lists())
+
+
+def split_report(
+    report: str,
+    as_given: bool = False,
+    headings: Headings | None = None,
+    describes: Describes = str.strip,
+) -> list[Part]:
     """Return every part of the report, in order. The first starts at 0."""
-    text, first, last = _final_report(report)
-    parts = [Part("preliminary", 0, text[:first])] if first else []
-    kind, start, heading, body = "unheaded", first, "", first
-    for match in _HEADING.finditer(text, first, last):
-        name = match[1] or match[2] or match[3]
-        role = _role(name)
-        # An unknown heading, such as "LUNGS:", is a part of the section that it stands in.
-        if role is None or (role == "view" and kind in Sections._fields):
+    text = report.replace("\r\n", " \n").replace("\r", "\n")
+    first, last = 0, len(text)
+    if as_given:
+        first = max((match.start() for match in _FINAL_REPORT.finditer(text)), default=0)
+        text = _FINAL_REPORT.sub(_spaces, text)
+        last = addendum.start() if (addendum := _ADDENDUM.search(text, first)) else last
+    text = _RULE.sub(_spaces, text)
+    # Each heading's start, the start of its text, its kind and its name, by the name's place.
+    found = {
+        match.start(group): (*match.span(), _role(match[group]), match[group])
+        for match in _HEADING.finditer(text, first, last)
+        if ((group := match.lastindex or 1) == 1 or as_given) and _role(match[group])
+    }
+    if not as_given:
+        for listed in _listed_headings(text, headings or usual_headings(), describes):
+            if listed[2] != "read" or listed[0] not in found:
+                found[listed[0]] = listed
+    last_findings = max((n for n in found if found[n][2] in ("findings", "report")), default=0)
+
+    parts, part, body, begun = [], Part("unheaded", first, ""), first, False
+    for start, end, kind, name in map(found.__getitem__, sorted(found)):
+        status, begun = "", begun or kind in Sections._fields
+        if kind == "referral":
+            kind = "history" if start < last_findings and not begun else "read"
+        if kind == "other" and _INDICATION.search(name):
+            kind = "history"
+        # A heading such as "CHEST:" or "Lungs:" is a part of the section that it stands in.
+        is_within = kind in ("view", "read") and part.kind in Sections._fields
+        if start < body or is_within or (kind == "read" and part.kind in ("unheaded", "view")):
             continue
-        if match.start() > start:
-            parts.append(Part(kind, start, text[body : match.start()], heading))
-        known = [word for word in re.findall("[a-z]+", name.lower()) if word in _ROLE_OF]
-        kind = (known or [role])[-1] if role == "other" else role
-        kind = "other" if role == "other" and kind in (*Sections._fields, "view") else kind
-        start, heading, body = match.start(), name, match.end()
-    parts.append(Part(kind, start, text[body:last], heading))
-    return [*parts, Part("addendum", last, text[last:])] if last < len(text) else parts
+        if kind == "correction":
+            kind, end, name, status = part.kind.replace("history", "unheaded"), start, "", kind
+        elif kind == "read":
+            kind, end, name = "unheaded", start, ""
+        if start > part.start:
+            parts.append(part._replace(text=text[body:start]))
+        part, body = Part(kind, start, "", name, status), end
+    parts.append(part._replace(text=text[body:last]))
+    if not as_given:
+        return list(_with_status(parts, describes)) if len(parts) > 1 or part.heading else parts
+    before = [Part("other", 0, text[:first], "", "preliminary")] if first else []
+    return before + parts + [Part("other", last, text[last:], "", "addendum")] * (last < len(text))
+
+
+def _listed_headings(
+    text: str, headings: Headings, describes: Describes
+) -> Iterator[tuple[int, int, str, str]]:
+    """Yield the start, end, kind and name of each listed phrase that stands as a heading does."""
+    matches, is_lower_case, taken = list(_WORD.finditer(text)), text.lstrip()[:1].islower(), 0
+    words = tuple(map(_singular, _WORD.findall(text)))
+    for number in [n for n, word in enumerate(words) if (word,) in headings]:
+        start, end, kind = matches[number].start(), 0, ""
+        for stop in range(number + 1, len(words) + 1):
+            phrase, stop_at = words[number:stop], matches[stop - 1].end()
+            if phrase not in headings or re.search("[\n:.,]", text[start:stop_at]):
+                break
+            end, kind = (stop_at, headings[phrase]) if headings[phrase] else (end, kind)
+        if start < taken or not kind or not (after := _AFTER_PHRASE.match(text, end)):
+            continue
+        name, taken = text[start:end], end
+        previous = matches[number - 1][0] if number else ""
+        gap = text[matches[number - 1].end() : start] if number else "."
+        follows_stop = bool(re.search(r"[.;!?•]|\n\s*\n", gap))
+        opens = follows_stop or "\n" in gap
+        if not follows_stop and (_LEADS_ON.fullmatch(previous) or gap.strip() == "/"):
+            continue
+        following = after["word"] or ""
+        if after["colon"]:
+            if opens or not name.islower() or (is_lower_case and after["colon"] == ":"):
+                yield start, after.end(), kind, name
+        elif not opens or kind == "read" or (following == "of" and kind != "history"):
+            continue
+        elif after["line_end"] is not None:
+            yield start, after.end(), kind, name
+        elif after["stop"]:  # It may only end a sentence that was wrapped.
+            if follows_stop or after["stop"] == ";" or (name.isupper() and not previous.isupper()):
+                yield start, after.end(), kind, name
+        elif after["more"] and (
+            kind in ("addendum", "preliminary")
+            or (kind == "history" and not describes(after["more"]))
+        ):
+            yield start, after.end(), kind, text[start : after.end() - 1]
+        elif kind == "correction" or "addend" in name.lower() or _stands_out(name, following):
+            yield start, end, kind, name
+
+
+def _stands_out(name: str, following: str) -> bool:
+    """Whether its capitals set a heading off, as in "HISTORY cough" and "History Cough"."""
+    if name.isupper():
+        return len(name) > 3 and following != "of" and (following.islower() or following.istitle())
+    return following.istitle() and bool(_role(name))
+
+
+def _with_status(parts: list[Part], describes: Describes) -> Iterator[Part]:
+    """Mark the parts that a final reading replaces, and those that belong to an addendum."""
+    last = {part.kind: number for number, part in enumerate(parts)}
+    names = [part.heading.lower() for part in parts]
+    final = next((n for n, name in enumerate(names) if re.match("final (rep|imp)", name)), -1)
+    status, filled = "", set[str]()
+    for number, part in enumerate(parts):
+        kind, own = part.kind, part.status
+        if kind == "preliminary":
+            kind = _role(part.heading.upper()) or "other"
+            kind = kind if kind in Sections._fields else "report"
+            status = "preliminary" if number < last.get("original", 0) else status
+            if number < last.get(kind.replace("report", "findings"), 0):
+                own = "preliminary"
+        elif kind == "addendum":
+            status = "addendum"
+        # An addendum below the report may have headings of its own. One above it ends at the next.
+        elif kind == "original" or (status == "addendum" and filled == {"addendum"}):
+            status = ""
+        if kind in Sections._fields and number < final <= last.get(kind, 0) and not status:
+            own = "preliminary"
+        if "addendum" in last and kind != "history" and describes(part.text):
+            filled |= {status} - {"preliminary"}
+        yield part._replace(kind=kind, status=own if own == "preliminary" else status or own)
 
 
 def read_sections(report: str) -> Sections:
     """Return the findings and the impression. Text under no heading counts as findings."""
     if match := _OUR_HEADINGS.fullmatch(report):
         return Sections(match[1] or "", match[2] or "")
-    if split_report(report) == [Part("unheaded", 0, report)]:
+    if not any(part.heading for part in split_report(report)):
         return Sections(report.strip(), "")
     return find_sections(report, keep_unheaded=True)
 
 
-def find_sections(report: str, keep_unheaded: bool = False) -> Sections:
+def find_sections(report: str, keep_unheaded: bool = False, as_given: bool = False) -> Sections:
     """Return the findings and the impression, each on one line, or "" if there is none.
 
     Only the final report is read, not a preliminary reading or an addendum. The parts under a
     repeated heading are joined. A report with no findings heading may have them under the name of
     its views, such as "PORTABLE CHEST:", or with `keep_unheaded`, under no heading at all.
     """
-    parts = split_report(report)
+    parts = _final_parts(report, as_given)
 
     def under(kind: str) -> list[str]:
         return [part.text for part in parts if part.kind == kind]
@@ -118,28 +272,27 @@ def find_sections(report: str, keep_unheaded: bool = False) -> Sections:
     return Sections(findings, _join(under("impression")))
 
 
+def _final_parts(report: str, as_given: bool) -> list[Part]:
+    return [part for part in split_report(report, as_given) if part.status in ("", "correction")]
+
+
 def _unheaded_paragraphs(parts: list[Part]) -> list[str]:
     """A minor heading, such as "HISTORY:", covers only its first paragraph."""
     found = []
-    for part in parts:
-        if part.kind == "impression":
-            break
-        if part.kind not in ("preliminary", "addendum"):
-            found += _BLANK_LINE.split(part.text.strip())[bool(part.heading) :]
+    for part in takewhile(lambda part: part.kind != "impression", parts):
+        found += _BLANK_LINE.split(part.text.strip())[part.kind in ("history", "other", "view") :]
     titles = [t for t in found if t.isupper() and len(t.split()) <= _SHORTEST_DESCRIPTION]
     return [text for text in found if text not in titles] or (found if len(parts) == 1 else [])
 
 
-def find_indication(report: str) -> str:
+def find_indication(report: str, as_given: bool = False) -> str:
     """Return the report's indication and history on one line, or "".
 
     Models are given this text, so it must not hold what the radiologist saw. It therefore ends at
     the next blank line or heading of any kind, and nothing after the findings begin is read.
     """
     found = []
-    for part in split_report(report):
-        if part.kind in Sections._fields:
-            break
+    for part in takewhile(lambda p: p.kind not in Sections._fields, _final_parts(report, as_given)):
         if _INDICATION.search(part.heading):
             following = _HEADING.search(part.text, 1)
             text = part.text[: following.start() if following else None]
@@ -148,10 +301,15 @@ def find_indication(report: str) -> str:
 
 
 def section_starts(report: str) -> list[tuple[int, str]]:
-    """Return each part's offset and kind. A `view` part becomes `findings` or `technique`."""
-    parts = split_report(report)
+    """Return the offset and name of each part, by which a classifier shortens a long report."""
+    parts, names = split_report(report, as_given=True), {}
     view = "technique" if any(part.kind == "findings" for part in parts) else "findings"
-    return list({part.start: view if part.kind == "view" else part.kind for part in parts}.items())
+    for kind, start, _, heading, status in parts:
+        if kind in ("history", "other"):  # A minor section is named by its heading's last word.
+            known = [word for word in re.findall("[a-z]+", heading.lower()) if word in _ROLE_OF]
+            kind = known[-1] if known and known[-1] not in (*Sections._fields, "view") else "other"
+        names[start] = status or (view if kind == "view" else kind)
+    return list(names.items())
 
 
 def find_mimic_sections(report: str) -> Sections:
@@ -181,13 +339,9 @@ def find_mimic_sections(report: str) -> Sections:
     return found if any(found) else Sections("", one_line(" ".join(last_paragraphs)))
 
 
-def _final_report(report: str) -> tuple[str, int, int]:
-    """Blank out banners and rules, keeping all offsets. Also return where the final report lies."""
-    text = report.replace("\r\n", " \n").replace("\r", "\n")
-    first = max((match.start() for match in _FINAL_REPORT.finditer(text)), default=0)
-    text = _FINAL_REPORT.sub(_spaces, text)
-    addendum = _ADDENDUM.search(text, first)
-    return _RULE.sub(_spaces, text), first, addendum.start() if addendum else len(text)
+@lru_cache(maxsize=1 << 14)
+def _singular(word: str) -> str:
+    return word.lower().removesuffix("s")
 
 
 def _spaces(match: re.Match[str]) -> str:

@@ -65,8 +65,38 @@ CASES = {
 
 
 @pytest.mark.parametrize(("report", "findings", "impression"), CASES.values(), ids=CASES)
-def test_sections(report, findings, impression):
+@pytest.mark.parametrize("as_given", [False, True])
+def test_sections(report, findings, impression, as_given):
+    assert find_sections(report, as_given=as_given) == (findings, impression)
+
+
+@pytest.mark.parametrize(
+    ("report", "findings", "impression"),
+    [
+        ("PRELIMINARY IMPRESSION: Mass?\nFINDINGS: A.\nIMPRESSION: B.", "A.", "B."),
+        ("Preliminary impression: Mass? Final impression: B.", "", "B."),
+        ("IMPRESSION (PRELIMINARY): Mass?\nIMPRESSION: B.", "", "B."),
+        ("PRELIMINARY ER IMPRESSION: Mass?\nIMPRESSION: B.", "", "B."),
+        ("PRELIMINARY REPORT\nFINDINGS: A.\nIMPRESSION: Mass?\nFINAL IMPRESSION: B.", "A.", "B."),
+        ("FINDINGS: A.\nPRELIMINARY IMPRESSION: B.", "A.", "B."),
+        ("PRELIMINARY FINDINGS: A.\nIMPRESSION: B.", "A.", "B."),
+        ("PRELIMINARY REPORT\nFINDINGS: A.\nIMPRESSION: B.", "A.", "B."),
+        ("FINDINGS: A.\nIMPRESSION: B.\nFINAL REPORT\nDictated by Dr C", "A.", "B."),
+        ("Addendum: Told.\nFindings: A.\nImpression: B.", "A.", "B."),
+        ("Hx - cough. Observations - A. Opinion - B.\nCorrection: C.", "A.", "B."),
+        ("RADIOLOGY REPORT\nName: C\nFindings\nA.\nImpression\nB.", "A.", "B."),
+        ("IMPRESSION:\nNO ACUTE\nFINDINGS.", "", "NO ACUTE FINDINGS."),
+        ("FINDINGS: A. On further review, C.\nIMPRESSION: B.", "A. On further review, C.", "B."),
+        ("FINDINGS: A. Revision wires. Heart: C.", "A. Revision wires. Heart: C.", ""),
+    ],
+)
+def test_headings_as_other_hospitals_write_them(report, findings, impression):
     assert find_sections(report) == (findings, impression)
+
+
+def test_as_given_keeps_the_text_of_published_and_stored_runs():
+    report = "PRELIMINARY IMPRESSION: Mass?\nIMPRESSION: B.\nOpinion: C."
+    assert find_sections(report, as_given=True) == ("", "Mass? B. Opinion: C.")
 
 
 def slips(word):

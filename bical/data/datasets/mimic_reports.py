@@ -55,12 +55,12 @@ def read_mimic_reports(source: Path, images: pd.DataFrame, settings: DataSetting
             table["impression"] = table["impression"].mask(neither, last_paragraph)
         table = drop_repeated_rows(table, "study", source).set_index("study")
         return table.loc[[study in patients for study in table.index.tolist()]]
-    ours = partial(find_sections, keep_unheaded=not settings.as_given)
+    ours = partial(find_sections, keep_unheaded=not settings.as_given, as_given=settings.as_given)
     cut = find_mimic_sections if settings.sections == "mimic-cxr" else ours
     found = {}
     for study, content in track(files, "Reading reports", len(patients)):
         report = _decode(study, content, settings.encoding)
-        found[study] = (*cut(report), find_indication(report))
+        found[study] = (*cut(report), find_indication(report, settings.as_given))
     index, columns = pd.Index(list(found), dtype=str), [*Sections._fields, "indication"]
     return pd.DataFrame(list(found.values()), index=index, columns=columns, dtype=str)
 

@@ -1,8 +1,8 @@
 """The default labeler: phrases and cues from vocabulary.yaml, with nothing to download.
 
-A report passes through `cleaning`, `sentences`, `sections`, `boilerplate` and `other_side`. In each
-sentence that is left, `context` finds the terms, `mentions` the findings, and `scope` the cues that
-reach them. `structured` reads headings and their answers, and `normal` judges what is normal.
+A report passes through `cleaning`, `selection` with `sentences`, `boilerplate` and `other_side`. In
+each sentence that is left, `context` finds the terms, `mentions` the findings, and `scope` the cues
+that reach them. `structured` reads labels and their answers, and `normal` judges what is normal.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -24,8 +24,8 @@ from bical.labelers.rules.mentions import (
 )
 from bical.labelers.rules.normal import Verdict, judge
 from bical.labelers.rules.other_side import with_other_sides
-from bical.labelers.rules.sections import Report, read_sections
-from bical.labelers.rules.sentences import Sentence, split_passages, split_sentences
+from bical.labelers.rules.selection import Report, read_report
+from bical.labelers.rules.sentences import Sentence, split_sentences
 from bical.labelers.rules.vocabulary import DEVICES, OTHER, FindingList, Term, Vocabulary
 from bical.labelers.rules.vocabulary_file import load_findings
 from bical.labelers.rules.words import Words, plain
@@ -156,11 +156,9 @@ class _Reader:
     def _report(self, text: str) -> Report:
         """Return the sentences that describe the image."""
         vocabulary = self._vocabulary
-        passages = split_passages(clean(text, vocabulary), vocabulary)
-        sentences = [sentence for passage in passages for sentence in self._split(passage)]
         parts = (
             filter(None, (without_boilerplate(one, vocabulary.grammar) for one in part))
-            for part in read_sections(sentences, vocabulary)
+            for part in read_report(clean(text, vocabulary), vocabulary, self._split)
         )
         return Report(*(list(with_other_sides(part, vocabulary)) for part in parts))
 

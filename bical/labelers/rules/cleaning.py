@@ -119,7 +119,9 @@ def clean(text: str, vocabulary: Vocabulary) -> str:
         text = _TAG.sub(_replace_tag, text)
 
     def mark_heading(match: re.Match[str]) -> str:
-        return f"\n{match[1]}: " if phrase_words(match[1]) in vocabulary.headings else match[0]
+        return (
+            f"\n{match[1]}: " if phrase_words(match[1]) in vocabulary.heading_phrases else match[0]
+        )
 
     def join_word(match: re.Match[str]) -> str:
         first, hyphen, second = match.groups()

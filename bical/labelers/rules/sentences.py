@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from bical.labelers.rules.scope import BACKWARD, FORWARD, JOINERS
 from bical.labelers.rules.structured import join_headings
-from bical.labelers.rules.vocabulary import LONGEST_HEADING, Role, Vocabulary
+from bical.labelers.rules.vocabulary import Vocabulary
 from bical.labelers.rules.words import (
     BULLET,
     DASH,
@@ -34,6 +34,7 @@ _SIGNS = {MINUS, PLUS, TICKED, UNTICKED}
 _ADJECTIVE_ENDINGS = ("ive", "ous", "ic", "al", "ar", "ary", "ory")
 _NARROWEST_PAGE = 50  # characters; shorter lines are more often a list than wrapped prose
 _CONTEXT = 12  # words
+_LONGEST_HEADING = 5  # words
 
 
 class Gap(IntEnum):
@@ -52,11 +53,14 @@ class Sentence(NamedTuple):
     gap: Gap = Gap.SPACE
 
 
-def split_sentences(text: str, vocabulary: Vocabulary) -> list[Sentence]:
-    words, written = _read_lines(text, vocabulary)
+def split_sentences(
+    text: str, vocabulary: Vocabulary, width: int = 0, is_history: bool = False
+) -> list[Sentence]:
+    """`width` is the length of the longest line in the report that the text is a part of."""
+    words, written = _read_lines(text, vocabulary, width)
     if words and _MARKS.isdisjoint(words):
         return [Sentence([*words, END], [*written, ""])]
-    return list(_Splitter(vocabulary, words, written).sentences())
+    return list(_Splitter(vocabulary, words, written, is_history).sentences())
 
 
 def split_passages(text: str, vocabulary: Vocabulary) -> list[str]:
@@ -74,12 +78,11 @@ def split_passages(text: str, vocabulary: Vocabulary) -> list[str]:
     return [*passages, ". ".join(parts[start:])]
 
 
-def _read_lines(text: str, vocabulary: Vocabulary) -> tuple[list[str], list[str]]:
+def _read_lines(text: str, vocabulary: Vocabulary, width: int) -> tuple[list[str], list[str]]:
     """Return the words of all lines, plain and as written, with a mark for each line break."""
     if "\n" not in text:
         return vocabulary.speller.split(text)
     lines = [line.strip() for line in text.strip().split("\n")]
-    width = max(map(len, lines))
     words: list[str] = []
     written: list[str] = []
     length, blank = 0, False
@@ -104,6 +107,8 @@ class _Splitter:
     vocabulary: Vocabulary
     all_words: list[str]
     all_written: list[str]
+    in_history: bool
+    """Whether the sentence in hand starts a history, which is often a few words with no stop."""
 
     def sentences(self) -> Iterator[Sentence]:
         self.words: list[str] = []
@@ -151,7 +156,7 @@ class _Splitter:
 
     def _finish(self) -> Sentence:
         sentence = Sentence([*self.words, END], [*self.written, ""], self.gap)
-        self.words, self.written, self.gap = [], [], Gap.SPACE
+        self.words, self.written, self.gap, self.in_history = [], [], Gap.SPACE, False
         return sentence
 
     def _ahead(self, index: int, count: int = _CONTEXT) -> list[str]:
@@ -167,12 +172,9 @@ class _Splitter:
 
     def _heading_size(self, mark: str) -> int:
         """Count the last words if they are a heading that follows a sentence with no full stop."""
-        words, headings = self.words, self.vocabulary.headings
-        role, _ = self.vocabulary.leading_heading(words)
-        if role in (Role.HISTORY, Role.ADDENDUM) and _SEPARATORS.isdisjoint(words[:_CONTEXT]):
-            return 0  # The heading is a long one, such as "Addendum to report:".
-        for size in range(min(LONGEST_HEADING, len(words)), 0, -1):
-            if tuple(words[-size:]) in headings:
+        words = self.words
+        for size in range(min(_LONGEST_HEADING, len(words)), 0, -1):
+            if tuple(words[-size:]) in self.vocabulary.heading_phrases:
                 joined = words[-size - 1 : -size] in ([], ["and"], ["/"])  # "Heart and lungs:"
                 return 0 if joined or (mark == DASH and self.written[-size].islower()) else size
         return 0
@@ -242,17 +244,13 @@ class _Splitter:
         return not (self.written[-1].isupper() or self._is_complete())
 
     def _line_ends_sentence(self, index: int) -> bool:
-        vocabulary, grammar = self.vocabulary, self.vocabulary.grammar
+        grammar = self.vocabulary.grammar
         mark, after = self.all_words[index], self._phrase_after(index)
         if not after:  # A bullet follows.
             return not self._is_lead_in()
-        if self._starts_with_label(after, index) or self._ends_with_answer():
-            return True
-        role, size = vocabulary.leading_heading(self.words)
-        if role and size == len(self.words) and role != Role.OTHER:
-            return True
-        if role == Role.HISTORY and self.words[size:] == [":"]:
-            return True
+        first_mark = next((word for word in after[:5] if not word.isalpha() and word != "/"), "")
+        if first_mark == ":" or first_mark in _SIGNS or self._ends_with_answer():
+            return True  # The next line has a label, such as "Effusion:", or this one is answered.
         if self._is_answer(after) and len(after) == 1 and self._ahead(index, 2)[1:] != [_BREAK]:
             return False
         if self.words[-1] in grammar.unfinished:
@@ -273,22 +271,13 @@ class _Splitter:
         has_full_stop = self._ahead(index + len(after), 1) == ["."]
         if is_long and (has_full_stop or "or" in after):
             return False
-        if role == Role.HISTORY:
-            return not is_long
+        if self.in_history:
+            is_open = self._last_item() & {"excluding", *FORWARD}  # as "rule out" is
+            return not is_long and (self._is_complete() or not is_open)
         if self._is_complete():
             return self._starts_item(after)
         is_short = mark == _BREAK and not has_full_stop
         return is_short and len(self.words) > 1 and self._starts_item(after)
-
-    def _starts_with_label(self, line: list[str], index: int) -> bool:
-        """Whether a line starts with a heading, or with a label such as "Effusion:"."""
-        role, size = self.vocabulary.leading_heading(line)
-        if role and role != Role.OTHER and not self._next_written(index).islower():
-            alone = size == len(line) and self._ahead(index + size, 1) != ["."]
-            if alone or line[size : size + 1] == [DASH] or role == Role.ADDENDUM:
-                return True
-        first_mark = next((word for word in line[:5] if not word.isalpha() and word != "/"), "")
-        return first_mark == ":" or first_mark in _SIGNS
 
     def _ends_with_answer(self) -> bool:
         """As "Pneumothorax - No" does, but not "Findings: No", whose sentence may be wrapped."""

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from itertools import pairwise, takewhile
 
 from bical.labelers.rules.scope import BREAKS, FORWARD, JOINERS
-from bical.labelers.rules.vocabulary import DEVICES, Grammar, Role, Term, Vocabulary
+from bical.labelers.rules.vocabulary import DEVICES, Grammar, Term, Vocabulary
 from bical.labelers.rules.words import BULLET, DASH, END, is_adverb
 
 _LONGEST_HEADING = 10  # words
@@ -116,8 +116,7 @@ def _answers(
     names_topic = any(term.kinds & _TOPICS for term in vocabulary.terms(words[:_LONGEST_HEADING]))
     if is_detail and not names_topic:  # "Left: small", "Size: normal"
         return True
-    role, size = vocabulary.leading_heading(words)
-    if ":" in words[: len(label) + 1] or (role and (role != Role.OTHER or size == len(words))):
+    if ":" in words[: len(label) + 1] or tuple(words) in vocabulary.heading_phrases:
         return False
     if not is_answered:
         return True

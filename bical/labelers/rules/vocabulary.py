@@ -1,93 +1,24 @@
 """The words that the labeler knows, and the search for its phrases in a sentence."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
-from enum import Enum
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from types import SimpleNamespace
 
+from bical.data.sections import Headings
 from bical.labelers.rules.spelling import Speller
-from bical.labelers.rules.words import DASH, END, Words, is_adverb
+from bical.labelers.rules.words import DASH, END, Words, is_adverb, plain
 
 OTHER = "Other Abnormality"
 """Has no column, but rules out No Finding."""
 
 DEVICES = "Support Devices"
-LONGEST_HEADING = 5  # words
 
 WordSet = frozenset[str]
 
 
-class Role(Enum):
-    """What a heading starts. Each value is the key of a list in vocabulary.yaml."""
-
-    OTHER = "read_sections"
-    FINDINGS = "findings_sections"
-    CONCLUSION = "conclusion_sections"
-    ADDENDUM = "addendum_sections"
-    PRELIMINARY = "preliminary_sections"
-    ORIGINAL = "original_sections"
-    REFERRAL = "referral_sections"
-    HISTORY = "skipped_sections"
-
-
-@dataclass(frozen=True)
-class Grammar:
-    """The lists of single words under `grammar` in vocabulary.yaml, which describes them."""
-
-    unfinished: WordSet
-    modifiers: WordSet
-    continuing: WordSet
-    opening: WordSet
-    nouns: WordSet
-    title: WordSet
-    history: WordSet
-    history_hints: WordSet
-    observing: WordSet
-    quoting: WordSet
-    additional: WordSet
-    sides: WordSet
-    question: WordSet
-    yes: WordSet
-    no: WordSet
-    maybe: WordSet
-    seen: WordSet
-    unsettled: WordSet
-    unable: WordSet
-    partly: WordSet
-    fillers: WordSet
-    determiners: WordSet
-    prepositions: WordSet
-    evidence: WordSet
-    changes: WordSet
-    attributes: WordSet
-    not_devices: WordSet
-    advising: WordSet
-    advised: WordSet
-    modals: WordSet
-    procedures: WordSet
-    adjustments: WordSet
-    topical: WordSet
-    device_headings: WordSet
-    before_answer: WordSet
-    other_side: WordSet
-    both_sides: WordSet
-    item_starts: WordSet
-    beside_side: WordSet
-    degrees: WordSet
-    properties: WordSet
-    tests: WordSet
-    in_boilerplate: WordSet
-    healthy: WordSet
-    anatomy: WordSet
-    vague: WordSet
-    after_anatomy: WordSet
-    neutral: WordSet
-    faults: WordSet
-    comparing: WordSet
-    notice_headings: WordSet
-    alerting: WordSet
-    often_misspelt: WordSet
-    spelt_correctly: WordSet
+class Grammar(SimpleNamespace):
+    """Each list of single words under `grammar` in vocabulary.yaml, as a `WordSet` of its name."""
 
     @cached_property
     def answers(self) -> WordSet:
@@ -148,7 +79,7 @@ class _Branch:
 @dataclass(frozen=True)
 class Vocabulary:
     meanings: dict[Words, Meaning]
-    headings: dict[Words, Role]
+    headings: Headings
     contexts: dict[str, tuple[WordSet, WordSet]]
     """For each finding, the words of its `context` and of its `other_context`."""
     grammar: Grammar
@@ -172,24 +103,16 @@ class Vocabulary:
                     terms.append(Term(start, stop := end, meaning.kinds, meaning))
         return terms
 
-    def leading_heading(self, words: Sequence[str]) -> tuple[Role | None, int]:
-        """Return the role and length of the longest heading that `words` start with."""
-        if words and words[0] in self.heading_starts:
-            for size in range(min(LONGEST_HEADING, len(words)), 0, -1):
-                if role := self.headings.get(tuple(words[:size])):
-                    return role, size
-        return None, 0
+    @cached_property
+    def heading_phrases(self) -> set[Words]:
+        return {tuple(map(plain, words)) for words, kind in self.headings.items() if kind}
 
     @cached_property
     def speller(self) -> Speller:
-        lists = [getattr(self.grammar, one.name) for one in fields(Grammar)]
+        lists = [*vars(self.grammar).values(), *self.heading_phrases]
         lists += [words for pair in self.contexts.values() for words in pair]
-        known = self.overlay_words.union(*self.meanings, *self.headings, *lists)
+        known = self.overlay_words.union(*self.meanings, *lists)
         return Speller(known, self.grammar.often_misspelt, self.abbreviations)
-
-    @cached_property
-    def heading_starts(self) -> set[str]:
-        return {words[0] for words in self.headings}
 
     @cached_property
     def _tree(self) -> _Branch:

@@ -587,48 +587,7 @@ ignored:
   - (bone|bony|mineral|breast) density
   - (pulmonary|) vascular engorgement (is|appears) (within|normal)
 
-# Headings. One is known by a colon or a dash after it, by a line of its own, or by its capitals.
-
-# The reason for a study, which is not read. Its heading may go on: "History of present illness:".
-skipped_sections:
-  - (clinical|patient|past|past medical|medical|surgical|relevant|relevant clinical|brief|brief clinical|pertinent|provided|additional|) (history|hx|indication)
-  - (clinical|clin) (information|info|details|data|question|query|diagnosis|notes|statement|summary|background|context|presentation|findings|features|impression|concern|problem|suspicion|symptoms|profile|picture|setting|condition|comments|)
-  - (reason|indication) for (the|this|) (exam|examination|study|request|referral|visit|imaging|order)
-  - (admitting|admission|referral|referring|provisional|working|preoperative|pre op|ordering|order|presumptive|associated|known|prior|previous) (diagnosis|dx|information|details|reason|notes|comments|question)
-  - (chief|presenting|patient|main|) (complaint|symptoms)
-  - (signs|sign) (and|/|or|) symptoms
-  - (history|hx|indication) (and|/) (history|indication|symptoms|findings|diagnosis)
-  - (request|requisition) (details|information|reason|notes)
-  - (question to be answered|presenting problem|underlying medical condition|referred for|purpose of exam)
-  - (reason|referral|pmh|pmhx|hpi|anamnesis|comorbidities|notification)
-# The same, but only above a heading for the findings. Elsewhere these are conclusions.
-referral_sections:
-  - (diagnosis|dx|question|query|request|background|context|presentation|problem|notes|info|information|details|purpose|cc|c/o|s/s|icd|icd 10)
-findings_sections:
-  - (radiological|radiologic|radiographic|radiology|imaging|x ray|chest|cxr|) (findings|report|observations|description|appearances|interpretation)
-  - findings (and|/) (impression|conclusion)
-conclusion_sections:
-  - (final|overall|radiological|radiologic|) (impression|conclusion|opinion|summary|assessment)
-  - (imp|result|comment|remarks|final diagnosis|radiological diagnosis|recommendation|advice)
-# What these deny or doubt replaces what the rest of the report says.
-addendum_sections:
-  - (final|report|attending|begin|start of|) (addendum|addenda|amendment|correction|erratum|corrigendum)
-  - (addended|amended|corrected|revised|updated|supplementary|supplemental|additional) (report|impression|findings|conclusion|interpretation|opinion|note)
-  - (addended|amended|revision|update|overread|over read)
-  - (second|attending|consultant) (read|reading|review|opinion|look|overread|over read)
-  - (on|upon|after) (further|second|repeat|re) (review|look|reading|inspection)
-# These are not read if one of the `original_sections`, such as a final report, follows.
-preliminary_sections:
-  - (preliminary|prelim|provisional|wet|resident) (report|read|reading|interpretation|impression|findings)
-# These end an addendum.
-original_sections:
-  - (original|initial|previous|prior|final) (report|interpretation|reading)
-  - end (of|) addendum
-# Any other heading that ends a history.
-read_sections:
-  - (comparison|technique|exam|examination|study|procedure|views|clinical correlation|differential diagnosis)
-  - (critical|other|additional|incidental|acute|significant) findings
-  - (chest|lungs|pleura|heart|mediastinum|bones|frontal|pa and lateral|portable chest|chest radiograph|one view|two views)
+# Headings, such as `skipped_sections`, are in bical/data/headings.yaml. Your file can add to them.
 
 # A word, and its short forms. A full stop after one of these ends a sentence only if what comes
 # before it is complete. A short form that a phrase above uses as it is, such as vs, stays as it is.

@@ -4,7 +4,7 @@ import difflib
 import itertools
 import math
 import re
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache, lru_cache
@@ -16,6 +16,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from bical.compute.cache import digest
 from bical.data.findings import FINDINGS, NO_FINDING
+from bical.data.sections import heading_lists, read_headings, usual_headings
 from bical.errors import BicalError
 from bical.labelers.rules.vocabulary import (
     OTHER,
@@ -23,7 +24,6 @@ from bical.labelers.rules.vocabulary import (
     Grammar,
     Meaning,
     Overlay,
-    Role,
     Vocabulary,
     WordSet,
 )
@@ -100,14 +100,7 @@ class _File(BaseModel):
     findings: dict[str, _Finding] = {}
     cues: dict[str, list[str]] = {}
     ignored: list[str] = []
-    skipped_sections: list[str] = []
-    referral_sections: list[str] = []
-    findings_sections: list[str] = []
-    conclusion_sections: list[str] = []
-    addendum_sections: list[str] = []
-    preliminary_sections: list[str] = []
-    original_sections: list[str] = []
-    read_sections: list[str] = []
+    headings: dict[str, list[str]] = {}
     grammar: dict[str, list[str]] = {}
     abbreviations: dict[str, list[str]] = {}
 
@@ -219,15 +212,17 @@ def _overlay(
 def _vocabulary(files: dict[Path, _File], overlay_words: WordSet) -> Vocabulary:
     """For a phrase that is in several files, the last one's meaning wins."""
     meanings: dict[Words, Meaning] = {}
-    headings: dict[Words, Role] = {}
+    headings = dict(usual_headings())
     contexts: dict[str, tuple[WordSet, WordSet]] = defaultdict(lambda: (WordSet(), WordSet()))
     grammar: dict[str, WordSet] = defaultdict(WordSet)
     abbreviations: dict[str, str] = {}
     for path, file in files.items():
         _check_names(path, file, files[BUILT_IN])
         meanings |= _meanings(path, file)
-        for role in Role:
-            headings |= dict.fromkeys(_expand(path, getattr(file, role.value)), role)
+        for phrases in file.headings.values():
+            deque(_expand(path, phrases), 0)  # It refuses those that are malformed or too many.
+        own = read_headings(file.headings)
+        headings = own | headings | {words: kind for words, kind in own.items() if kind}
         for name, finding in file.findings.items():
             fitting, other = contexts[name]
             contexts[name] = (
@@ -264,6 +259,9 @@ def _read(path: Path) -> _File:
         if path.stat().st_size > MAX_BYTES:
             raise BicalError(f"The vocabulary {path} is over the limit of {MAX_BYTES:,} bytes.")
         content = yaml.load(path.read_text(encoding="utf-8-sig"), Loader=_Loader)
+        if isinstance(content, dict):
+            lists = {name: content.pop(name) for name in heading_lists() if name in content}
+            content["headings"] = lists
         return _File.model_validate(content or {})
     except OSError as error:
         raise BicalError(f"Cannot read labeler.vocabulary {path}: {error.strerror}.") from error
@@ -273,7 +271,7 @@ def _read(path: Path) -> _File:
         raise BicalError(f"The vocabulary {path} is not valid YAML.", str(error)) from error
     except ValidationError as error:
         problem = error.errors()[0]
-        place = ".".join(map(str, problem["loc"])) or "the top level"
+        place = ".".join(map(str, problem["loc"])).removeprefix("headings.") or "the top level"
         expected = {"extra_forbidden": "is not a known key", "list_type": "should be a list"}
         fault = expected.get(problem["type"], "has the wrong form")
         raise BicalError(f"In {path}, {place} {fault}. {BUILT_IN} shows the layout.") from error
@@ -323,23 +321,22 @@ def _meaning(listed: frozenset[tuple[str, str]]) -> Meaning:
 
 def _single_words(path: Path, phrases: list[str]) -> WordSet:
     found = set()
-    for count, words in enumerate(_expand(path, phrases)):
+    for words in _expand(path, phrases):
         if len(words) > 1:
             raise BicalError(f"In {path}, {' '.join(words)!r} is in a list of single words.")
-        if count > MAX_PHRASES:
-            raise BicalError(f"{path} spells out to more than {MAX_PHRASES:,} phrases.")
         found.add(words[0])
     return WordSet(found)
 
 
 def _expand(path: Path, phrases: list[str]) -> Iterator[Words]:
     """Spell out the choices: `(left|right|) base` is `left base`, `right base` and `base`."""
+    count = 0
     for phrase in phrases:
         parts = [part.split("|") for part in _CHOICE.split(phrase)]
         if any(len(part) > 1 or "(" in part[0] or ")" in part[0] for part in parts[::2]):
             raise BicalError(f"In {path}, write the choices of {phrase!r} as (one|other).")
-        if math.prod(map(len, parts)) > MAX_PHRASES:
-            raise BicalError(f"In {path}, {phrase!r} has more than {MAX_PHRASES:,} spellings.")
+        if (count := count + math.prod(map(len, parts))) > MAX_PHRASES:
+            raise BicalError(f"In {path}, {phrase!r} makes more than {MAX_PHRASES:,} spellings.")
         for choice in itertools.product(*parts):
             words = phrase_words("".join(choice))
             if not 0 < len(words) <= MAX_PHRASE_WORDS:

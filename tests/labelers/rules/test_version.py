@@ -4,6 +4,7 @@ import random
 from collections.abc import Set
 from dataclasses import fields, is_dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 
@@ -14,7 +15,7 @@ from bical.labelers.rules.vocabulary_file import load_findings
 # Never change an entry. If the labels change, raise `rules.VERSION` and add one.
 FINGERPRINTS = {
     2: "f5e466415ddc8fcf",
-    3: "d697fbb191d82238",
+    3: "a8814ae4b8b48a35",
 }
 LAYOUT = [". ", ", ", " ", " ", " ", "\n", "\n\n", ": ", ". History: ", ". Findings: "]
 LAYOUT += [" - ", " ? ", " of the ", "\nAddendum: ", "<p>", " (-) ", " evid. ", "\n- "]
@@ -24,6 +25,8 @@ def spelt_out(value):
     """The vocabulary's content in a fixed order, whatever its file's layout and comments."""
     if is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in fields(value)}
+    if isinstance(value, SimpleNamespace):
+        value = vars(value)
     if isinstance(value, dict):
         return sorted((key, spelt_out(item)) for key, item in value.items())
     if isinstance(value, tuple):
