@@ -1,6 +1,7 @@
 """A frozen image encoder. Each image's features are computed once, and then cached."""
 
 import os
+import time
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -123,6 +124,16 @@ class ImageEncoder:
                 return dict(zip(wanted, self._cache.get(studies.cache_keys), strict=True))
             except _UnreadableImagesError as error:
                 wanted = {key: study for key, study in wanted.items() if key not in error.digests}
+
+    def measure(self, studies: Studies) -> tuple[float, int]:
+        """Encode one batch a core, without the cache. Return an image's seconds and bytes."""
+        on_gpu = self._runtime.torch_device().type == "cuda"
+        count = self._runtime.inference_batch if on_gpu else _CPU_BATCH * torch.get_num_threads()
+        some = studies[:count]
+        self._compute((some[:1], self._read(some[:1], ())))  # This loads the model.
+        start = time.perf_counter()
+        features = self._compute((some, self._read(some, ())))
+        return (time.perf_counter() - start) / len(some), features[0].nbytes
 
     def _read(self, studies: Studies, optional: Collection[str]) -> np.ndarray:
         def is_unreadable(study: Study) -> bool:

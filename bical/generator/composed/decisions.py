@@ -13,6 +13,8 @@ from bical.generator.composed.settings import ComposedOptions
 # A finding just short of its threshold is hedged, if it is also at least this probable.
 _NEAR_THRESHOLD, _WORTH_A_HEDGE = 0.85, 0.2
 _MARK_BELOW = 0.2
+# A normal impression is firm only where at most this share of such studies had a finding.
+_NORMAL_MISS_RATE = 0.05
 
 
 class Verdict(NamedTuple):
@@ -67,7 +69,6 @@ def decide(
     seen = abnormal & (labels == 1).any().to_numpy()
     assessed = seen & (labels.isin([1, -1]).sum() >= options.min_positives).to_numpy()
     best = np.where(seen, thresholds(population, options.sensitivity, len(labels)), 2.0)
-    state_from = np.maximum(best, options.hedge_below)
     hedge_from = np.minimum(best, np.maximum(_NEAR_THRESHOLD * best, _WORTH_A_HEDGE))
 
     normal = ~(held_out >= hedge_from).any(1)
@@ -75,9 +76,9 @@ def decide(
     return Decisions(
         findings,
         list(labels.columns[assessed]),
-        state_from.tolist(),
+        best.tolist(),
         hedge_from.tolist(),
-        safe_risk(_risks(findings, held_out)[normal], missed, options.normal_miss_rate),
+        safe_risk(_risks(findings, held_out)[normal], missed, _NORMAL_MISS_RATE),
     )
 
 

@@ -102,6 +102,11 @@ class Composed:
         """The findings that it gives probabilities and heat maps for."""
         return self._trained.decisions.findings
 
+    @property
+    def encoder_name(self) -> str:
+        """The hub name or the folder of its frozen encoder."""
+        return self._encoder.encoding.encoder
+
     def fit(self, studies: Studies, reports: Sequence[str]) -> pd.DataFrame:
         """Fit afresh, in one step. The loss is the log loss of the held-out probabilities."""
         options, label = self._options, self._context.label
@@ -159,16 +164,18 @@ class Composed:
             suggested=[names(draft.suggested) for draft in drafts],
         )
 
-    def draft(self, studies: Studies) -> list[Draft]:
+    def draft(self, studies: Studies, as_batch: bool = False) -> list[Draft]:
         """Say only what the held-out predictions allow."""
         trained, probabilities = self._trained, self.finding_probabilities(studies)
         drafts = drafts_from(probabilities, trained.thresholds, trained.wording)
         confidence = trained.decisions.log_probabilities(probabilities.to_numpy()).tolist()
         is_silent = all(t.state_from > 1 and not t.deny_below for t in trained.thresholds.values())
-        return [
+        drafts = [
             replace(draft, log_probability=value, notes=_TOO_LITTLE_EVIDENCE if is_silent else "")
             for draft, value in zip(drafts, confidence, strict=True)
         ]
+        pairs = zip(drafts, self.doubts(studies, as_batch), strict=True)
+        return [draft.only_suggesting(doubt) if doubt else draft for draft, doubt in pairs]
 
     def finding_probabilities(self, studies: Studies) -> pd.DataFrame:
         """A row a study and a column a finding, without the cost of drafts."""

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from bical.compute.options import option
+from bical.encoders.chest_trained import default_depths
 from bical.encoders.table import is_table
 
 
@@ -18,7 +19,9 @@ class ComposedOptions:
         "file with `id` and `embedding`.",
     )
     depths: tuple[float, ...] = option(
-        (0.33, 0.5, 0.67), "The layers that are read, each as a share of the encoder's depth."
+        (),
+        "The layers that are read, each as a share of the encoder's depth. Unless set: the middle "
+        "ones, or the last of a chest-trained encoder that bical knows.",
     )
     pixels: int | None = option(
         None, "Images are resized to this square. Empty: the encoder's own size.", ge=16, le=1024
@@ -51,22 +54,15 @@ class ComposedOptions:
     min_positives: int = option(
         3, "The best guess does not deny a finding that fewer reports state or suspect.", ge=1
     )
-    hedge_below: float = option(
-        0.0, "The best guess only calls a finding possible below this probability.", ge=0, le=1
-    )
-    normal_miss_rate: float = option(
-        0.05,
-        "The best guess has a firm normal impression only where at most this share had a finding.",
-        ge=0,
-        le=1,
-    )
     headings: bool | None = option(
         None, "Write FINDINGS: and IMPRESSION:. Empty: if most of the bought reports do."
     )
     template: str | None = option(None, "A YAML file with the site's own template and sentences.")
 
     def __post_init__(self) -> None:
-        if not self.depths or not all(0 < depth <= 1 for depth in self.depths):
+        if not self.depths:
+            object.__setattr__(self, "depths", default_depths(self.encoder))
+        if not all(0 < depth <= 1 for depth in self.depths):
             raise ValueError("depths must list shares above 0 and up to 1, such as [0.5, 0.75]")
         files = {"template": self.template, "encoder": is_table(self.encoder) and self.encoder}
         for name, file in files.items():

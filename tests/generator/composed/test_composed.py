@@ -208,14 +208,6 @@ def test_a_finding_with_too_few_labels_is_never_ruled_out_or_stated_flatly(model
     assert not drafts["generated"][~has].str.contains("effusion").any()
 
 
-def test_settings_trade_stated_findings_for_hedged_ones(models, clinic, new):
-    generator = composed(models, hedge_below=1.0)
-    generator.fit(studies_of(clinic[:60]), clinic["report"][:60].tolist())
-    drafts = generator.generate(studies_of(new))[new["findings"] == "Cardiomegaly"]
-    assert set(drafts["findings"]) == {""}
-    assert drafts["generated"].str.endswith("Possible cardiomegaly.").all()
-
-
 def test_a_normal_impression_is_firm_only_if_misses_were_rare(models, tmp_path):
     table = write_clinic(tmp_path, 220, seed=1)
     studies, normal = studies_of(table), (table["findings"] == "").to_numpy()
