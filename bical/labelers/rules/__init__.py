@@ -74,8 +74,7 @@ class RulesLabeler:
 
     def can_read(self, text: str) -> bool:
         """Whether the text is an English report, and not empty, foreign, an id or a file name."""
-        speller = self._vocabulary.speller
-        return is_readable(clean(text, self._vocabulary), speller.is_known, speller.recognises)
+        return _can_read(text, self._list)
 
     def explain(self, text: str) -> list[str]:
         """Quote the words behind each mention: `Pleural Effusion negative: No … effusion`."""
@@ -165,6 +164,12 @@ class _Reader:
 
 def load_rules(settings: LabelerSettings, device: str = "cpu") -> RulesLabeler:
     return RulesLabeler(settings.vocabulary, settings.findings == "wider")
+
+
+@lru_cache(2**15)  # Every round of a run asks about the same reports.
+def _can_read(text: str, findings: FindingList) -> bool:
+    speller = findings.vocabulary.speller
+    return is_readable(clean(text, findings.vocabulary), speller.is_known, speller.recognises)
 
 
 def _apply_addenda(

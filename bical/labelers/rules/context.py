@@ -11,8 +11,8 @@ from itertools import takewhile
 from bical.labelers.rules.vocabulary import Grammar, Meaning, Term, Vocabulary
 from bical.labelers.rules.words import DASH, END, MINUS, PLUS, TICKED, UNTICKED, is_adverb
 
-_SIGNS = {MINUS: "no", UNTICKED: "no", PLUS: "yes", TICKED: "yes"}
-_ANSWER_CUES = {"no": "negation_after", "maybe": "hedge_after"}
+_NO_SIGNS = {MINUS, UNTICKED}
+_SIGNS = {PLUS, TICKED, *_NO_SIGNS}
 _SEPARATORS = (":", DASH)
 _CHECKLIST_MARKS = {*_SIGNS, *_SEPARATORS}
 _ENDINGS = {"resolution", "resolution_after", "removal", "removal_after"}
@@ -40,7 +40,7 @@ def read_terms(words: Sequence[str], vocabulary: Vocabulary) -> list[Term]:
             break
     is_answered = not answers.isdisjoint([words[term.stop] for term in terms[:-1]])
     if is_answered or not _CHECKLIST_MARKS.isdisjoint(words):
-        return _with_answers(words, terms, vocabulary)
+        return _with_answers(words, terms, vocabulary.grammar)
     return terms
 
 
@@ -178,7 +178,7 @@ def _in_context(words: Sequence[str], term: Term, taken: set[int], vocabulary: V
     return Term(term.start, term.stop, term.kinds | {"finding"}, meaning)
 
 
-def _with_answers(words: Sequence[str], terms: list[Term], vocabulary: Vocabulary) -> list[Term]:
+def _with_answers(words: Sequence[str], terms: list[Term], grammar: Grammar) -> list[Term]:
     """Turn the answers of a checklist into cues that reach only their own item."""
     subjects = {term.start for term in terms if "finding" in term.kinds}
     if not subjects:
@@ -187,21 +187,21 @@ def _with_answers(words: Sequence[str], terms: list[Term], vocabulary: Vocabular
     first_subject = min(subjects)
     signs_lead = first_sign < first_subject  # "(-) effusion" and not "effusion (-)"
     ends = {term.stop for term in terms if "finding" in term.kinds}
-    seen = vocabulary.grammar.seen
     added: list[Term] = []
     for index, word in enumerate(words):
         start = index - 1 if index and words[index - 1] in _SEPARATORS else index
         if word in _SIGNS and (signs_lead or words[index + 1] == "for"):
-            kinds = {"clause", "negation"} if _SIGNS[word] == "no" else {"clause"}
+            kinds = {"clause", "negation"} if word in _NO_SIGNS else {"clause"}
             added.append(Term(start, index + 1, kinds, Meaning()))
         elif word in _SIGNS or (
-            word in vocabulary.grammar.answers
+            word in grammar.answers
             and index > first_subject
-            and (start < index or (index in ends and word.isalpha() and word not in seen))
-            and _ends_answer(words, index, subjects, vocabulary)
+            and (start < index or (index in ends and word.isalpha() and word not in grammar.seen))
+            and _ends_answer(words, index, subjects, grammar)
         ):
-            answer = _SIGNS.get(word) or vocabulary.grammar.answer(word)
-            if cue := _ANSWER_CUES.get(answer):
+            is_no = word in _NO_SIGNS or word in grammar.no
+            is_yes = word in _SIGNS or word in grammar.yes
+            if cue := "negation_after" if is_no else "" if is_yes else "hedge_after":
                 added.append(Term(start, index + 1, {cue}, Meaning()))
             added.append(Term(index + 1 if cue else start, index + 1, {"clause"}, Meaning()))
     taken = {position for term in added for position in range(term.start, term.stop)}
@@ -209,12 +209,10 @@ def _with_answers(words: Sequence[str], terms: list[Term], vocabulary: Vocabular
     return sorted(kept + added, key=lambda term: (term.start, term.stop))
 
 
-def _ends_answer(
-    words: Sequence[str], index: int, subjects: set[int], vocabulary: Vocabulary
-) -> bool:
+def _ends_answer(words: Sequence[str], index: int, subjects: set[int], grammar: Grammar) -> bool:
     """Whether the word at `index` is a whole answer, unlike "no" in "effusion: no change"."""
     after = words[index + 1 : index + 5]
-    if after[0] in vocabulary.grammar.seen:  # "none seen"
+    if after[0] in grammar.seen:  # "none seen"
         after = after[1:]
     if after[0] in (END, ",", DASH):
         return True

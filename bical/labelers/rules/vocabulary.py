@@ -20,18 +20,12 @@ WordSet = frozenset[str]
 class Grammar(SimpleNamespace):
     """Each list of single words under `grammar` in vocabulary.yaml, as a `WordSet` of its name."""
 
-    @cached_property
-    def answers(self) -> WordSet:
-        return self.yes | self.no | self.maybe
-
-    @cached_property
-    def harmless(self) -> WordSet:
-        """The words that do not, by themselves, say that anything is wrong."""
-        lists = (self.neutral, self.anatomy, self.properties, self.title, self.tests, self.seen)
-        return self.healthy.union(*lists, self.vague, self.sides)
-
-    def answer(self, word: str) -> str:
-        return "yes" if word in self.yes else "no" if word in self.no else "maybe"
+    def __init__(self, **lists: WordSet) -> None:
+        super().__init__(**lists)
+        self.answers = self.yes | self.no | self.maybe
+        # These words do not, by themselves, say that anything is wrong.
+        usual = (self.neutral, self.anatomy, self.properties, self.title, self.tests, self.seen)
+        self.harmless = self.healthy.union(*usual, self.vague, self.sides)
 
 
 @dataclass
@@ -148,7 +142,7 @@ class Overlay(Vocabulary):
         return sorted(own + self.base.terms(rest), key=lambda term: term.start)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FindingList:
     """The findings that get a column, and the vocabularies that find them."""
 
