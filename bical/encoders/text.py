@@ -23,8 +23,6 @@ class TextEncoder:
 
     def __init__(self, name: str, runtime: Runtime) -> None:
         self._files = resolve_model(name)
-        # Loaded at once, so that a folder with no vocabulary is refused whatever the cache holds.
-        self._tokenizer = load_tokenizer(self._files.path)
         self._device, self._batch = runtime.torch_device(), runtime.inference_batch
         self._cache = ArrayCache(f"text-embeddings-{self._files.fingerprint}")
 
@@ -43,12 +41,17 @@ class TextEncoder:
         return self._cache.get([digest(text) for text in texts])
 
     @cached_property
+    def _tokenizer(self) -> Any:
+        return load_tokenizer(self._files.path)
+
+    @cached_property
     def _model(self) -> Any:
         return load_pretrained(self._files.path).to(self._device)
 
     def _compute(self, texts: list[str]) -> np.ndarray:
-        limit = min(MAX_TOKENS, token_limit(self._model, self._tokenizer))
-        tokens = self._tokenizer(texts, truncation=True, max_length=limit)["input_ids"]
+        tokenizer = self._tokenizer  # A folder with no vocabulary is refused before it is loaded.
+        limit = min(MAX_TOKENS, token_limit(self._model, tokenizer))
+        tokens = tokenizer(texts, truncation=True, max_length=limit)["input_ids"]
         by_width: dict[int, list[int]] = defaultdict(list)
         for row, ids in enumerate(tokens):
             by_width[min(limit, (len(ids) // _STEP + 1) * _STEP)].append(row)

@@ -131,7 +131,7 @@ def test_a_text_is_the_mean_of_its_real_tokens(models):
 def test_a_text_model_with_no_vocabulary_is_refused(tmp_path, kind):
     transformers.AutoConfig.for_model(kind).save_pretrained(tmp_path)
     with pytest.raises(BicalError, match="has no tokenizer"):
-        TextEncoder(str(tmp_path), CPU)
+        TextEncoder(str(tmp_path), CPU).embed(REPORTS)
 
 
 def test_a_text_model_that_lost_only_its_vocabulary_is_refused(models, tmp_path):
