@@ -272,6 +272,7 @@ def find_sections(report: str, keep_unheaded: bool = False, as_given: bool = Fal
     return Sections(findings, _join(under("impression")))
 
 
+@lru_cache(maxsize=16)  # The sections and the indication of one report are asked for in turn.
 def _final_parts(report: str, as_given: bool) -> list[Part]:
     return [part for part in split_report(report, as_given) if part.status in ("", "correction")]
 

@@ -10,6 +10,7 @@ import shutil
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import httpx
 from tqdm.auto import tqdm
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 OPEN_I = "https://openi.nlm.nih.gov/imgs/collections/"
 _GZIP = b"\x1f\x8b"
 _ATTEMPTS = 4  # in a row that bring no new bytes
+_IN_BYTES: dict[str, Any] = {"unit": "B", "unit_scale": True, "leave": False, "disable": None}
 
 
 @dataclass(frozen=True)
@@ -92,8 +94,6 @@ def _download(
     while part.stat().st_size < archive.size:
         try:
             _continue(client, url, archive, part)
-        except (httpx.InvalidURL, httpx.UnsupportedProtocol) as error:
-            raise BicalError(f"{source} is not an http or https address.") from error
         except (httpx.HTTPError, _Unavailable) as error:
             failures = 0 if part.stat().st_size > furthest else failures + 1
             furthest = max(furthest, part.stat().st_size)
@@ -115,18 +115,8 @@ def _continue(client: httpx.Client, url: str, archive: Archive, part: Path) -> N
     start = part.stat().st_size
     with client.stream("GET", url, headers={"Range": f"bytes={start}-"} if start else {}) as reply:
         start = _first_byte(reply, archive, start)
-        with (
-            part.open("r+b") as file,
-            tqdm(
-                desc=archive.name,
-                initial=start,
-                total=archive.size,
-                unit="B",
-                unit_scale=True,
-                leave=False,
-                disable=None,
-            ) as bar,
-        ):
+        bar = tqdm(desc=archive.name, initial=start, total=archive.size, **_IN_BYTES)
+        with part.open("r+b") as file, bar:
             file.seek(start)
             for chunk in reply.iter_raw():
                 if file.tell() == 0:
@@ -148,8 +138,6 @@ def _first_byte(reply: httpx.Response, archive: Archive, asked: int) -> int:
         raise _Unavailable(answer)
     if reply.status_code not in (200, 206):
         raise BicalError(f"Could not download {reply.url}: {answer}.")
-    if "html" in reply.headers.get("Content-Type", ""):
-        raise _Unavailable("the server sent a web page instead of the archive")
     if reply.status_code == 200:
         return 0
     extent = reply.headers.get("Content-Range", "")

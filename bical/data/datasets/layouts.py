@@ -38,11 +38,9 @@ def read_dataset(
         if not path.exists():
             raise BicalError(f"There is no file or folder {path}.")
         manifest = _find_manifest(path)
-        for layout in () if manifest else (iu_xray, mimic):
-            if layout.recognise(path):
-                dataset = layout.read(path, settings)
-                dataset = replace(dataset, images=dataset.images.assign(**DETAILS))
-                return _with_labels(path, dataset, settings, needs_reports)
+        if not manifest and (dataset := iu_xray.read(path, settings) or mimic.read(path, settings)):
+            dataset = replace(dataset, images=dataset.images.assign(**DETAILS))
+            return _with_labels(path, dataset, settings, needs_reports)
         if manifest or not path.is_dir():
             return read_manifest(manifest or path, settings, needs_reports)
         return _read_image_folder(path, ignored)

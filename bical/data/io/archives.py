@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from bical.compute.files import atomic
 from bical.compute.progress import track
@@ -14,6 +15,7 @@ from bical.errors import BicalError
 # IU X-Ray's images are 7,470 files and 1.4 GB.
 MAX_MEMBERS = 100_000
 MAX_BYTES = 8 * 2**30
+_AGAIN = "Delete it and download it again."
 
 
 def unpack(archive: Path, folder: Path) -> None:
@@ -24,19 +26,26 @@ def unpack(archive: Path, folder: Path) -> None:
             tar.extract(member, partial, filter="data")
 
 
-def contents(archive: Path, suffix: str, max_bytes: int) -> Iterator[tuple[str, bytes]]:
-    """Yield the name and content of each file that ends in `suffix` and is not hidden."""
-    with _opened(archive) as tar:
-        for member in _files(tar, archive):
+def contents(source: Path, suffix: str, max_bytes: int) -> Iterator[tuple[str, bytes]]:
+    """Yield the name and content of each such file in an archive, or in its unpacked folder."""
+    if source.is_dir():
+        for path in source.glob(f"[!.]*{suffix}"):
+            yield path.name, read_within(path.open("rb"), path.name, max_bytes)
+        return
+    with _opened(source) as tar:
+        for member in _files(tar, source):
             name = Path(member.name).name
-            if name.endswith(suffix) and not name.startswith("."):
-                if member.size > max_bytes:
-                    raise BicalError(
-                        f"{archive.name} holds a {suffix} file of over {max_bytes:,} bytes. "
-                        "Download it again."
-                    )
-                if file := tar.extractfile(member):
-                    yield name, file.read()
+            if name.endswith(suffix) and name[0] != "." and (file := tar.extractfile(member)):
+                yield name, read_within(file, name, max_bytes)
+
+
+def read_within(file: IO[bytes], name: str, max_bytes: int) -> bytes:
+    """Read and close the file of a report, but refuse one that is too large."""
+    with file:
+        content = file.read(max_bytes + 1)
+    if len(content) > max_bytes:
+        raise BicalError(f"A report is over the limit of {max_bytes:,} bytes. {_AGAIN}", name)
+    return content
 
 
 @contextmanager
@@ -46,18 +55,11 @@ def _opened(archive: Path) -> Iterator[tarfile.TarFile]:
             yield tar
             # gzip's checksum comes after tar's padding, and is checked only when it is reached.
             stream.read(2**24)
-    except tarfile.FilterError as error:
-        raise BicalError(
-            f"{archive.name} holds a file that would land outside its folder, so it was not "
-            "unpacked. Download it again.",
-            details=str(error),
-        ) from error
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
-        raise BicalError(
-            f"{archive.name} is cut off, damaged or not an archive. Delete it and download it "
-            "again.",
-            details=str(error),
-        ) from error
+        fault = "is cut off, damaged or not an archive"
+        if isinstance(error, tarfile.FilterError):
+            fault = "holds a file that would land outside its folder"
+        raise BicalError(f"{archive.name} {fault}. {_AGAIN}", str(error)) from error
 
 
 def _files(tar: tarfile.TarFile, archive: Path) -> Iterator[tarfile.TarInfo]:
@@ -67,13 +69,9 @@ def _files(tar: tarfile.TarFile, archive: Path) -> Iterator[tarfile.TarInfo]:
         if count > MAX_MEMBERS or size > MAX_BYTES:
             raise BicalError(
                 f"{archive.name} holds more than {MAX_MEMBERS:,} files or {MAX_BYTES:,} bytes, "
-                "far more than the data set. Download it again."
+                f"far more than the data set. {_AGAIN}"
             )
         if member.isfile():
             yield member
         elif not member.isdir():
-            raise BicalError(
-                f"{archive.name} holds a link or a device, which the data set does not. "
-                "Download it again.",
-                details=member.name,
-            )
+            raise BicalError(f"{archive.name} holds a link or a device. {_AGAIN}", member.name)

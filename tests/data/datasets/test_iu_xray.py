@@ -21,9 +21,8 @@ PROJECTIONS = (
 
 
 def read(folder, **settings):
-    assert iu_xray.recognise(folder)
-    assert not mimic.recognise(folder)
-    return iu_xray.read(folder, DataSettings(**settings))
+    assert not mimic.read(folder, DataSettings())
+    return iu_xray.read(folder.absolute(), DataSettings(**settings))
 
 
 def under(folder, files):
@@ -77,7 +76,7 @@ def test_open_i_takes_views_from_kaggles_table(tmp_path):
         (tgz({"1.xml": b"<eCitation>"}), "not plain XML"),
         (tgz({"1.xml": b'<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>'}), "not plain XML"),
         (tgz({"1.xml": b"<other/>"}), "not an Open-i report"),
-        (tgz({"1.xml": b" " * (iu_xray.MAX_REPORT_BYTES + 1)}), "file of over"),
+        (tgz({"1.xml": b" " * (iu_xray.MAX_REPORT_BYTES + 1)}), "over the limit"),
     ],
     ids=range(7),
 )

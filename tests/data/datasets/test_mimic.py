@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from bical.data.dataset import COLUMNS
-from bical.data.datasets import iu_xray, mimic, mimic_reports
+from bical.data.datasets import iu_xray, mimic
 from bical.data.datasets.layouts import read_dataset
 from bical.data.findings import FINDINGS
 from bical.data.labels import label_columns
@@ -19,9 +19,8 @@ STUDIES = IMAGES["study_id"].nunique()
 
 
 def read(folder, **settings):
-    assert mimic.recognise(folder)
-    assert not iu_xray.recognise(folder)
-    return mimic.read(folder, DataSettings(**settings))
+    assert not iu_xray.read(folder, DataSettings())
+    return mimic.read(folder.absolute(), DataSettings(**settings))
 
 
 def edit(folder, name, change):
@@ -213,7 +212,7 @@ def test_a_cut_off_zip_is_refused(tmp_path):
 
 @pytest.mark.parametrize("reports", ["zip", "files"])
 def test_an_oversized_report_is_refused(tmp_path, monkeypatch, reports):
-    monkeypatch.setattr(mimic_reports, "MAX_REPORT_BYTES", 100)
+    monkeypatch.setattr(mimic, "MAX_REPORT_BYTES", 100)
     with pytest.raises(BicalError, match="over the limit"):
         read(write_mimic_tree(tmp_path, 2, reports=reports))
 
@@ -264,5 +263,5 @@ def test_r2gen_annotation_refuses_what_it_cannot_give(tmp_path):
 def test_other_paths_are_not_recognised(tmp_path):
     (tmp_path / "annotation.json").write_text('{"images": []}')
     for path in (tmp_path, tmp_path / "annotation.json", tmp_path / "nowhere"):
-        assert not mimic.recognise(path)
-        assert not iu_xray.recognise(path)
+        assert not mimic.read(path, DataSettings())
+        assert not iu_xray.read(path, DataSettings())
