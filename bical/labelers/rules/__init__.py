@@ -1,6 +1,6 @@
 """The default labeler: phrases and cues from vocabulary.yaml, with nothing to download.
 
-A report passes through `cleaning`, `selection` with `sentences`, `boilerplate` and `other_side`. In
+A report passes through `cleaning` and `selection`, which uses `sentences` and `other_side`. In
 each sentence that is left, `context` finds the terms, `mentions` the findings, and `scope` the cues
 that reach them. `structured` reads labels and their answers, and `normal` judges what is normal.
 """
@@ -13,17 +13,9 @@ import numpy as np
 
 from bical.data.findings import NO_FINDING
 from bical.labelers.language import is_readable, looks_foreign
-from bical.labelers.rules.boilerplate import without_boilerplate
 from bical.labelers.rules.cleaning import clean
-from bical.labelers.rules.mentions import (
-    NEGATIVE,
-    POSITIVE,
-    UNCERTAIN,
-    Mention,
-    find_mentions,
-)
+from bical.labelers.rules.mentions import NEGATIVE, POSITIVE, UNCERTAIN, Mention, find_mentions
 from bical.labelers.rules.normal import Verdict, judge
-from bical.labelers.rules.other_side import with_other_sides
 from bical.labelers.rules.selection import Report, read_report
 from bical.labelers.rules.sentences import Sentence, split_sentences
 from bical.labelers.rules.vocabulary import DEVICES, OTHER, FindingList, Term, Vocabulary
@@ -126,9 +118,8 @@ class _Reader:
         return _apply_addenda(body, addenda, self._vocabulary) if addenda else body
 
     def is_normal(self, text: str) -> bool:
-        return {verdict for _, verdict in self.verdicts(text)} - {Verdict.SILENT} == {
-            Verdict.NORMAL
-        }
+        said = {verdict for _, verdict in self.verdicts(text)} - {Verdict.SILENT}
+        return said == {Verdict.NORMAL}
 
     def verdicts(self, text: str) -> list[tuple[Sentence, Verdict]]:
         return [
@@ -148,18 +139,11 @@ class _Reader:
     def _find(self, words: Words) -> Iterator[Mention]:
         yield from find_mentions(words, self._vocabulary)
         for overlay in self._overlays:
-            yield from (
-                one for one in find_mentions(words, overlay) if one.finding in overlay.findings
-            )
+            found = find_mentions(words, overlay)
+            yield from (mention for mention in found if mention.finding in overlay.findings)
 
     def _report(self, text: str) -> Report:
-        """Return the sentences that describe the image."""
-        vocabulary = self._vocabulary
-        parts = (
-            filter(None, (without_boilerplate(one, vocabulary.grammar) for one in part))
-            for part in read_report(clean(text, vocabulary), vocabulary, self._split)
-        )
-        return Report(*(list(with_other_sides(part, vocabulary)) for part in parts))
+        return read_report(clean(text, self._vocabulary), self._vocabulary, self._split)
 
 
 def load_rules(settings: LabelerSettings, device: str = "cpu") -> RulesLabeler:

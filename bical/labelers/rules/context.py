@@ -8,24 +8,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
 
-from bical.labelers.rules.vocabulary import Grammar, Meaning, Term, Vocabulary
-from bical.labelers.rules.words import DASH, END, MINUS, PLUS, TICKED, UNTICKED, is_adverb
+from bical.labelers.rules.vocabulary import Grammar, Meaning, Term, Vocabulary, kinds_of
+from bical.labelers.rules.words import (
+    DASH,
+    END,
+    MINUS,
+    SEPARATORS,
+    SIGNS,
+    UNTICKED,
+    is_adverb,
+)
 
 _NO_SIGNS = {MINUS, UNTICKED}
-_SIGNS = {PLUS, TICKED, *_NO_SIGNS}
-_SEPARATORS = (":", DASH)
-_CHECKLIST_MARKS = {*_SIGNS, *_SEPARATORS}
-_ENDINGS = {"resolution", "resolution_after", "removal", "removal_after"}
-_AMBIGUOUS = {
-    "exclusion",
-    "excluding",
-    "likeness",
-    "artefact",
-    "suffix_negation",
-    "in_context",
-    "property",
-    *_ENDINGS,
-}
+_CHECKLIST_MARKS = {*SIGNS, *SEPARATORS}
+ENDINGS = {"resolution", "resolution_after", "removal", "removal_after"}
+_EXCLUSIONS = {"exclusion", "excluding"}
+_AMBIGUOUS = {"likeness", "artefact", "suffix_negation", "in_context", "property", *_EXCLUSIONS}
 _LINKING_VERBS = ("is", "are", "appear", "look", "within", ":")
 _LINKING_WORDS = (",", "and", "/", "in", "of", "both", "their", "its", "with", "regard", "to")
 _NEAR = 7  # words
@@ -34,10 +32,8 @@ _CONTEXT = 12  # words
 
 def read_terms(words: Sequence[str], vocabulary: Vocabulary) -> list[Term]:
     terms, answers = vocabulary.terms(words), vocabulary.grammar.answers
-    for term in terms:
-        if not _AMBIGUOUS.isdisjoint(term.kinds):
-            terms = _settle(words, terms, vocabulary)
-            break
+    if (kinds := kinds_of(terms)) & _AMBIGUOUS or kinds & ENDINGS:
+        terms = _settle(words, terms, vocabulary)
     is_answered = not answers.isdisjoint([words[term.stop] for term in terms[:-1]])
     if is_answered or not _CHECKLIST_MARKS.isdisjoint(words):
         return _with_answers(words, terms, vocabulary.grammar)
@@ -58,12 +54,12 @@ def _settle(words: Sequence[str], terms: list[Term], vocabulary: Vocabulary) -> 
         kinds = term.kinds
         since = max(subject_end, term.start - _NEAR)
         before = words[since : term.start]
-        if kinds & {"exclusion", "excluding"}:
+        if kinds & _EXCLUSIONS:
             later = terms[index + 1 : index + 1 + _NEAR]
             term = _exclusion(words, term, since, later, grammar)
             while settled and settled[-1].stop > term.start:
                 settled.pop()
-        elif kinds & _ENDINGS:
+        elif kinds & ENDINGS:
             is_partial = not grammar.partly.isdisjoint(words[term.start : term.stop])
             if is_partial or _is_unfinished(before, words[term.stop : term.stop + 3], vocabulary):
                 term = _as(term, "no_change")
@@ -183,24 +179,24 @@ def _with_answers(words: Sequence[str], terms: list[Term], grammar: Grammar) -> 
     subjects = {term.start for term in terms if "finding" in term.kinds}
     if not subjects:
         return terms
-    first_sign = next((n for n, word in enumerate(words) if word in _SIGNS), len(words))
+    first_sign = next((n for n, word in enumerate(words) if word in SIGNS), len(words))
     first_subject = min(subjects)
     signs_lead = first_sign < first_subject  # "(-) effusion" and not "effusion (-)"
     ends = {term.stop for term in terms if "finding" in term.kinds}
     added: list[Term] = []
     for index, word in enumerate(words):
-        start = index - 1 if index and words[index - 1] in _SEPARATORS else index
-        if word in _SIGNS and (signs_lead or words[index + 1] == "for"):
+        start = index - 1 if index and words[index - 1] in SEPARATORS else index
+        if word in SIGNS and (signs_lead or words[index + 1] == "for"):
             kinds = {"clause", "negation"} if word in _NO_SIGNS else {"clause"}
             added.append(Term(start, index + 1, kinds, Meaning()))
-        elif word in _SIGNS or (
+        elif word in SIGNS or (
             word in grammar.answers
             and index > first_subject
             and (start < index or (index in ends and word.isalpha() and word not in grammar.seen))
             and _ends_answer(words, index, subjects, grammar)
         ):
             is_no = word in _NO_SIGNS or word in grammar.no
-            is_yes = word in _SIGNS or word in grammar.yes
+            is_yes = word in SIGNS or word in grammar.yes
             if cue := "negation_after" if is_no else "" if is_yes else "hedge_after":
                 added.append(Term(start, index + 1, {cue}, Meaning()))
             added.append(Term(index + 1 if cue else start, index + 1, {"clause"}, Meaning()))
@@ -216,4 +212,4 @@ def _ends_answer(words: Sequence[str], index: int, subjects: set[int], grammar: 
         after = after[1:]
     if after[0] in (END, ",", DASH):
         return True
-    return index + 1 in subjects and any(word in _SEPARATORS for word in after)
+    return index + 1 in subjects and any(word in SEPARATORS for word in after)

@@ -4,22 +4,21 @@ A finding is either named ("cardiomegaly") or told as a site and a description (
 enlarged"). No step looks more than a few terms around, so time is linear in the sentence's length.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from bical.labelers.rules import scope
 from bical.labelers.rules.context import read_terms
-from bical.labelers.rules.noun_phrases import governing_word, is_only_advised
-from bical.labelers.rules.ratio import NORMAL_LIMIT, measured_ratio
-from bical.labelers.rules.scope import BACKWARD, BREAKS, FORWARD, JOINERS, cues_after, cues_before
+from bical.labelers.rules.scope import BACKWARD, BREAKS, FORWARD, JOINERS
 from bical.labelers.rules.structured import Answer, answer_to
-from bical.labelers.rules.vocabulary import DEVICES, OTHER, Grammar, Term, Vocabulary
+from bical.labelers.rules.vocabulary import DEVICES, OTHER, Grammar, Term, Vocabulary, kinds_of
 
 POSITIVE, NEGATIVE, UNCERTAIN = 1, 0, -1
 _HEART = "Cardiomegaly"
 # "The nodule is indeterminate" doubts what it is, and not that it is there.
 _OF_MANY_KINDS = ("Lung Lesion", "Lung Opacity", "Fracture", OTHER)
 
-_NO_KINDS: frozenset[str] = frozenset()
 _NEAR = 5  # words
 _REACH = 12  # terms
 _DENIALS = ("negation", "negation_after", "resolution", "resolution_after")
@@ -27,6 +26,14 @@ _REMOVALS = ("removal", "removal_after")
 _HEDGES = ("hedge", "hedge_after", "interpretation")
 _ENDS_NOUN = {"finding", "description", "verb", "negation", "location", *JOINERS, *BREAKS}
 _COPULAS = {"verb", "colon", "pause", "negation", "hedge", "assertion", "link"}
+
+_NORMAL_RATIO = 0.5
+_NUMBER = r"(\d{1,3}(?:\.\d{1,6})?)"
+_RATIO = re.compile(
+    r"(?:(>|<|(?:greater|more|less) than|over|above|exceed\w*|under|below) )?"
+    rf"(?<![\d.]){_NUMBER}(?![\d.])( %| per ?cent)?(?:(?: [cm]m)? (?:/|:|to|of|out of) {_NUMBER})?"
+)
+_LESS = ("<", "less than", "under", "below")
 
 
 class Mention(NamedTuple):
@@ -38,7 +45,7 @@ class Mention(NamedTuple):
 
 def find_mentions(words: Sequence[str], vocabulary: Vocabulary) -> Iterator[Mention]:
     terms, grammar = read_terms(words, vocabulary), vocabulary.grammar
-    kinds = _NO_KINDS.union(*[term.kinds for term in terms])
+    kinds = kinds_of(terms)
     found = list(_named(terms)) if "finding" in kinds else []
     if ":" in words:
         answers = {index: answer_to(words, terms, index, grammar) for index, _ in found}
@@ -57,14 +64,14 @@ def find_mentions(words: Sequence[str], vocabulary: Vocabulary) -> Iterator[Ment
         yield from _left_open(terms, {mention.finding for mention in said + measured})
     if not found:
         return
-    passes = [cues_before(words, terms, grammar.nouns)] if kinds & FORWARD else []
-    passes += [cues_after(terms)] if kinds & BACKWARD else []
+    passes = [scope.cues_before(words, terms, grammar.nouns)] if kinds & FORWARD else []
+    passes += [scope.cues_after(terms)] if kinds & BACKWARD else []
     unchanged: set[int] = set()  # where the cues start that deny only a change
     for index, (finding, label, evidence) in found:
         cues = dict(filter(None, [governing[index] for governing in passes]))
         if "not_about_image" in cues:
             continue
-        if finding == DEVICES and is_only_advised(words, terms, index, grammar):
+        if finding == DEVICES and scope.is_only_advised(words, terms, index, grammar):
             continue
         if cues and label == POSITIVE:
             cues = _cues_that_apply(words, terms, index, cues, grammar, unchanged)
@@ -86,7 +93,7 @@ def _cues_that_apply(
         if kind == "negation" and cue.start in unchanged:
             applying["no_change"] = cue  # "No obvious change in the effusion or edema."
         elif kind in ("negation", "negation_after", "hedge_after", "unknown_nature") and (
-            head := governing_word(words, terms, index, cue, grammar)
+            head := scope.governing_word(words, terms, index, cue, grammar)
         ):
             if kind == "negation" and head in grammar.changes and "finding" in term.kinds:
                 unchanged.add(cue.start)
@@ -132,12 +139,24 @@ def _decide(
 def _measured(words: Sequence[str], terms: list[Term], others: list[Mention]) -> Iterator[Mention]:
     called_normal = any((one.finding, one.label) == (_HEART, NEGATIVE) for one in others)
     for term in terms:
-        if "ratio" in term.kinds and (
-            ratio := measured_ratio(words[term.stop : term.stop + _REACH])
-        ):
+        if "ratio" in term.kinds and (ratio := _read_ratio(words[term.stop : term.stop + _REACH])):
             # A little over the limit is often normal on a portable film, if the reader says so.
-            enlarged = ratio > (NORMAL_LIMIT + 0.05 if called_normal else NORMAL_LIMIT)
+            enlarged = ratio > _NORMAL_RATIO + 0.05 * called_normal
             yield Mention(_HEART, POSITIVE if enlarged else NEGATIVE, (term,))
+
+
+def _read_ratio(words: Sequence[str]) -> float | None:
+    """Return the first plausible cardiothoracic ratio: 0.55, 55%, 17/31 or 17 cm : 31 cm."""
+    for match in _RATIO.finditer(" ".join(words)):
+        comparison, first, percent, second = match.groups()
+        ratio = float(first)
+        if second and not percent and ratio > 1 and 0.25 < ratio / (float(second) or 1) < 0.9:
+            ratio /= float(second)
+        elif ratio > 1:
+            ratio /= 100
+        if 0.25 < ratio < 0.95:
+            return ratio + (0 if not comparison else -0.001 if comparison in _LESS else 0.001)
+    return None
 
 
 def _named(terms: list[Term]) -> Iterator[tuple[int, Mention]]:

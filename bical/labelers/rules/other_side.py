@@ -7,13 +7,13 @@ right", which the rest of the labeler reads as it reads any other sentences.
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from bical.labelers.rules.context import ENDINGS
 from bical.labelers.rules.scope import BACKWARD
 from bical.labelers.rules.sentences import Sentence
-from bical.labelers.rules.vocabulary import OTHER, Grammar, Term, Vocabulary
+from bical.labelers.rules.vocabulary import OTHER, Grammar, Term, Vocabulary, kinds_of
 from bical.labelers.rules.words import DASH, END, is_adverb
 
 _LONGEST_ITEM = 14  # words
-_ENDED = {"resolution", "resolution_after", "removal", "removal_after"}
 _PREDICATES = {"state", "presence", "hedge", "negation", "no_change", *BACKWARD}
 
 
@@ -48,30 +48,28 @@ def _split(
         words, written = sentence.words[start:stop], sentence.written[start:stop]
         terms = vocabulary.terms(words)
         sides = grammar.sides.intersection(words)
-        kinds = set[str]().union(*(term.kinds for term in terms))
+        kinds = kinds_of(terms)
         if subject and _is_about_other_side(words, terms, subject, grammar):
             skipped = set(grammar.item_starts)
             if subject.has_ended and not kinds & BACKWARD:
                 skipped |= {"not", "hasn't"}  # "The right has resolved, but the left has not."
             pairs = [pair for pair in zip(words, written, strict=True) if pair[0] not in skipped]
+            plain, spelt = [word for word, _ in pairs], [word for _, word in pairs]
             added.append(
-                Sentence(
-                    [*subject.words, ":", *(word for word, _ in pairs), END],
-                    [*subject.written, ":", *(word for _, word in pairs), ""],
-                )
+                Sentence([*subject.words, ":", *plain, END], [*subject.written, ":", *spelt, ""])
             )
             continue
         kept.words.extend(words)
         kept.written.extend(written)
         if named := [term for term in terms if term.meaning.findings - {OTHER}]:
             span = slice(named[-1].start, named[-1].stop)
-            subject = _Subject(words[span], written[span], sides, bool(kinds & _ENDED))
+            subject = _Subject(words[span], written[span], sides, bool(kinds & ENDINGS))
             if not grammar.both_sides.isdisjoint(words):
                 subject = subject._replace(sides=frozenset(["both"]))
         elif subject and kinds & {"site", "finding"}:
             subject = None
         elif subject:
-            has_ended = subject.has_ended or bool(kinds & _ENDED)
+            has_ended = subject.has_ended or bool(kinds & ENDINGS)
             subject = subject._replace(sides=subject.sides | sides, has_ended=has_ended)
     if not added:
         return [sentence], subject

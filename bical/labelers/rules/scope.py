@@ -1,6 +1,6 @@
-"""How far a cue such as "no" or "has resolved" reaches in its sentence.
+"""How far a cue such as "no" or "has resolved" reaches in its sentence, and what it is about.
 
-Each function makes one pass over the sentence's terms and looks only a few terms around, so time
+Each function makes one pass over the sentence's terms or looks only a few terms around, so time
 is linear. The kinds of term are described in vocabulary.yaml.
 """
 
@@ -8,24 +8,21 @@ from collections.abc import Sequence, Set
 from itertools import pairwise
 from typing import NamedTuple
 
-from bical.labelers.rules.vocabulary import Term
+from bical.labelers.rules.vocabulary import Grammar, Term, kinds_of
+from bical.labelers.rules.words import is_adverb
 
 JOINERS = {"comma", "and", "or"}
 BREAKS = {"clause", "attachment"}
 
-FORWARD = {
-    "hedge",
-    "interpretation",
-    "negation",
-    "no_change",
-    "not_about_image",
-    "removal",
-    "resolution",
-}
-BACKWARD = {"hedge_after", "negation_after", "removal_after", "resolution_after", "unknown_nature"}
+_EITHER_WAY = ("hedge", "negation", "removal", "resolution")
+FORWARD = {*_EITHER_WAY, "interpretation", "no_change", "not_about_image"}
+BACKWARD = {*(f"{kind}_after" for kind in _EITHER_WAY), "unknown_nature"}
 _ENDS_SUBJECT = {"verb", "link", "attachment", "pause", *FORWARD}
 _SUBJECTS = {"finding", "site"}
 _LIST = 10  # terms
+_LONGEST_NOUN_PHRASE = 7  # words
+_REACH = 16  # words
+_ENDS_NOUN_PHRASE = {"verb", "link", "colon", *FORWARD, *BREAKS, *JOINERS}
 
 
 class Cue(NamedTuple):
@@ -45,11 +42,8 @@ def cues_before(words: Sequence[str], terms: list[Term], nouns: Set[str]) -> lis
         if cue:
             after_noun = words[term.start - 1] in nouns
             # "No effusion is seen" is complete, unless it goes on "to suggest" something.
-            finished = (finished or "verb" in kinds) and not kinds & {
-                "interpretation",
-                "link",
-                "or",
-            }
+            goes_on = kinds & {"interpretation", "link", "or"}
+            finished = (finished or "verb" in kinds) and not goes_on
             if (
                 (kinds & BREAKS and not _is_cues_own_verb(term, cue, cue_has_finding))
                 or ("pause" in kinds and (item_has_finding or after_noun))
@@ -113,7 +107,7 @@ def _closes_list(
     if any("or" in term.kinds for term in ahead[: _item_end(ahead, _LIST)]):
         return False
     item = ahead[: _item_end(ahead, 1)]
-    kinds = set[str]().union(*(term.kinds for term in item))
+    kinds = kinds_of(item)
     if "finding" not in kinds or item[0].kinds & {"link", "interpretation"}:
         return False
     if "predicate_negation" in cue.term.kinds:
@@ -202,3 +196,86 @@ def _runs_on(term: Term, following: Term) -> bool:
     return (
         "finding" in term.kinds and term.stop == following.start and "assertion" in following.kinds
     )
+
+
+def governing_word(
+    words: Sequence[str], terms: list[Term], index: int, cue: Term, grammar: Grammar
+) -> str | None:
+    """Return the noun that `cue` is about, if the finding at `index` only belongs to that noun.
+
+    That is "kinking" in "no kinking of the catheter" and in "no catheter kinking". There is none in
+    "no evidence of effusion". Before a finding, "the" takes it for granted, whatever the noun.
+    """
+    term, looks_forward = terms[index], cue.start < terms[index].start
+    following = words[term.stop]
+    if following in grammar.attributes and term.stop != cue.start and "finding" in term.kinds:
+        return following
+    between = words[max(cue.stop, term.start - _REACH) : term.start]
+    is_direct = grammar.prepositions.isdisjoint(between) and "with" not in between
+    if looks_forward and is_direct and "quantifier" not in cue.kinds:
+        return None
+    limit = max(cue.stop if looks_forward else 0, term.start - _REACH)
+    for earlier in reversed(terms[max(index - _REACH, 0) : index]):
+        is_participle = words[earlier.start] in grammar.seen  # "the previously seen nodule"
+        if "relation" in earlier.kinds and words[earlier.start - 1] in grammar.attributes:
+            return words[earlier.start - 1]
+        if earlier.kinds & _ENDS_NOUN_PHRASE and not is_participle:
+            limit = max(limit, earlier.stop)
+            break
+    if "quantifier" in cue.kinds and words[limit] in grammar.determiners and limit == cue.stop:
+        # "None of the fractures is displaced", but not "none of the nodules is visible".
+        denies_presence = not grammar.seen.isdisjoint(words[term.stop : term.stop + _REACH])
+        is_subject = not any(
+            t.kinds & {"verb", "showing"} for t in terms[max(index - 3, 0) : index]
+        )
+        return words[cue.start] if is_subject and not denies_presence else None
+
+    start, definite = term.start, False
+    for position in reversed(range(limit + 1, term.start)):
+        word = words[position]
+        definite = definite or word in grammar.determiners
+        if start - position > _LONGEST_NOUN_PHRASE:
+            break
+        if word not in grammar.prepositions:
+            continue
+        head = words[position - 1]
+        if head in grammar.attributes or (head in grammar.changes and (definite or word != "of")):
+            return head
+        if head in grammar.changes and head != "change":  # unlike "no changes of edema"
+            return head
+        is_evidence = head in grammar.evidence and (word == "of" or start < term.start)
+        if definite and looks_forward and not is_evidence:
+            return head
+        start, definite = position, False
+    return None
+
+
+def is_only_advised(words: Sequence[str], terms: list[Term], index: int, grammar: Grammar) -> bool:
+    """Whether the device at `index` is advised or planned, and not yet in the patient."""
+    device = terms[index]
+    first, last = max(device.start - _REACH, 0), device.stop + _REACH
+    if not grammar.adjustments.isdisjoint(words[first:last]):
+        return False
+    advice = {term.stop - 1 for term in terms[max(index - 4, 0) : index] if "advice" in term.kinds}
+    for position in reversed(range(first, device.start)):
+        word = words[position]
+        if word in grammar.determiners and words[position + 1] not in grammar.procedures:
+            return False
+        if word in grammar.advising or position in advice:
+            return words[device.stop] not in grammar.attributes
+        if word in grammar.fillers or word in grammar.procedures or word in ("or", "/", ":"):
+            continue
+        is_modifier = word.isalnum() and word not in grammar.continuing | grammar.observing
+        if not is_modifier or device.start - position > _LONGEST_NOUN_PHRASE:
+            break
+    has_modal = False
+    for word, following in pairwise(words[device.stop : last]):
+        if word in grammar.advised:
+            return following != "by"  # "indicated by the arrow"
+        if has_modal and word.endswith("ed") and word in grammar.procedures:
+            return True  # "should be inserted"
+        has_modal = has_modal or word in grammar.modals
+        is_link = word in grammar.fillers or word in grammar.procedures or word in grammar.sides
+        if not (is_link or is_adverb(word)):
+            break
+    return False

@@ -1,19 +1,76 @@
 """Choose the sentences that describe the image, from the sections that `split_report` finds.
 
-Only the words can tell where a history gives way to findings that have no heading of their own.
+Only the words can tell where a history gives way to findings that have no heading of their own,
+and which sentences are only a title, or a standing remark on radiographs in general.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from bical.data.sections import split_report
+from bical.labelers.rules.other_side import with_other_sides
 from bical.labelers.rules.sentences import Gap, Sentence, split_passages, split_sentences
-from bical.labelers.rules.vocabulary import Vocabulary
-from bical.labelers.rules.words import DASH, END
+from bical.labelers.rules.vocabulary import Grammar, Vocabulary, kinds_of
+from bical.labelers.rules.words import DASH, END, SEPARATORS
 
-_SEPARATORS = (":", DASH)
 _DESCRIBING = {"assertion", "weak_assertion", "location"}
 _LONGEST_LABEL = 8  # words before a colon
+_LONGEST_REMARK = 60  # words
+_CONTRASTS = ("but", "however", "although", "though")
+
+_KIND = r"(?:(?:chest|plain|frontal|conventional|standard|routine|single|radiographic|pa) )*"
+_TESTS = r"radiographs|radiography|x ?rays|films|cxrs"
+_TEST = r"radiograph|x ?ray|film|cxr"
+_RESULT = rf"(?:{_TESTS}|{_TEST}|chest|study|exam\w*|imaging|results?|report|appearances?|findings)"
+# "A chest X-ray" and "a normal film" are any such test, while "this film" is the one in hand.
+_ANY_TEST = (
+    rf"(?:(?:an? |the |this )?(?:normal|negative|clear|unremarkable) (?:\w+ )??{_KIND}{_RESULT}"
+    rf"(?: {_RESULT})?|(?:the )?(?:absence|lack) of (?:\w+ ){{0,5}}?\w+"
+    rf"|(?:an? )?{_KIND}(?:{_TESTS}|{_TEST})(?: {_RESULT})?)"
+)
+_NOT = r"(?:(?:does|do|can|may|might|will|should) not|cannot|can['’]t|doesn['’]t|don['’]t)"
+_ADVERBS = r"(?:(?:\w+ly|always|alone|often|sometimes|in itself|by itself|be used to) )*"
+_FALLS_SHORT = (
+    rf"{_NOT} {_ADVERBS}(?:exclude|rule|preclude|eliminate|guarantee|mean|replace|detect)"
+    rf"|(?:may|might|will) not {_ADVERBS}(?:show|demonstrate|reveal|identify)"
+    rf"|{_NOT} (?:show|demonstrate|reveal|identify|find) (?:all|every)"
+    rf"|(?:may |can |might |will )?{_ADVERBS}(?:miss|misses|overlook|underestimate|fail to)"
+    rf"|(?:is|are) {_ADVERBS}(?:insensitive|unreliable|(?:not|not very|less) sensitive)"
+    r"|(?:is|are) (?:not an?|not|no) (?:substitute|replacement|screening|sensitive|reliable)"
+    r"|(?:is|are) (?:of limited|limited in|limited for|poor at|inadequate for|not intended)"
+    r"|(?:has|have) (?:\w+ ){1,2}(?:sensitivity|limitations|value|accuracy)"
+    r"|(?:may|can) (?:be|appear) (?:\w+ly )?(?:normal|negative)"
+)
+_IS_MISSED = (
+    rf"(?:may|can|might|are) (?:be |go |remain )?{_ADVERBS}"
+    r"(?:missed|overlooked|occult|undetected|invisible)"
+    rf"|(?:may not|might not|are not always|cannot always) {_ADVERBS}(?:be )?{_ADVERBS}"
+    r"(?:seen|visible|detect\w+|apparent|evident|show\w*|demonstrated|visuali[sz]ed)"
+    rf"|are not (?:seen|visible|detect\w+) (?:on|by|with) (?:an?|plain) {_KIND}(?:{_TESTS}|{_TEST})"
+    r"|(?:cannot be|is not|are not) (?:\w+ly )?(?:excluded|ruled out) (?:by|on|with) "
+    r"(?:an?|plain|normal|negative)(?= (?!supine|single))"
+)
+_PARTICULAR = r"(?:the|this|these|known|large|moderate|mild|there|is|are|and|but|with)\b"
+# A word of a general subject, such as "small nodules, effusions and fractures".
+_IN_SUBJECT = rf"(?!{_PARTICULAR})[\w%]+ |, (?=(?:\w+ ){{0,3}}(?:,|or|and) )"
+_IN_SUBJECT += r"|and (?=\w+ (?:may|can|are) )"
+_LEAD_IN = (
+    r"(?:\W |(?:but|however|although|though|please|note|nb|that|remember|be aware|caveat"
+    r"|it (?:should be|is) (?:noted|remembered|important to \w+)) )*"
+)
+_REMARK = re.compile(
+    rf"{_LEAD_IN}(?:{_ANY_TEST} {_ADVERBS}(?:{_FALLS_SHORT})"
+    rf"|(?:{_IN_SUBJECT}){{1,12}}?(?:{_IS_MISSED})"
+    r"|disclaimer|smoking (?:is|causes|increases|cessation)"
+    r"|(?:in |for )?patients (?:with|who|aged|over|at)"
+    r"|(?:ct|computed tomography) is (?:\w+ )?more sensitive"
+    rf"|this {_NOT} {_ADVERBS}(?:exclude|rule out) (?:\w+ ){{0,3}}"
+    r"(?:cancer|malignancy|covid|embol\w+)"
+    r"|should (?:the )?(?:symptoms|cough|concern|clinical)"
+    r"|(?:any|incidental) (?:\w+ ){1,2}(?:are|is|will be|should be) (?:managed|followed)"
+    r")\b"
+)
 
 
 class Report(NamedTuple):
@@ -58,7 +115,8 @@ def read_report(
             found.addenda.extend(kept[:end])
             kept, status = kept[end:], ""
         (found.addenda if status else found.body).extend(_without_titles(kept, vocabulary))
-    return found
+    stated = (filter(None, (_without_remark(s, vocabulary.grammar) for s in one)) for one in found)
+    return Report(*(list(with_other_sides(sentences, vocabulary)) for sentences in stated))
 
 
 def _is_preamble(words: list[str], vocabulary: Vocabulary) -> bool:
@@ -89,7 +147,7 @@ def _after_history(
     for number in range(1, len(sentences)):
         words, gap = sentences[number].words, sentences[number].gap
         terms = vocabulary.terms(words)
-        kinds = set[str]().union(*(term.kinds for term in terms))
+        kinds = kinds_of(terms)
         observes = _is_observation(words, kinds, vocabulary)
         at_length = "finding" in kinds and len(terms) > 3
         like_history = "not_about_image" in kinds or not grammar.history.isdisjoint(words)
@@ -119,8 +177,8 @@ def _is_observation(words: list[str], kinds: set[str], vocabulary: Vocabulary) -
 
 
 def _says_anything(sentences: list[Sentence], vocabulary: Vocabulary) -> bool:
-    terms = (term for sentence in sentences for term in vocabulary.terms(sentence.words))
-    return any(term.kinds & {"finding", "description", "state"} for term in terms)
+    kinds = kinds_of(term for sentence in sentences for term in vocabulary.terms(sentence.words))
+    return bool(kinds & {"finding", "description", "state"})
 
 
 def _without_titles(sentences: list[Sentence], vocabulary: Vocabulary) -> Iterator[Sentence]:
@@ -134,8 +192,23 @@ def _without_titles(sentences: list[Sentence], vocabulary: Vocabulary) -> Iterat
         while words[size] in title or words[size].isdigit() or words[size] in (":", DASH, ",", "/"):
             size += 1
         names = [word for word in words[:size] if word in title]
-        ends = words[size] == END or words[size] in opening or words[size - 1] in _SEPARATORS
+        ends = words[size] == END or words[size] in opening or words[size - 1] in SEPARATORS
         if len(names) < 2 or not ends:
             yield sentence
         elif words[size] != END:
             yield Sentence(words[size:], sentence.written[size:], sentence.gap)
+
+
+def _without_remark(sentence: Sentence, grammar: Grammar) -> Sentence | None:
+    """Cut a remark such as "a normal radiograph does not exclude cancer" off a sentence."""
+    words, written = sentence.words, sentence.written
+    if len(words) > _LONGEST_REMARK or grammar.in_boilerplate.isdisjoint(words):
+        return sentence
+    for start in [0, *(n for n, word in enumerate(words) if word in (",", *_CONTRASTS))]:
+        # A side, or a "but" that goes on to the image, makes it more than a remark.
+        if not grammar.sides.isdisjoint(words[start:]) or "but" in words[start + 2 :]:
+            continue
+        if _REMARK.match(" ".join(filter(None, written[start:])).lower()):
+            kept = Sentence([*words[:start], END], [*written[:start], ""], sentence.gap)
+            return kept if start else None
+    return sentence

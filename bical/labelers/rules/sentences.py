@@ -17,20 +17,16 @@ from bical.labelers.rules.words import (
     BULLET,
     DASH,
     END,
-    MINUS,
-    PLUS,
     QUERY,
-    TICKED,
-    UNTICKED,
+    SEPARATORS,
+    SIGNS,
     is_adverb,
 )
 
 _BREAK, _FULL_LINE, _BLANK_LINE = "\n", "\n+", "\n\n"
 _LINE_BREAKS = {_BREAK, _FULL_LINE, _BLANK_LINE}
 _STOPS = {".", "!", ";", BULLET, *_LINE_BREAKS}
-_SEPARATORS = {":", DASH}
-_MARKS = {*_STOPS, *_SEPARATORS, "?", QUERY}
-_SIGNS = {MINUS, PLUS, TICKED, UNTICKED}
+_MARKS = {*_STOPS, *SEPARATORS, "?", QUERY}
 _ADJECTIVE_ENDINGS = ("ive", "ous", "ic", "al", "ar", "ary", "ory")
 _NARROWEST_PAGE = 50  # characters; shorter lines are more often a list than wrapped prose
 _CONTEXT = 12  # words
@@ -123,7 +119,7 @@ class _Splitter:
             if mark == ".":
                 if self.words and not (self._may_be_abbreviation(index) and self._goes_on(index)):
                     yield self._finish()
-            elif mark in _SEPARATORS:
+            elif mark in SEPARATORS:
                 if size := self._heading_size(mark):
                     heading = self.words[-size:], self.written[-size:]
                     del self.words[-size:], self.written[-size:]
@@ -249,7 +245,7 @@ class _Splitter:
         if not after:  # A bullet follows.
             return not self._is_lead_in()
         first_mark = next((word for word in after[:5] if not word.isalpha() and word != "/"), "")
-        if first_mark == ":" or first_mark in _SIGNS or self._ends_with_answer():
+        if first_mark == ":" or first_mark in SIGNS or self._ends_with_answer():
             return True  # The next line has a label, such as "Effusion:", or this one is answered.
         if self._is_answer(after) and len(after) == 1 and self._ahead(index, 2)[1:] != [_BREAK]:
             return False
@@ -281,12 +277,12 @@ class _Splitter:
 
     def _ends_with_answer(self) -> bool:
         """As "Pneumothorax - No" does, but not "Findings: No", whose sentence may be wrapped."""
-        if self.words[-1] in _SIGNS:
+        if self.words[-1] in SIGNS:
             return True
         if self.words[-1] not in self.vocabulary.grammar.answers or len(self.words) < 2:
             return False
         terms = self.vocabulary.terms(self.words[-_CONTEXT:-1])
-        if self.words[-2] in _SEPARATORS:
+        if self.words[-2] in SEPARATORS:
             return any("finding" in term.kinds for term in terms)
         return len(terms) == 1 and "finding" in terms[0].kinds and self.written[-1] != "no"
 

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from itertools import pairwise, takewhile
 
 from bical.labelers.rules.scope import BREAKS, FORWARD, JOINERS
-from bical.labelers.rules.vocabulary import DEVICES, Grammar, Term, Vocabulary
+from bical.labelers.rules.vocabulary import DEVICES, Grammar, Term, Vocabulary, kinds_of
 from bical.labelers.rules.words import BULLET, DASH, END, is_adverb
 
 _LONGEST_HEADING = 10  # words
@@ -79,7 +79,7 @@ def _is_heading_line(
     if len(words) > _LONGEST_HEADING:
         return False
     if words[-1] == ":":
-        kinds = set[str]().union(*(term.kinds for term in vocabulary.terms(words)))
+        kinds = kinds_of(vocabulary.terms(words))
         is_lead_in = kinds & {"verb", *FORWARD} or ":" in words[:-1]  # "The lungs are free of:"
         is_devices = vocabulary.grammar.device_headings.issuperset(words[:-1]) and len(words) > 1
         return bool(kinds & _TOPICS or is_devices) and not is_lead_in
@@ -173,7 +173,7 @@ def _first_item(
     words: Sequence[str], terms: list[Term], may_be_normal: bool, grammar: Grammar
 ) -> tuple[Answer, tuple[Term, ...]] | None:
     """Read the start of an answer that does not name the heading's finding."""
-    kinds = set[str]().union(*(term.kinds for term in terms))
+    kinds = kinds_of(terms)
     if not words or kinds & {"no_change", "hedge_after"}:
         return None
     if terms and "negation_after" in terms[0].kinds and words[0] in grammar.no | {"not"}:

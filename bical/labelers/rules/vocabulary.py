@@ -1,13 +1,12 @@
 """The words that the labeler knows, and the search for its phrases in a sentence."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from types import SimpleNamespace
 
 from bical.data.sections import Headings
-from bical.labelers.rules.spelling import Speller
-from bical.labelers.rules.words import DASH, END, Words, is_adverb, plain
+from bical.labelers.rules.words import DASH, END, Speller, Words, is_adverb, plain
 
 OTHER = "Other Abnormality"
 """Has no column, but rules out No Finding."""
@@ -60,6 +59,10 @@ class Term:
     stop: int
     kinds: set[str]
     meaning: Meaning
+
+
+def kinds_of(terms: Iterable[Term]) -> set[str]:
+    return set[str]().union(*[term.kinds for term in terms])
 
 
 @dataclass(slots=True)
