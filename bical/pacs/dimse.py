@@ -170,9 +170,7 @@ class DimseClient:
 
     def _opened(self, event: Any) -> None:
         self._socket = connection = event.assoc.dul.socket.socket
-        connection.settimeout(
-            self.address.timeout
-        )  # pynetdicom would wait for ever in mid-message.
+        connection.settimeout(self.address.timeout)  # pynetdicom would wait for ever in a message.
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def _listen(self, host: str, port: int) -> None:

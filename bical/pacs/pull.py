@@ -33,7 +33,8 @@ log = logging.getLogger(__name__)
 
 MANIFEST, RECORDS = "manifest.csv", ".pacs"
 
-_COLUMNS = ["image", "accession", "study_uid", "study_date", "indication", "findings", "impression"]
+_TAGS = {"accession": "AccessionNumber", "study_uid": "StudyInstanceUID", "study_date": "StudyDate"}
+_COLUMNS = ["image", *_TAGS, "indication", "findings", "impression"]
 _RADIOGRAPHS = {"CR", "DX", "DR", "RG"}
 _SERIES_FIELDS = (
     *("SeriesInstanceUID", "Modality", "BodyPartExamined", "SeriesDescription", "ProtocolName"),
@@ -194,15 +195,11 @@ def _list_files(pacs: Pacs, study: Dataset) -> Iterator[tuple[str, str, str]]:
         elif text(series, "Modality") == "SR" and text(series, "SeriesDescription") != OUR_SERIES:
             reports.append(series)
     for series in films and films + reports:
-        parents = parent | {"SeriesInstanceUID": _uid(series, "SeriesInstanceUID")}
-        query = parents | {"SOPInstanceUID": "", "SOPClassUID": ""}
+        series_uid = _uid(series, "SeriesInstanceUID")
+        query = parent | {"SeriesInstanceUID": series_uid, "SOPInstanceUID": "", "SOPClassUID": ""}
         for row in _list(pacs, "IMAGE", query, text(series, "NumberOfSeriesRelatedInstances")):
             if series in films or text(row, "SOPClassUID") in ("", *REPORT_CLASSES):
-                yield (
-                    parents["StudyInstanceUID"],
-                    parents["SeriesInstanceUID"],
-                    _uid(row, "SOPInstanceUID"),
-                )
+                yield parent["StudyInstanceUID"], series_uid, _uid(row, "SOPInstanceUID")
 
 
 def _list(pacs: Pacs, level: str, query: dict[str, str], expected: str) -> list[Dataset]:
@@ -223,13 +220,8 @@ def _describe_study(folder: Path, files: list[str]) -> dict[str, Any]:
     headers = {file: dcmread(folder / file, stop_before_pixels=True) for file in files}
     images = {file: one for file, one in headers.items() if one.SOPClassUID not in REPORT_CLASSES}
     texts = study_texts(list(images.values()), list(filter(is_report, headers.values())))
-    keys = {
-        "accession": "AccessionNumber",
-        "study_uid": "StudyInstanceUID",
-        "study_date": "StudyDate",
-    }
     rows = [
-        {"image": file} | {column: text(image, key) for column, key in keys.items()} | texts
+        {"image": file} | {column: text(image, key) for column, key in _TAGS.items()} | texts
         for file, image in images.items()
     ]
     named = any(describe_header(image).chest for image in images.values())

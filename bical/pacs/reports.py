@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, MutableSequence, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime, tzinfo
-from typing import Any
 
 from pydicom import Dataset, uid
 
+from bical.data.io.headers import read_text
 from bical.data.sections import find_indication, find_sections, one_line, split_report
 
 REPORT_CLASSES = (
@@ -35,15 +35,7 @@ _REASONS = (
 _PERSON, _DEVICE = "121006", "121007"
 _NOT_REPORTS = ("126000", "113701", "112000")  # Measurements, radiation doses, and chest CAD.
 
-
-def text(dataset: Dataset, keyword: str) -> str:
-    """Return an attribute as its file spells it, or the meanings of a sequence's codes."""
-    value: Any = dataset.get(keyword) or ""
-    if keyword.endswith("Sequence"):
-        return ", ".join(text(code, "CodeMeaning") for code in value)
-    return (
-        "\\".join(map(str, value)) if isinstance(value, MutableSequence) else str(value)
-    ).strip()
+text = read_text
 
 
 def time_zone(header: Dataset) -> tzinfo | None:

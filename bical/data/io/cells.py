@@ -1,13 +1,18 @@
-"""Turn rows of cells into a table of text: find the header, and keep each row's number."""
+"""Turn rows of cells into a table of text: find the header, and keep each row's number.
+
+CSV is read by the `csv` module. It can name the row that it refuses, where pandas and pyarrow read
+some damaged files without a word.
+"""
 
 import ast
+import csv
 import json
 import re
 import statistics
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import count, islice, starmap
 from pathlib import Path
 
 import pandas as pd
@@ -22,6 +27,9 @@ MAX_LINE_CHARACTERS = 2**25
 
 _QUOTED = "|".join(rf"{mark}(?:[^{mark}\\]|\\.)*+{mark}" for mark in "'\"")
 _PRINTED_TEXTS = re.compile(rf"\[\s*+(?:(?:{_QUOTED})[,\s]*+)++\]")
+
+# The module's default, 128 kB, is process-wide and cannot be set for one reader.
+csv.field_size_limit(max(csv.field_size_limit(), 2**24))
 
 NumberedRow = tuple[int, list[str]]
 
@@ -49,7 +57,7 @@ def find_header(head: Sequence[list[str]], required: Sequence[str]) -> int | Non
     With no names, it is the first row that is as full as rows of the table are, unlike a title.
     """
     counts, wanted = list(map(filled, head)), set(map(column_key, required))
-    usual = statistics.median_high([count for count in counts if count] or [0])
+    usual = statistics.median_high(list(filter(None, counts)) or [0])
     for place, row in enumerate(head[:HEADER_WITHIN]):
         # pandas leaves the name of its index column blank.
         if not wanted and counts[place] and counts[place] + (row[0] == "") > usual / 2:
@@ -93,6 +101,64 @@ def from_rows(
         cells = [(row + [""] * (width - len(row)))[:width] for row in chunk.values()]
         parts.append(pd.DataFrame(cells, list(chunk), dtype="str"))
     return pd.concat(parts).set_axis(header, axis=1).rename_axis(unit)
+
+
+def read_csv(
+    path: Path, lines: Callable[[], Iterator[str]], required: Sequence[str], separator: str | None
+) -> pd.DataFrame:
+    """`lines` opens the file afresh. Rows are numbered as a spreadsheet numbers them."""
+    mark, (*titles, names) = _find_separator(path, lines, required, separator)
+    text = lines()
+    list(islice(csv.reader(text, delimiter=mark), len(titles)))
+    spaced = len(names) > 1 and all(name.startswith(" ") for name in names[1:])
+    reader = csv.reader(text, delimiter=mark, skipinitialspace=spaced, strict=True)
+    # Excel takes a first line such as `sep=;` as an instruction, and does not show it.
+    numbers = count(len(titles) + (not (titles and re.fullmatch("sep=.", mark.join(titles[0])))))
+    wanted = set(map(column_key, required))
+    needed = max((n for n, name in enumerate(names, 1) if column_key(name) in wanted), default=0)
+    named = max(n for n, name in enumerate(names, 1) if name.strip())
+
+    def checked(number: int, row: list[str]) -> NumberedRow:
+        if len(row) < needed or filled(row[named:]):
+            raise BicalError(
+                f"Row {number} of {path} has {len(row)} cell{'s' * (len(row) > 1)}, but the header "
+                f"names {named}. Put quotes round any text that holds {mark!r} or a line break, "
+                "and remove rows that are not part of the table."
+            )
+        return number, row
+
+    try:
+        _, header = next(rows := zip(numbers, reader, strict=False))
+        return from_rows(path, header, starmap(checked, table_rows(header, rows)))
+    except csv.Error as error:
+        raise BicalError(
+            f"Row {next(numbers) - 1} of {path} cannot be read ({error}). Check that the file is "
+            'whole, that each quote is closed, and that a quote inside a cell is doubled ("").'
+        ) from None
+
+
+def _find_separator(
+    path: Path, lines: Callable[[], Iterator[str]], required: Sequence[str], separator: str | None
+) -> tuple[str, list[list[str]]]:
+    """Return the separator that gives the best header, and the rows down to that header."""
+    choices: dict[tuple[int, ...], tuple[str, list[list[str]]]] = {}
+    for mark in separator or ",\t;|":
+        head: list[list[str]] = []
+        with suppress(csv.Error):  # The full reading reports it, if this is the right separator.
+            head.extend(islice(csv.reader(lines(), delimiter=mark), 2 * HEADER_WITHIN))
+        # Without the required names, the likeliest header shows the user which columns there are.
+        for wanted in (required, ()):
+            if (place := find_header(head, wanted)) is not None:
+                width = len(head[place])
+                even = all(len(row) == width for row in head[place:] if filled(row))
+                merit = bool(wanted), width > 1, even, -place, width
+                choices.setdefault(merit, (mark, head[: place + 1]))
+    if not choices:
+        raise BicalError(
+            f"{path} has no header in its first {HEADER_WITHIN} rows. "
+            "It may be empty, or have a quote that is never closed."
+        )
+    return choices[max(choices)]
 
 
 def to_cell(value: object) -> str:

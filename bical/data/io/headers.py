@@ -5,6 +5,7 @@ import warnings
 from collections.abc import MutableSequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -91,14 +92,17 @@ def read_header(path: Path) -> Header:
             return Header(dicom=True)
 
 
+def read_text(dataset: Any, keyword: str) -> str:
+    """Return an attribute as its file spells it, or the meanings of a sequence's codes."""
+    value = dataset.get(keyword) or ""
+    if keyword.endswith("Sequence"):
+        return ", ".join(read_text(code, "CodeMeaning") for code in value)
+    return "\\".join(map(str, value if isinstance(value, MutableSequence) else [value])).strip()
+
+
 def describe_header(dataset: Any) -> Header:
     """Describe a pydicom data set."""
-
-    def text(keyword: str) -> str:
-        value = dataset.get(keyword) or ""
-        parts = value if isinstance(value, MutableSequence) else [value]
-        return "\\".join(map(str, parts)).strip()
-
+    text = partial(read_text, dataset)
     part, name, born = text("BodyPartExamined"), text("PatientName"), text("PatientBirthDate")
     series = [text(name).replace("_", " ") for name in ("SeriesDescription", "ProtocolName")]
     descriptions = (part.replace("_", " "), " ".join(series), text("StudyDescription"))

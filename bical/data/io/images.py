@@ -46,7 +46,11 @@ def load_image(path: str | Path) -> Image.Image:
 def decode(path: Path) -> Image.Image:
     """Do as `load_image` does, but raise UnreadableError, whose text is the reason alone."""
     with _opened(path) as file:
-        return dicom_reader().decode_dicom(file) if is_dicom(file) else _decode_picture(file)
+        if is_dicom(file):
+            return dicom_reader().decode_dicom(file)
+        pixels, negative = _read_picture(file)
+        grey = pixels if pixels.dtype == np.uint8 else to_bytes(pixels)
+        return Image.fromarray(255 - grey if negative else grey).copy()  # not read-only
 
 
 def decode_deep(path: Path) -> DeepImage:
@@ -54,10 +58,8 @@ def decode_deep(path: Path) -> DeepImage:
     with _opened(path) as file:
         if is_dicom(file):
             return dicom_reader().decode_deep_dicom(file)
-        upright, negative = _read_picture(file)
-        if not _is_deep(upright):
-            return DeepImage.of(np.asarray(_to_grey(upright)))
-        levels = DeepImage.of(np.asarray(upright)).levels
+        pixels, negative = _read_picture(file)
+        levels = DeepImage.of(pixels).levels
         return DeepImage.of(levels.max() - levels if negative else levels)
 
 
@@ -147,28 +149,13 @@ def is_dicom(file: BinaryIO) -> bool:
     return start[128:] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00")
 
 
-def _decode_picture(file: BinaryIO) -> Image.Image:
-    upright, negative = _read_picture(file)
-    if not _is_deep(upright):
-        return _to_grey(upright)
-    pixels = to_bytes(np.asarray(upright))
-    return Image.fromarray(255 - pixels if negative else pixels)
-
-
-def _read_picture(file: BinaryIO) -> tuple[Image.Image, bool]:
-    """Return the picture upright, and whether its file says that zero is white."""
+def _read_picture(file: BinaryIO) -> tuple[np.ndarray, bool]:
+    """Return the picture's grey levels, upright, and whether they still have to be inverted."""
     with Image.open(file, formats=_FORMATS) as image:
         check_size(*image.size)
         negative = getattr(image, "tag_v2", {}).get(_TIFF_PHOTOMETRIC) == _WHITE_IS_ZERO
-        return ImageOps.exif_transpose(image), negative
-
-
-def _is_deep(image: Image.Image) -> bool:
-    """Pillow's own conversion to grey clips these modes to white."""
-    return image.mode.startswith(("I", "F"))
-
-
-def _to_grey(image: Image.Image) -> Image.Image:
-    grey = (image.convert("RGBA") if image.mode == "P" else image).convert("L")
-    grey.info.clear()
-    return grey
+        upright = ImageOps.exif_transpose(image)
+    if upright.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these to white.
+        return np.asarray(upright), negative
+    opaque = upright.convert("RGBA") if upright.mode == "P" else upright
+    return np.asarray(opaque.convert("L")), False

@@ -1,7 +1,8 @@
 """Read JSON Lines, and the usual ways of laying a table out in one JSON document."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,15 +24,14 @@ _DECODER = json.JSONDecoder(
 
 
 def read_json_lines(path: Path, lines: Iterable[str]) -> pd.DataFrame:
-    def records() -> Iterator[tuple[int, object]]:
-        for number, line in enumerate(lines, 1):
-            if line.strip():
-                try:
-                    yield number, _DECODER.decode(line)
-                except (ValueError, RecursionError):
-                    yield number, None
+    records = ((number, _decode_line(line)) for number, line in enumerate(lines, 1) if line.strip())
+    return _table(path, records, "line", "JSON Lines has one whole object on each line.")
 
-    return _table(path, records(), "line", "JSON Lines has one whole object on each line.")
+
+def _decode_line(line: str) -> object:
+    with suppress(ValueError, RecursionError):
+        return _DECODER.decode(line)
+    return None
 
 
 def read_json(path: Path, read: Callable[[int], str]) -> pd.DataFrame:
@@ -60,7 +60,7 @@ def _records(document: Any) -> list[Any]:
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
     values = list(document.values())
-    if values and all(isinstance(value, dict) for value in values):
+    if _are_objects(values):
         # pandas writes an object for each column, with the rows' numbers as its keys.
         if all(key.isdigit() for value in values for key in value):
             rows = dict.fromkeys(key for value in values for key in value)
@@ -70,7 +70,7 @@ def _records(document: Any) -> list[Any]:
         ]
 
     lists = {name: value for name, value in document.items() if isinstance(value, list)}
-    tables = {name: rows for name, rows in lists.items() if _holds_objects(rows)}
+    tables = {name: rows for name, rows in lists.items() if _are_objects(rows)}
     if tables and all(name.lower() in SPLIT_SPELLINGS for name in tables):
         return [{"split": name} | record for name, rows in tables.items() for record in rows]
     if len(tables) == 1 and not tables.keys() & {"conversations", "messages"}:
@@ -80,8 +80,8 @@ def _records(document: Any) -> list[Any]:
     return [document]
 
 
-def _holds_objects(values: list[Any]) -> bool:
-    return bool(values) and all(isinstance(value, dict) for value in values)
+def _are_objects(values: list[Any]) -> bool:
+    return set(map(type, values)) == {dict}
 
 
 def _table(path: Path, records: Iterable[tuple[int, object]], unit: str, cure: str) -> pd.DataFrame:

@@ -16,7 +16,6 @@ from bical.compute.files import atomic
 from bical.data.findings import FINDINGS
 from bical.data.io import cells
 from bical.data.io.cells import column_key
-from bical.data.io.delimited import read_delimited
 from bical.data.io.json_tables import read_json, read_json_lines
 from bical.data.io.parquet import StoreFile, read_parquet
 from bical.data.io.workbooks import read_workbook, write_workbook
@@ -105,7 +104,7 @@ def read_table(
         elif kind == "xlsx":
             table = _unguard(read_workbook(path, required))
         else:
-            table = _unguard(read_delimited(path, lines, required, separator))
+            table = _unguard(cells.read_csv(path, lines, required, separator))
     except FileNotFoundError:
         raise BicalError(f"There is no file {path}.") from None
     except UnicodeError:
@@ -158,8 +157,7 @@ def read_labels(frame: pd.DataFrame, findings: Sequence[str] = FINDINGS) -> pd.D
     """Read those of the `findings` that `frame` has, in that order, as 1, 0, -1 or NaN."""
     labels = {}
     for finding, column in match_columns(frame, findings).items():
-        texts = frame[column].astype("str").fillna("")
-        values = {}
+        texts, values = frame[column].astype("str").fillna(""), {}
         for text in texts.unique():
             try:
                 values[text] = read_label(text)
@@ -201,38 +199,31 @@ def write_table(frame: pd.DataFrame, path: str | Path, links: Collection[str] = 
     """
     path = Path(path)
     kind = _known_format(path)
-    gzipped = path.suffix.lower() == ".gz"
-    compression = {"method": "gzip", "mtime": 0} if gzipped else None
     try:
         with atomic(path) as target:
             if kind == "parquet":
                 frame.to_parquet(target, index=False)
             elif kind == "xlsx":
                 # Its cells are typed as text, so only what looks guarded needs a guard.
-                guarded = frame.apply(_guard, risky=f"'{_FORMULA}") if len(frame) else frame
-                write_workbook(guarded, target, links)
-            elif kind in ("json", "jsonl"):
-                frame.to_json(
-                    target,
-                    orient="records",
-                    lines=kind == "jsonl",
-                    force_ascii=False,
-                    double_precision=15,
-                    compression=compression,
-                )
+                write_workbook(frame.apply(_guard, risky=f"'{_FORMULA}"), target, links)
             else:
-                guarded = frame.apply(_guard) if len(frame) else frame
-                text = guarded.to_csv(
-                    sep="\t" if kind == "tsv" else ",",
-                    header=_guard(pd.Series(frame.columns, dtype="str")).tolist(),
-                    index=False,
-                    lineterminator="\r\n",
-                )
-                # Without the byte-order mark, Excel garbles accents.
-                data = text.encode("ascii" if text.isascii() else "utf-8-sig")
+                data, gzipped = _as_bytes(frame, kind), path.suffix.lower() == ".gz"
                 target.write_bytes(gzip.compress(data, 6, mtime=0) if gzipped else data)
     except OSError as error:
         raise BicalError(f"{path} cannot be written: {error.strerror or error}.") from None
+
+
+def _as_bytes(frame: pd.DataFrame, kind: str) -> bytes:
+    if kind in ("json", "jsonl"):
+        options = {"lines": kind == "jsonl", "force_ascii": False, "double_precision": 15}
+        return frame.to_json(orient="records", **options).encode()
+    header, mark = (
+        _guard(pd.Series(frame.columns, dtype="str")).tolist(),
+        "\t" if kind == "tsv" else ",",
+    )
+    text = frame.apply(_guard).to_csv(sep=mark, header=header, index=False, lineterminator="\r\n")
+    # Without the byte-order mark, Excel garbles accents.
+    return text.encode("ascii" if text.isascii() else "utf-8-sig")
 
 
 def _guard(column: pd.Series, risky: str = _FORMULA) -> pd.Series:
@@ -248,8 +239,8 @@ def _unguard(table: pd.DataFrame) -> pd.DataFrame:
             return text
         return text.str.replace(f"^'({_FORMULA})", r"\1", regex=True)
 
-    restored = table.apply(restore) if len(table) else table
-    return restored.set_axis(restore(pd.Series(table.columns, dtype="str")).tolist(), axis=1)
+    names = restore(pd.Series(table.columns, dtype="str")).tolist()
+    return table.apply(restore).set_axis(names, axis=1)
 
 
 def _known_format(path: Path) -> str:
@@ -293,9 +284,7 @@ def _lines(path: Path, encoding: str) -> Iterator[str]:
 def _name_blank_columns(table: pd.DataFrame) -> pd.DataFrame:
     """Name the columns that have no heading, and drop those of them that are empty."""
     names = [name if name.strip() else f"Unnamed: {i}" for i, name in enumerate(table.columns)]
-    kept = [
-        bool(name.strip() or (table.iloc[:, i] != "").any()) for i, name in enumerate(table.columns)
-    ]
+    kept = [bool(name.strip() or (column != "").any()) for name, column in table.items()]
     return table.set_axis(names, axis=1).loc[:, kept]
 
 

@@ -192,3 +192,9 @@ def test_a_row_is_named_as_the_user_sees_it(tmp_path, name, text, expected):
 def test_a_blank_row_in_a_single_column_is_an_empty_text(tmp_path, text, expected):
     table = read_table(saved(tmp_path, text), ["text"])
     assert table["text"].to_dict() == dict(enumerate(expected, 2))
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.xlsx", "t.parquet"])
+def test_a_table_with_no_rows_keeps_its_columns(tmp_path, name):
+    write_table(pd.DataFrame(columns=["id", "report"]), tmp_path / name)
+    assert read_table(tmp_path / name).to_dict("list") == {"id": [], "report": []}
