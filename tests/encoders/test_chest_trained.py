@@ -14,6 +14,8 @@ from PIL import Image
 
 from bical.compute.models import resolve_model
 from bical.compute.runtime import Runtime
+from bical.config.resolve import resolve_settings
+from bical.config.stored import read_stored_settings, stored_settings
 from bical.encoders.chest_trained import (
     PHOTOGRAPH_DEPTHS,
     default_depths,
@@ -100,6 +102,13 @@ def test_the_features_are_the_patches_that_the_publishers_example_gives(name, tm
 )
 def test_a_chest_trained_encoder_is_known_by_its_name(name):
     assert default_depths(name) == (1.0,)
+
+
+def test_naming_the_encoder_sets_its_layers_and_stored_settings_keep_theirs():
+    new = stored_settings(resolve_settings(overrides=[f"composed.encoder={RAD_DINO}"]))
+    assert new["composed"]["depths"] == [1.0]
+    old = {"composed": {"encoder": RAD_DINO, "depths": [0.33, 0.5, 0.67]}}
+    assert read_stored_settings(old).composed.depths == (0.33, 0.5, 0.67)
 
 
 def test_other_encoders_and_broken_folders_are_read_in_their_middle(models, tmp_path):
