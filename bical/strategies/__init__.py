@@ -11,6 +11,7 @@ _BUILT_IN = {
     "random": "bical.strategies.random:Random",
     "bical": "bical.strategies.bical:BiCAL",
     "findings": "bical.strategies.findings:Findings",
+    "novelty": "bical.strategies.novelty:Novelty",
     "entropy": "bical.strategies.uncertainty:Entropy",
     "margin": "bical.strategies.uncertainty:Margin",
     "badge": "bical.strategies.badge:BADGE",

@@ -60,7 +60,7 @@ class Findings:
 
     def select(self, query: Query) -> pd.DataFrame:
         """Also gives `reason`, and the model's `probability` of the finding that it names."""
-        batch, sought = GreedyPicks(query), self._sought(query.finding_probabilities.columns)
+        batch, sought = self._empty_batch(query), self._sought(query.finding_probabilities.columns)
         probabilities = query.finding_probabilities.loc[batch.ids, sought].to_numpy(np.float64)
         examples = (query.labelled_findings[sought] == 1).sum().to_numpy(np.float64)
         # Rounding at random keeps the share right on average, even in batches of one.
@@ -82,12 +82,15 @@ class Findings:
         picks["tie"] &= picks.index >= random_picks
         return picks.assign(reason=pd.Categorical(reasons, [RANDOM, *sought]), probability=chances)
 
+    def _empty_batch(self, query: Query) -> GreedyPicks:
+        return GreedyPicks(query)
+
     def _sought(self, known: Iterable[str]) -> list[str]:
         """The findings to seek, in the labeler's spelling and order."""
         choices = {_spelling(name): name for name in known if name != NO_FINDING}
         if unknown := [name for name in self.aim if _spelling(name) not in choices]:
             raise BicalError(
-                f"The strategy findings cannot aim at {unknown[0]!r}. "
+                f"The strategy cannot aim at {unknown[0]!r}. "
                 f"Choose from {', '.join(choices.values())}."
             )
         wanted = {_spelling(name) for name in self.aim} or set(choices)
