@@ -1,10 +1,10 @@
 """Evaluating a model, once or on a schedule. A docstring's Args are its form's help text."""
 
 from pathlib import Path
-from typing import Any
 
 from prefect import flow
 
+from bical.drafts.labelled import Options
 from bical.errors import BicalError
 from flows.fields import Count, read_path
 from flows.runtime import pools
@@ -13,25 +13,6 @@ from tasks.step import redact_errors
 
 # Prefect copies a default before each run, and a form needs a list.
 # ruff: noqa: B006
-
-
-@flow(name="evaluate a model")
-def evaluate_job(
-    model: Path,
-    data: Path,
-    out: Path,
-    options: dict[str, Any],
-    against: Path | None,
-    local_copy: Path | None,
-) -> None:
-    steps.evaluate(model, data, out, options, against, local_copy)
-
-
-@flow(name="monitor a model")
-def monitor_job(
-    model: Path, data: Path, out: Path, options: dict[str, Any], baseline: Path | None, fewest: int
-) -> None:
-    steps.monitor(model, data, out, options, baseline, fewest)
 
 
 @flow(name="evaluate")
@@ -61,9 +42,9 @@ def evaluate(
         settings: How to read the data, such as data.columns.labels=findings.
     """
     pools.run_on_worker(
-        evaluate_job,
+        steps.evaluate,
         **_required(model=model, data=data, out=out),
-        options={"by": by, "match": match, "weights": weights.strip(), "settings": settings},
+        options=Options(by, match, weights.strip(), settings),
         against=read_path(against),
         local_copy=read_path(local_thresholds),
     )
@@ -91,9 +72,9 @@ def monitor(
         settings: How to read the data, such as data.columns.labels=findings.
     """
     pools.run_on_worker(
-        monitor_job,
+        steps.monitor,
         **_required(model=model, data=data, out=out),
-        options={"match": match, "settings": settings},
+        options=Options(match=match, settings=settings),
         baseline=read_path(baseline),
         fewest=fewest,
     )

@@ -4,27 +4,23 @@ from typing import Any, Literal, TypeAlias
 
 from prefect import Flow, flow
 
-from flows import campaign, classifier, evaluate, pacs
+from flows import campaign, classifier
+from flows.runtime.pools import Work, run_here
+from tasks import evaluate, pacs
 
-_FLOWS: list[Flow[..., Any]] = [
-    campaign.advance,
-    classifier.train,
-    classifier.tune,
-    evaluate.evaluate_job,
-    evaluate.monitor_job,
-    pacs.draft_new,
-]
+_WORK: list[Work] = [campaign.advance, classifier.train, classifier.tune]
+_WORK += [evaluate.evaluate, evaluate.monitor, pacs.draft_new]
 
-FlowName: TypeAlias = Literal[*(one.name for one in _FLOWS)]  # type: ignore[valid-type]
+WorkName: TypeAlias = Literal[*(one.name for one in _WORK)]  # type: ignore[valid-type]
 
 
 @flow(name="job")
-def job(name: FlowName = "campaign round", parameters: dict[str, Any] | None = None) -> None:
+def job(name: WorkName = "campaign round", parameters: dict[str, Any] | None = None) -> None:
     """Run the work that another flow has sent to this pool.
 
     Args:
-        name: The flow to run.
+        name: The work to do.
         parameters: Its parameters.
     """
-    chosen = next(one for one in _FLOWS if one.name == name)
-    chosen.fn(**chosen.validate_parameters(parameters or {}))
+    chosen = next(one for one in _WORK if one.name == name)
+    run_here(chosen, Flow(chosen.fn).validate_parameters(parameters or {}))

@@ -2,7 +2,6 @@
 
 from datetime import date
 from pathlib import Path
-from typing import Any
 
 from prefect import flow
 
@@ -14,11 +13,6 @@ from flows.fields import Count, read_path
 from flows.runtime import pools
 from tasks import pacs as steps
 from tasks.step import redact_errors
-
-
-@flow(name="draft new studies")
-def draft_new(folder: Path, model: Path, server: dict[str, Any], secret: str) -> None:
-    steps.draft_new_studies(folder, model, server, secret)
 
 
 @flow(name="pacs")
@@ -67,7 +61,7 @@ def pacs(
     if drafter and has_studies:
         server = options | {"url": send_to.strip()}
         pools.run_on_worker(
-            draft_new, folder=place, model=drafter, server=server, secret=secret.strip()
+            steps.draft_new, folder=place, model=drafter, server=server, secret=secret.strip()
         )
     with redact_errors("the pull", None):
         pulled.raise_if_incomplete()

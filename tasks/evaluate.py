@@ -1,12 +1,10 @@
 """Evaluating and monitoring a model. The artifacts name no study and no group."""
 
 from pathlib import Path
-from typing import Any
 
-from bical.drafts.evaluating import evaluate_model
+from bical.drafts.evaluating import check_new_studies, evaluate_model
 from bical.drafts.labelled import Options
 from bical.drafts.models import open_model
-from bical.drafts.monitoring import check_new_studies
 from bical.errors import BicalError
 from bical.report.model_card import trend_png
 from bical.store import RunFolder
@@ -19,13 +17,11 @@ def evaluate(
     model: Path,
     data: Path,
     out: Path,
-    options: dict[str, Any],
+    options: Options,
     against: Path | None,
     local_copy: Path | None,
 ) -> None:
-    first = open_model(model, None, None, "auto")
-    second = open_model(against, None, None, "auto") if against else None
-    card = evaluate_model(first, data, out, Options(**options), second, local_copy)
+    card = evaluate_model(open_model(model), data, out, options, against, local_copy)
     publish_table("metrics", card.overall.iloc[:, 2:], f"The model {card.model_id}, on all studies")
     said = [f"{heading} {text}" for _, heading, text in card.conclusions(with_groups=False)]
     publish_link(RunFolder(out), out / "report.html", [card.summary, *card.cautions, *said])
@@ -33,15 +29,9 @@ def evaluate(
 
 @step("compare new reports with the drafts")
 def monitor(
-    model: Path,
-    data: Path,
-    folder: Path,
-    options: dict[str, Any],
-    baseline: Path | None,
-    fewest: int,
+    model: Path, data: Path, out: Path, options: Options, baseline: Path | None, fewest: int
 ) -> None:
-    opened = open_model(model, None, None, "auto")
-    check = check_new_studies(opened, data, folder, Options(**options), baseline, fewest)
+    check = check_new_studies(opened := open_model(model), data, out, options, baseline, fewest)
     facts = {"Model": opened.id, "Periods, with the baseline": check.trend["period"].nunique()}
     facts |= {"New studies that wait for more": check.waiting, "Alarms": len(check.shifts)}
     publish_facts("monitor", facts, "What was checked")

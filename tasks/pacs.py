@@ -54,13 +54,10 @@ def add_to_campaign(folder: Path, campaign: CampaignFolder) -> None:
 
 
 @step("draft new studies")
-def draft_new_studies(folder: Path, model: Path, server: dict[str, Any], secret: str) -> None:
+def draft_new(folder: Path, model: Path, server: dict[str, Any], secret: str) -> None:
     """Draft each study that has no report, once for each destination and each set of its images."""
     send = _address(server, secret) if server["url"] else None
-    done_file, listing = (
-        folder / RECORDS / f"drafted-{digest(server['url'])[:12]}",
-        folder / ".new.csv",
-    )
+    done_file = folder / RECORDS / f"drafted-{digest(server['url'])[:12]}"
     with locked(folder / RECORDS / "drafting-lock", "these drafts"):
         done = set(json.loads(done_file.read_bytes())) if done_file.exists() else set()
         rows = read_table(folder / MANIFEST)
@@ -68,11 +65,11 @@ def draft_new_studies(folder: Path, model: Path, server: dict[str, Any], secret:
         rows = rows[rows["study_uid"].isin(rows.loc[waiting, "study_uid"])]
         unsent = None
         if len(rows):
-            write_table(rows, listing)
+            write_table(rows, listing := folder / ".new.csv")
             requests = read_requests([listing], DataSettings())
             listing.unlink()
             table = folder / "drafts" / f"{datetime.now(UTC):%Y-%m-%d-%H%M%S}.csv"
-            outputs, opened = Outputs([table], send=send), open_model(model, None, None, "auto")
+            outputs, opened = Outputs([table], send=send), open_model(model)
             outputs.check([])
             outputs.check_model(opened)
             try:

@@ -20,10 +20,9 @@ from bical.compute.cache import digest
 from bical.compute.files import atomic
 from bical.compute.progress import track
 from bical.data.io.headers import read_header
-from bical.drafts.drafting import PRELIMINARY, Drafted
+from bical.drafts.drafting import PRELIMINARY, Drafted, printable
 from bical.drafts.fhir import draft_uuid
 from bical.drafts.inputs import Request
-from bical.drafts.text import printable
 from bical.generator.drafts import Draft
 from bical.pacs.protocol import StudyError
 from bical.pacs.reports import (

@@ -8,22 +8,29 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from bical.compute.array_cache import ArrayCache
+from bical.compute.cache import file_digests
 from bical.config.resolve import Overrides, override_texts
 from bical.data.studies import Studies
-from bical.drafts.familiarity import doubts_from_pool
+from bical.data.verify import file_problems
+from bical.data.views import is_lateral
 from bical.drafts.inputs import Request, data_settings, read_requests
 from bical.drafts.models import Model, open_model
 from bical.errors import BicalError
 from bical.evaluation.worklist import EvaluationFolder
 from bical.generator import PROBABILITY
 from bical.generator.drafts import Draft, names, write_drafts
+from bical.generator.familiarity import FEWEST_IMAGES, KnownImages, KnownKinds
 from bical.labelers import labels_to_show, load_labeler
 from bical.store.damage import report_corrupt_files
+from bical.store.tables import read_studies
 
 log = logging.getLogger(__name__)
 
 NOTICE = "Drafted by a model, for research only. Not for diagnosis."
 PRELIMINARY = f"PRELIMINARY AND UNVERIFIED. {NOTICE}"
+
+_POOL_SAMPLE = 128
 
 Drafted = tuple[Request, Draft]
 """A study and its draft. The draft of a study with no readable image has only its warning."""
@@ -123,7 +130,7 @@ def make_drafts(
     with report_corrupt_files(model.source):
         doubts = [
             " ".join(request.warnings) if request.doubtful_image else doubt
-            for request, doubt in zip(readable, doubts_from_pool(model, studies), strict=True)
+            for request, doubt in zip(readable, _doubts_from_pool(model, studies), strict=True)
         ]
         written = write_drafts(model.generator, studies, doubts=doubts, as_batch=True, label=label)
     drafts, items = iter(written), []
@@ -132,3 +139,49 @@ def make_drafts(
         warnings = [draft.warning, *(own for own in request.warnings if own not in draft.warning)]
         items.append((request, replace(draft, warning=" ".join(filter(None, warnings)))))
     return Drafts(items, model, set_aside_below)
+
+
+def printable(text: str) -> str:
+    """Replace each character that cannot be printed with a space, but keep line feeds."""
+    return "".join(mark if mark.isprintable() or mark == "\n" else " " for mark in text)
+
+
+def _doubts_from_pool(model: Model, studies: Studies) -> list[str]:
+    """Say why each study is outside what the model learnt from, or give "" if it is not.
+
+    This compares them with a sample of the pool, for a generator that cannot judge them itself. If
+    it cannot embed images or its pool is gone, no image is doubted and the log says so.
+    """
+    if not len(studies) or hasattr(model.generator, "draft"):
+        return [""] * len(studies)
+    examples = _pool_sample(model)
+    of_images = [""] * len(studies)
+    can_compare = hasattr(model.generator, "embed") and len(examples) >= FEWEST_IMAGES
+    if can_compare and (known := KnownImages.fit(_embed_once(model, examples)[:, None])):
+        scores = known.scores(model.generator.embed(studies)[:, None])
+        of_images = known.doubts(scores, as_batch=True)
+    else:
+        log.info("The images are not compared with those that this model learnt from")
+    kinds = KnownKinds.of(examples)
+    return [kinds.doubt(study) or doubt for study, doubt in zip(studies, of_images, strict=True)]
+
+
+def _pool_sample(model: Model) -> Studies:
+    """Take a fixed random sample of the pool's frontal images, of those that are still there."""
+    if not (model.studies_file and model.studies_file.exists()):
+        return Studies(())
+    pool = read_studies(model.studies_file, "train").drop_duplicates("digest")
+    pool = pool[~is_lateral(pool["view"])].sort_values("digest")[:_POOL_SAMPLE]
+    pool = pool[file_problems(pool["image"]) == ""]
+    return Studies.from_table(pool[pool["digest"] == file_digests(pool["image"].tolist())])
+
+
+def _embed_once(model: Model, examples: Studies) -> np.ndarray:
+    """A trained encoder takes far longer over the sample than over one new image, so cache it."""
+    cache = ArrayCache(f"pool-sample-{model.id}")
+    cache.fill(
+        examples.cache_keys,
+        lambda rows: model.generator.embed(examples[rows]),
+        "Embedding a sample of the pool",
+    )
+    return cache.get(examples.cache_keys)

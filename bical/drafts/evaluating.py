@@ -1,13 +1,13 @@
-"""Evaluate a trained model on labelled studies, and write the evidence into a folder."""
+"""Evaluate a trained model on labelled studies: once, or period by period while it is in use."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from bical.compute.files import write_parquet
+from bical.compute.files import locked, make_folder, write_parquet
 from bical.config.resolve import Overrides, override_texts
 from bical.data.findings import NO_FINDING
 from bical.data.labels import read_answer
@@ -16,10 +16,12 @@ from bical.drafts.drafting import make_drafts
 from bical.drafts.labelled import LabelledStudies, Options, read_labelled
 from bical.drafts.local import check_local, write_local_copy
 from bical.drafts.models import Model, open_model
+from bical.encoders.chest_trained import training_data_notes
 from bical.errors import BicalError
 from bical.evaluation.frozen import ANY, Outcomes, compare_models, names_in, tabulate
 from bical.evaluation.frozen_findings import Matching, match_findings
 from bical.evaluation.frozen_training import describe_studies, seen_images, seen_patients
+from bical.evaluation.monitor import find_shifts, trend
 from bical.evaluation.template import count_corrections
 from bical.evaluation.worklist import EvaluationFolder
 from bical.generator.drafts import ALWAYS_CRITICAL, Draft
@@ -52,10 +54,9 @@ def evaluate(
 
     The arguments are the command's: see docs/guides/evaluate.md. With no `out`, no page is written.
     """
-    first = open_model(model, strategy, seed, device)
-    second = open_model(against, None, None, device) if against else None
+    opened = open_model(model, strategy, seed, device)
     options = Options(by, match, weights, override_texts(settings))
-    return evaluate_model(first, data, out, options, second, local_thresholds, device).metrics
+    return evaluate_model(opened, data, out, options, against, local_thresholds, device).metrics
 
 
 def evaluate_model(
@@ -63,11 +64,12 @@ def evaluate_model(
     data: str | Path,
     out: str | Path | None,
     options: Options,
-    other: Model | None = None,
+    against: str | Path | None = None,
     local_copy: str | Path | None = None,
     device: str = "auto",
 ) -> ModelCard:
     """With `local_copy`, half of the patients set a copy's thresholds, and the rest judge it."""
+    other = open_model(against, device=device) if against else None
     folder = EvaluationFolder(Path(out).expanduser().absolute()) if out else None
     if folder and not (is_free(folder.path) or folder.record_file.exists()):
         raise BicalError(f"{folder.path} holds other files. Give a new or empty folder.")
@@ -81,11 +83,11 @@ def evaluate_model(
             )
     studies = read_labelled(data, model, options)
     for one in filter(None, (model, other)):
-        studies = without_training(one, studies)
+        studies = _without_training(one, studies)
     if target:
         setting, studies = _halves(studies)
         write_local_copy(model, setting, target)
-        model, other = open_model(target, None, None, device), model
+        model, other = open_model(target, device=device), model
     card, theirs = _model_card(model, studies), None
     if other:
         theirs = _model_card(other, studies)
@@ -98,7 +100,48 @@ def evaluate_model(
     return card
 
 
-def without_training(model: Model, studies: LabelledStudies) -> LabelledStudies:
+@dataclass(frozen=True)
+class Check:
+    """What the monitor has found. It holds no patient data."""
+
+    trend: pd.DataFrame
+    shifts: list[str]
+    """How the latest period differs from the baseline."""
+    waiting: int
+    """New studies that are too few to make a period."""
+
+
+def check_new_studies(
+    model: Model, data: Path, folder: Path, options: Options, baseline: Path | None, fewest: int
+) -> Check:
+    """Make a period of the reported studies in `data` that no earlier check has seen.
+
+    Each model has its own periods in `folder`. The first is the `baseline` evaluation, or else the
+    studies of the first check. An alarm stands until a later period is like the baseline again.
+    """
+    own = make_folder(folder / model.id)
+    with locked(own / ".lock", "this model's monitor"):
+        periods = [pd.read_parquet(path) for path in sorted(own.glob("period-*.parquet"))]
+
+        def add(predictions: pd.DataFrame) -> None:
+            write_parquet(predictions, own / f"period-{len(periods):05d}.parquet")
+            periods.append(predictions)
+
+        if baseline and not periods:
+            (evaluation := EvaluationFolder.open(baseline)).check_model(model.id)
+            add(pd.read_parquet(evaluation.predictions))
+        studies = read_labelled(data, model, options)
+        seen = {image for period in periods for image in period["digest"]}
+        studies = _without_training(
+            model, studies.without(studies.rows["digest"].isin(seen), "seen")
+        )
+        if is_enough := len(studies.rows) >= max(fewest, 1):
+            add(_predict(model, studies)[0])
+    shifts = find_shifts(periods[0], periods[-1]) if len(periods) > 1 else []
+    return Check(trend(periods), shifts, 0 if is_enough else len(studies.rows))
+
+
+def _without_training(model: Model, studies: LabelledStudies) -> LabelledStudies:
     """Leave out the studies that the model learnt from, and their patients' other studies."""
     record, rows = model.training(), studies.rows
     learnt, same_id = seen_images(record, rows), seen_patients(record, rows)
@@ -118,7 +161,7 @@ def without_training(model: Model, studies: LabelledStudies) -> LabelledStudies:
     return studies.without(related, f"of a patient whom the model {model.id} learnt from")
 
 
-def predict(model: Model, studies: LabelledStudies) -> tuple[pd.DataFrame, Matching, list[Draft]]:
+def _predict(model: Model, studies: LabelledStudies) -> tuple[pd.DataFrame, Matching, list[Draft]]:
     """Return the table of predictions, how the findings were matched, and the drafts."""
     if studies.rows.empty:
         raise BicalError(f"No study is left to test the model on. Left out: {studies.reasons}")
@@ -144,7 +187,7 @@ def _halves(studies: LabelledStudies) -> tuple[LabelledStudies, LabelledStudies]
 
 
 def _model_card(model: Model, studies: LabelledStudies) -> ModelCard:
-    predictions, matching, drafts = predict(model, studies)
+    predictions, matching, drafts = _predict(model, studies)
     record, findings = model.training(), [match.name for match in matching.matches]
     real, stated, denied, suggested = (
         predictions[[f"{kind}: {name}" for name in findings]].to_numpy(bool)
@@ -153,6 +196,7 @@ def _model_card(model: Model, studies: LabelledStudies) -> ModelCard:
     critical = [
         n for n in model.findings if n in drafts[0].critical or n.casefold() == ALWAYS_CRITICAL
     ]
+    encoder, images = getattr(model.generator, "encoder_name", ""), studies.rows["image"].tolist()
     facts = [
         ("What it learnt from", record.description),
         ("Tested on", f"{describe_studies(studies.rows)}, from {studies.name}."),
@@ -167,7 +211,7 @@ def _model_card(model: Model, studies: LabelledStudies) -> ModelCard:
         count_corrections(real, stated, denied, suggested, predictions["patient"].tolist()),
         critical,
         facts,
-        _cautions(record.complete, drafts),
+        _cautions(record.complete, drafts) + training_data_notes(encoder, images),
         _worst_misses(predictions, studies, drafts, critical),
     )
 
@@ -183,7 +227,7 @@ def _cautions(knows_its_training: bool, drafts: list[Draft]) -> list[str]:
     if len(doubts) > 0.05 * len(drafts):
         cautions.append(
             f"The model doubts {len(doubts):,} of these {len(drafts):,} studies, and there it "
-            f"states and denies nothing. The commonest reason: {doubts.mode()[0]}"
+            f"states and denies nothing. The commonest reason: {doubts.mode()[0]} "
             "For a new site, the option --local-thresholds makes a copy that knows its images."
         )
     return cautions

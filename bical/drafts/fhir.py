@@ -17,9 +17,8 @@ from pydicom.valuerep import DA, TM
 
 from bical.compute.cache import digest
 from bical.compute.files import write_text
-from bical.drafts.drafting import PRELIMINARY, Drafted
+from bical.drafts.drafting import PRELIMINARY, Drafted, printable
 from bical.drafts.inputs import Request
-from bical.drafts.text import printable
 from bical.generator.drafts import Draft, names
 from bical.pacs.reports import text, time_zone
 

@@ -9,6 +9,8 @@ from typing import Any
 
 import pandas as pd
 
+from bical.config.resolve import with_overrides
+from bical.config.settings import Settings
 from bical.data.dataset import Dataset
 from bical.data.datasets.layouts import list_images, read_dataset
 from bical.data.intake import LATERAL_ONLY, NOT_AN_IMAGE, UNREADABLE, Intake, load_studies
@@ -19,8 +21,6 @@ from bical.data.studies import Studies, Study
 from bical.data.verify import list_problems, verify_images
 from bical.data.views import DOUBTFUL, is_lateral
 from bical.errors import BicalError
-from bical.schema.layers import read_override, validate
-from bical.schema.section import Section
 
 log = logging.getLogger(__name__)
 
@@ -46,17 +46,9 @@ class Request:
     study_uid: str = ""
 
 
-class _InputSettings(Section):
-    data: DataSettings = DataSettings()
-
-
 def data_settings(overrides: Sequence[str]) -> DataSettings:
-    if other := [text for text in overrides if not text.startswith("data.")]:
-        raise BicalError(
-            f"The setting {other[0]} cannot change a trained model. Only data.* settings apply "
-            "here, to say how a manifest is read."
-        )
-    return validate(_InputSettings, [read_override(text) for text in overrides]).data
+    """A trained model's settings cannot change, but those that say how a manifest is read can."""
+    return with_overrides(Settings(), overrides, "data").data
 
 
 def is_collection(source: str | Path) -> bool:

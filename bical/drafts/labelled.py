@@ -9,11 +9,12 @@ import pandas as pd
 
 from bical.campaign.ledger import Ledger
 from bical.campaign.test_sample import WEIGHT, sampling_weights
+from bical.config.resolve import with_overrides
+from bical.config.settings import Settings
 from bical.data.findings import NO_FINDING
 from bical.data.intake import load_studies
 from bical.data.io.headers import read_headers
 from bical.data.io.tables import match_columns
-from bical.data.settings import DataSettings
 from bical.data.splits import patient_groups
 from bical.data.studies import Studies
 from bical.drafts.inputs import Request, requests_by_study
@@ -22,9 +23,6 @@ from bical.errors import BicalError
 from bical.evaluation.subgroups import groups_of
 from bical.labelers import label_reports, load_labeler
 from bical.labelers.loading import for_dataset
-from bical.labelers.settings import LabelerSettings
-from bical.schema.layers import read_override, validate
-from bical.schema.section import Section
 from bical.store import CampaignFolder
 
 
@@ -68,19 +66,12 @@ class LabelledStudies:
         return replace(self, notes=[*self.notes, note])
 
 
-class _Settings(Section):
-    data: DataSettings = DataSettings()
-    labeler: LabelerSettings = LabelerSettings()
-
-
 def read_labelled(data: str | Path, model: Model, options: Options) -> LabelledStudies:
     """Read a data set or a campaign's test sample. Reports are read by the model's own labeler."""
     path = Path(data).expanduser().absolute()
     ledger = Ledger.read(folder) if (folder := CampaignFolder(path)).record_file.exists() else None
-    if other := [text for text in options.settings if not text.startswith(("data.", "labeler."))]:
-        raise BicalError(f"{other[0]} cannot change a trained model. Set data.* or labeler.* only.")
-    usual = {"labeler": (ledger.settings.labeler if ledger else model.labeler).model_dump()}
-    settings = validate(_Settings, [usual, *map(read_override, options.settings)])
+    usual = Settings(labeler=ledger.settings.labeler if ledger else model.labeler)
+    settings = with_overrides(usual, options.settings, "data", "labeler")
     if ledger:
         rows, cells = _test_sample(ledger, options)
         labeler, left_out, notes = load_labeler(settings.labeler), {}, []

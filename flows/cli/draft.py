@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flows.cli.options import Overrides
+from flows.cli.options import Device, Overrides, Seed, Strategy, TrainedModel
 from flows.cli.pacs import ADDRESSES, OwnTitle, Timeout
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ _MOST_WARNINGS, _MOST_NAMED = 10, 3
 
 @app.command()
 def draft(
-    run: Annotated[Path, typer.Argument(help="A run, a campaign or an exported model.")],
+    run: TrainedModel,
     images: Annotated[
         list[Path],
         typer.Argument(
@@ -71,18 +71,17 @@ def draft(
             metavar="FOLDER", help="What `bical evaluate` wrote for this model at this site."
         ),
     ] = None,
-    strategy: Annotated[str | None, typer.Option(help="Use this strategy's model.")] = None,
-    seed: Annotated[int | None, typer.Option(help="Use this seed's model.")] = None,
-    device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
+    strategy: Strategy = None,
+    seed: Seed = None,
+    device: Device = "auto",
     overrides: Overrides = None,
 ) -> None:
     """Draft reports for new studies, with the model that had the most labels."""
-    from bical.drafts.drafting import NOTICE, make_drafts, set_aside_threshold
+    from bical.drafts.drafting import NOTICE, make_drafts, printable, set_aside_threshold
     from bical.drafts.fhir import Systems
     from bical.drafts.inputs import data_settings, read_requests
     from bical.drafts.models import open_model
     from bical.drafts.outputs import Outputs
-    from bical.drafts.text import printable
     from bical.pacs.protocol import Address
 
     pacs = None if send is None else Address(send, ae_title, timeout=timeout)

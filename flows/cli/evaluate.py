@@ -6,14 +6,14 @@ from typing import Annotated
 
 import typer
 
-from flows.cli.options import Overrides
+from flows.cli.options import Device, Overrides, Seed, Strategy, TrainedModel
 
 app = typer.Typer()
 
 
 @app.command()
 def evaluate(
-    model: Annotated[Path, typer.Argument(help="A run, a campaign or an exported model.")],
+    model: TrainedModel,
     data: Annotated[
         Path,
         typer.Argument(help="Studies with reports or labels, or a campaign, for its test sample."),
@@ -50,21 +50,20 @@ def evaluate(
             help="The column of sampling weights. By default sampling_weight, if there is one.",
         ),
     ] = None,
-    strategy: Annotated[str | None, typer.Option(help="Use this strategy's model.")] = None,
-    seed: Annotated[int | None, typer.Option(help="Use this seed's model.")] = None,
-    device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
+    strategy: Strategy = None,
+    seed: Seed = None,
+    device: Device = "auto",
     overrides: Overrides = None,
 ) -> None:
     """Test a trained model on labelled studies, and write its model card."""
+    from bical.drafts.drafting import printable
     from bical.drafts.evaluating import evaluate_model
     from bical.drafts.labelled import Options
     from bical.drafts.models import open_model
-    from bical.drafts.text import printable
 
-    first = open_model(model, strategy, seed, device)
-    second = open_model(against, None, None, device) if against else None
+    opened = open_model(model, strategy, seed, device)
     options = Options(by or (), match or (), weights, overrides or ())
-    card = evaluate_model(first, data, out, options, second, local_thresholds, device)
+    card = evaluate_model(opened, data, out, options, against, local_thresholds, device)
     lines = [f"Model: {card.model_id}", *(f"{name}: {text}" for name, text in card.facts if text)]
     lines += ["", card.summary, *card.cautions, ""]
     lines += [*(f"{heading} {text}" for _, heading, text in card.conclusions()), ""]

@@ -6,15 +6,13 @@ from typing import Annotated
 import typer
 
 from flows.cli.label import Labeler
-from flows.cli.options import TABLE_FILE, Overrides
+from flows.cli.options import TABLE_FILE, Encoding, Overrides, Seed, Strategy
 from flows.cli.output import print_report
-from flows.cli.score import Encoding, Metrics, Protocol
+from flows.cli.score import Metrics, Protocol
 
 app = typer.Typer()
 
 Run = Annotated[Path, typer.Argument(help="A run folder.")]
-Strategy = Annotated[str | None, typer.Option(help="One strategy, by its name in the run.")]
-Seed = Annotated[int | None, typer.Option(help="One seed.")]
 Round = Annotated[int | None, typer.Option("--round", help="One round, in place of the last.")]
 
 

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from flows.cli.label import Labeler, labeler_settings
-from flows.cli.options import TABLE_FILE, Overrides
+from flows.cli.options import TABLE_FILE, Encoding, Overrides
 
 app = typer.Typer()
 
@@ -26,7 +26,6 @@ class Convention(StrEnum):
     MENTION = "mention"
 
 
-Encoding = Annotated[str, typer.Option(help="The table's encoding, such as cp1252.")]
 Metrics = Annotated[
     list[str] | None,
     typer.Option(

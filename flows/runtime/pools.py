@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from uuid import UUID
 
 import httpx
-from prefect import Flow, get_client
+from prefect import Flow, Task, get_client
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.context import FlowRunContext
 from prefect.deployments import run_deployment
@@ -24,6 +24,7 @@ CONTROL = "control"
 KINDS = (CONTROL, "cpu", "gpu")
 
 Key = TypeVar("Key")
+Work = Flow[..., Any] | Task[..., Any]
 
 _COMPUTING = ("gpu", "cpu")
 _POLL_SECONDS = 2
@@ -64,8 +65,8 @@ def choose(kind: str) -> str:
     )
 
 
-def run_on_worker(flow: Flow[..., Any], **parameters: Any) -> None:
-    """From the control pool, send a flow to a GPU worker, or else a CPU worker, and wait for it.
+def run_on_worker(work: Work, **parameters: Any) -> None:
+    """From the control pool, send work to a GPU worker, or else a CPU worker, and wait for it.
 
     If neither is online, or this is not the control pool, it runs in this process.
     """
@@ -73,12 +74,17 @@ def run_on_worker(flow: Flow[..., Any], **parameters: Any) -> None:
     pool = context.flow_run.work_pool_name if context and context.flow_run else None
     if pool == pool_name(CONTROL):
         if kind := _first_with_workers(_COMPUTING):
-            call = {"name": flow.name, "parameters": flow.serialize_parameters(parameters)}
-            for failure in run_in_pool({flow.name: call}, kind, "job").values():
+            call = {"name": work.name, "parameters": Flow(work.fn).serialize_parameters(parameters)}
+            for failure in run_in_pool({work.name: call}, kind, "job").values():
                 raise failure
             return
         log.warning("No CPU or GPU worker is online, so this runs on the control worker's CPU.")
-    flow.fn(**parameters)
+    run_here(work, parameters)
+
+
+def run_here(work: Work, parameters: dict[str, Any]) -> None:
+    """Run a task, or a flow's steps, as part of the current flow run."""
+    (work.fn if isinstance(work, Flow) else work)(**parameters)
 
 
 def run_in_pool(

@@ -10,9 +10,9 @@ import bical
 from bical.data.datasets.phantoms import write_phantoms
 from bical.data.io.tables import read_table, write_table
 from bical.data.studies import Studies
+from bical.drafts.evaluating import check_new_studies
 from bical.drafts.labelled import Options
 from bical.drafts.models import open_model
-from bical.drafts.monitoring import check_new_studies
 from bical.errors import BicalError
 from bical.generator.drafts import Draft, Prediction
 from bical.generator.exported import write_export

@@ -108,5 +108,5 @@ def test_images_named_singly_get_a_row_each_and_two_folders_keep_their_ids_apart
 
 
 def test_only_data_settings_apply():
-    with pytest.raises(BicalError, match=r"Only data\.\* settings"):
+    with pytest.raises(BicalError, match=r"only data\.\* can change"):
         data_settings(["decoding.beams=4"])
