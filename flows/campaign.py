@@ -12,11 +12,11 @@ from prefect.runtime import flow_run
 from pydantic import Field
 
 from bical.campaign.advance import advance as advance_with
+from bical.campaign.changes import set_budget
 from bical.campaign.ledger import Ledger
 from bical.campaign.models import untrained_models
 from bical.campaign.sheets import Extras, check_request
-from bical.campaign.start import campaign_settings, describe_plan, set_budget, start
-from bical.campaign.status import why_no_batch
+from bical.campaign.start import campaign_settings, describe_plan, start
 from bical.compute.files import remove
 from bical.compute.runtime import Runtime
 from bical.config.resolve import DEFAULT_PRESET
@@ -54,7 +54,7 @@ def advance(
     with redact_errors("the campaign's round", folder.work):
         advance_with(folder, pick, further, runtime, TASK_STEPS)
     if report:
-        steps.report_progress(folder.work, folder)
+        steps.report_progress(folder)
 
 
 class Answers(RunInput):
@@ -123,10 +123,10 @@ def campaign(
     ledger = Ledger.read(place)
     if not ledger.open_batches or (drafts and untrained_models(ledger)):
         pools.run_on_worker(advance, path=place.path, pick=not ledger.open_batches, report=False)
-    steps.report_progress(place.work, place)
+    steps.report_progress(place)
     ledger = Ledger.read(place)
     if accepted and not ledger.open_batches:
-        log.info("%s", why_no_batch(ledger))
+        log.info("%s", ledger.why_no_batch())
         return
     request = _hand_out(ledger, suffix, extras)
     log.info("%s\n%s", request, _HOW_TO_RESUME)
@@ -200,7 +200,7 @@ def _hand_out(ledger: Ledger, suffix: str, extras: Extras) -> str:
     for batch in ledger.open_batches:
         out = folder.sheet(batch.number, suffix)
         if not out.exists():  # Otherwise someone may be typing in it.
-            steps.write_batch(folder.work, folder, batch.number, out, extras)
+            steps.write_batch(folder, batch.number, out, extras)
         lines.append(f"Batch {batch.number} needs {len(ledger.pending(batch)):,} answers: {out}")
     if suffix == ".json":
         lines.append("Import the file into Label Studio, answer its tasks, and export them.")
@@ -224,6 +224,6 @@ def _submit(folder: CampaignFolder, given: Answers) -> tuple[str, bool]:
         return "", True  # The answers came by the command line or the reading room.
     options = (given.reader.strip() or "unnamed", given.replace, given.skip, given.encoding)
     try:
-        return steps.submit_answers(folder.work, folder, file, *options), True
+        return steps.submit_answers(folder, file, *options), True
     except BicalError as error:
         return str(error), False

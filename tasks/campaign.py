@@ -1,19 +1,18 @@
-"""The steps that only a campaign has. `work` is the folder whose errors.log takes a failure."""
+"""The steps that only a campaign has."""
 
 from pathlib import Path
 
-from bical.campaign import answers, sheets
+from bical.campaign import answers, results, sheets
 from bical.campaign.ledger import Ledger
-from bical.campaign.status import MEANINGS, status, write_report
-from bical.store import CampaignFolder, RunFolder
+from bical.report import plots
+from bical.report.campaign import curve_figure
+from bical.store import CampaignFolder
 from tasks.artifacts import publish_facts, publish_link, publish_plot, remove_earlier
 from tasks.step import step
 
 
 @step("write batch", lambda parameters: parameters["number"])
-def write_batch(
-    work: RunFolder, folder: CampaignFolder, number: int, out: Path, extras: sheets.Extras
-) -> None:
+def write_batch(folder: CampaignFolder, number: int, out: Path, extras: sheets.Extras) -> None:
     ledger = Ledger.read(folder)
     studies = sheets.write_batch(ledger, ledger.batches[number - 1], out, extras)
     facts = {"batch": number, "studies": studies, "file": str(out)}
@@ -22,13 +21,7 @@ def write_batch(
 
 @step("submit answers")
 def submit_answers(
-    work: RunFolder,
-    folder: CampaignFolder,
-    file: Path,
-    reader: str,
-    replace: bool,
-    skip: bool,
-    encoding: str,
+    folder: CampaignFolder, file: Path, reader: str, replace: bool, skip: bool, encoding: str
 ) -> str:
     """Return what became of the file's rows. They are named by their places in the file alone."""
     receipt = answers.submit(folder, file, reader, replace=replace, skip=skip, encoding=encoding)
@@ -45,14 +38,11 @@ def submit_answers(
 
 
 @step("report progress")
-def report_progress(work: RunFolder, folder: CampaignFolder) -> None:
-    ledger = Ledger.read(folder)
-    found = status(ledger)
-    page, results = write_report(ledger, found), found.results
+def report_progress(folder: CampaignFolder) -> None:
+    found = results.write_report(Ledger.read(folder))
     remove_earlier("campaign", "campaign-curve", "report")
-    facts = {MEANINGS[key]: count for key, count in found.counts.items()}
-    publish_facts("campaign", facts, "Where the campaign stands")
-    if results.latest:
-        curve = results.curve_png()
+    publish_facts("campaign", found.progress(), "Where the campaign stands")
+    if found.latest:
+        curve = plots.png(curve_figure(found.curve))
         publish_plot("campaign-curve", curve, "Scores on the test sample", on_card=True)
-    publish_link(work, page, [results.forecast_text, results.template_text])
+    publish_link(folder.work, folder.report, [found.forecast[1], found.template_text])

@@ -7,7 +7,7 @@ from typing import Any
 
 from prefect.blocks.system import Secret
 
-from bical.campaign.intake import add_images
+from bical.campaign.changes import add_images
 from bical.campaign.ledger import Ledger
 from bical.compute.cache import digest
 from bical.compute.files import locked, write_text

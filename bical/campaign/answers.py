@@ -3,7 +3,7 @@
 import hashlib
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import compress
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bical.campaign import label_studio
-from bical.campaign.ledger import ROOM, Answer, Ledger, Submission, add_submission, now
+from bical.campaign.ledger import ROOM, Answer, Ledger, Submission, add_submission
 from bical.campaign.matching import KEYS, Matcher, NoMatchError
 from bical.compute.files import sweep
 from bical.config.stored import read_stored_settings
@@ -104,8 +104,10 @@ class Problem(NamedTuple):
 
 @dataclass
 class Receipt:
-    """What a submission changed."""
+    """What a file holds, and what recording it has changed."""
 
+    answers: dict[Answer, str] = field(default_factory=dict)
+    """The file's clear answers, each with its place in the file. A study's newest is last."""
     number: int | None = None
     """None if the campaign had this file already, and nothing was recorded."""
     new: list[Answer] = field(default_factory=list)
@@ -162,18 +164,7 @@ class Receipt:
                 f"The labeler cannot read {', '.join(_first(self.unreadable))}, so the model "
                 "learns no findings there. It reads English reports of the chest."
             )
-        return lines
-
-
-@dataclass
-class Matched:
-    """A file's filled rows, sorted by whether they can be recorded."""
-
-    answers: list[Answer] = field(default_factory=list)
-    places: dict[Answer, str] = field(default_factory=dict)
-    """Where each answer is in the file."""
-    faults: list[Problem] = field(default_factory=list)
-    held_back: list[Problem] = field(default_factory=list)
+        return list(map(printable, lines))
 
 
 def submit(
@@ -195,37 +186,25 @@ def submit(
     original, rows = read_bytes(file), read_rows(file, encoding, findings)
     if read_bytes(file) != original:
         raise BicalError(f"{file} changed while it was being read. Submit it again.")
-    if not (filled := [row for row in rows if not row.blank]):
+    if all(row.blank for row in rows):
         answer = "ticks no finding" if findings else "has no report"
         raise BicalError(f"{file} {answer}, and marks nothing unusable. Was it saved?")
     with folder.lock_ledger():
         sweep(folder.submission(1).parent)
-        ledger = Ledger.read(folder)
-        found = match_rows(ledger, rows, reader)
-        if not (found.answers or found.faults):
+        receipt = match_rows(ledger := Ledger.read(folder), rows, reader)
+        if not (receipt.answers or receipt.rejected):
             raise BicalError(
                 f"No row of {printable(file.name)} holds a report, or a clear reason why not. "
-                f"See {_places(found.held_back)}.",
-                "\n".join(_first(found.held_back, _DETAILS_SHOWN)),
+                f"See {_places(receipt.held_back)}.",
+                "\n".join(_first(receipt.held_back, _DETAILS_SHOWN)),
             )
-        receipt = record_answers(
-            ledger,
-            found.answers,
-            reader,
-            file.name,
-            original,
-            found.faults,
-            places=found.places,
-            replace=replace,
-            skip=skip,
-        )
-    receipt.blank, receipt.held_back = len(rows) - len(filled), found.held_back
+        record_answers(ledger, receipt, reader, file.name, original, replace=replace, skip=skip)
     taken = [answer for answer in receipt.new + receipt.corrected if not answer.unusable]
     named = [answer for answer in taken if ledger.find_identifier(answer.id, answer.report)]
-    receipt.may_name_somebody = [found.places[answer] for answer in named]
+    receipt.may_name_somebody = [receipt.answers[answer] for answer in named]
     with suppress(BicalError):  # The answers are saved, so a labeler that is missing must not fail.
         readable = can_read(load_labeler(ledger.settings.labeler), [a.report for a in taken])
-        receipt.unreadable = [found.places[answer] for answer in compress(taken, ~readable)]
+        receipt.unreadable = [receipt.answers[answer] for answer in compress(taken, ~readable)]
     return receipt
 
 
@@ -248,8 +227,7 @@ def undo(folder: CampaignFolder, number: int | None, reader: str) -> Submission:
                 f"There is no {missing} to undo. `bical campaign history` lists the submissions "
                 "and the reading room's reports, each with the number to undo it by."
             )
-        entry = Submission(len(ledger.submissions) + 1, now(), reader, undoes=chosen[-1].number)
-        add_submission(folder, entry)
+        add_submission(ledger, reader, undoes=chosen[-1].number)
     return chosen[-1]
 
 
@@ -336,26 +314,28 @@ def _row(place: str, cells: dict[str, str]) -> Row:
     return Row(place, keys, report, unusable, cell["reader"], cell.get("unclear", ""))
 
 
-def match_rows(ledger: Ledger, rows: Sequence[Row], reader: str) -> Matched:
+def match_rows(ledger: Ledger, rows: Sequence[Row], reader: str) -> Receipt:
     """Match the filled rows to studies, and hold back those that are no clear answer."""
     cells = (cell for row in rows for cell in row.keys.values())
-    matcher, found = Matcher(ledger.studies, ledger.asked, cells), Matched()
+    matcher = Matcher(ledger.studies, ledger.asked, cells)
+    receipt = Receipt(blank=sum(row.blank for row in rows))
     for row in (row for row in rows if not row.blank):
         try:
             study = matcher.find(row.keys)
         except NoMatchError as error:
-            found.faults.append(Problem(row.place, str(error)))
+            receipt.rejected.append(Problem(row.place, str(error)))
             continue
         where = f"id {ledger.studies.at[study, 'code']!r}"
         if _FORMULA_ERROR.fullmatch(row.report):
             why = f"the spreadsheet has turned the report into {row.report}"
-            found.faults.append(Problem(row.place, f"{where}: {why}"))
+            receipt.rejected.append(Problem(row.place, f"{where}: {why}"))
         elif why := row.unclear or _why_unclear(row.report, row.unusable):
-            found.held_back.append(Problem(row.place, f"{where}: {ledger.redact(study, why)}"))
+            receipt.held_back.append(Problem(row.place, f"{where}: {ledger.redact(study, why)}"))
         else:
-            found.answers.append(Answer(study, row.report, row.unusable, row.reader or reader))
-            found.places[found.answers[-1]] = row.place
-    return found
+            answer = Answer(study, row.report, row.unusable, row.reader or reader)
+            receipt.answers.pop(answer, None)
+            receipt.answers[answer] = row.place
+    return receipt
 
 
 def why_no_report(report: str) -> str:
@@ -393,31 +373,29 @@ def _why_unclear(report: str, unusable: str) -> str:
 
 def record_answers(
     ledger: Ledger,
-    answers: Sequence[Answer],
+    receipt: Receipt,
     reader: str,
     name: str,
     original: bytes = b"",
-    faults: Sequence[Problem] = (),
     *,
-    places: Mapping[Answer, str] | None = None,
     replace: bool = False,
     skip: bool = False,
-) -> Receipt:
-    """Add `answers` to the ledger. The caller must have held its lock since reading it."""
+) -> None:
+    """Add `receipt.answers` to the ledger, whose lock the caller holds, and fill in the rest."""
     by_study: dict[str, dict[object, Answer]] = {}
-    for answer in answers:
+    for answer in receipt.answers:
         by_study.setdefault(answer.id, {}).pop(answer.key, None)
         by_study[answer.id][answer.key] = answer
     # A growing sheet or export repeats old answers, and a conflict is settled only once.
     seen = answer_keys(ledger.active_submissions)
-    receipt, set_aside, conflicts = Receipt(rejected=list(faults)), [], []
+    faults, set_aside, conflicts = list(receipt.rejected), [], []
     for study, distinct in by_study.items():
         held, (*others, last) = ledger.answers.get(study), distinct.values()
         if not replace and (others or (held and held.key != last.key)):
             rivals = [a for a in distinct.values() if not held or a.key != held.key]
             fresh = [answer for answer in rivals if answer.key not in seen]
             set_aside += fresh
-            place = " and ".join(places[answer] for answer in rivals) if places else ""
+            place = " and ".join(filter(None, map(receipt.answers.get, rivals)))
             why = _describe_conflict(ledger, held, rivals)
             receipt.rejected.append(Problem(place, why if fresh else f"{why} (seen before)"))
             if fresh:
@@ -434,13 +412,15 @@ def record_answers(
         raise _refusal(name, faults, conflicts)
 
     accepted = receipt.new + receipt.corrected
-    sha256 = hashlib.sha256(original).hexdigest() if original else ""
-    is_new_file = original and all(entry.sha256 != sha256 for entry in ledger.active_submissions)
+    is_new_file = original and not has_file(ledger.active_submissions, original)
     if accepted or set_aside or is_new_file:
-        receipt.number = len(ledger.submissions) + 1
-        entry = Submission(receipt.number, now(), reader, name, sha256, accepted, set_aside)
-        add_submission(ledger.folder, entry, original)
-    return receipt
+        receipt.number = add_submission(
+            ledger, reader, name, original, accepted=accepted, set_aside=set_aside
+        )
+
+
+def has_file(submissions: Sequence[Submission], content: bytes) -> bool:
+    return hashlib.sha256(content).hexdigest() in {entry.sha256 for entry in submissions}
 
 
 def answer_keys(submissions: Sequence[Submission]) -> set[object]:

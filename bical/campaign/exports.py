@@ -41,7 +41,7 @@ def check_targets(ledger: Ledger, manifest: Path | None, model: Path | None) -> 
         raise BicalError(f"{model} is there already. Remove it, or give another name.")
     if model:
         exporting_class(ledger.settings.generator.kind)
-    if ledger.reports("train").empty and (model or ledger.reports("test").empty):
+    if ledger.reports("train" if model else "").empty:
         raise BicalError("Nothing has been reported yet that could be exported.")
 
 
@@ -112,12 +112,12 @@ def export_model(ledger: Ledger, out: Path, earlier: str | None = None) -> int:
         with report_corrupt_files(ledger.folder.path):
             write_export(
                 kind,
-                open_generator(settings, model.folder.model),
+                open_generator(settings, model.saved),
                 examples,
                 out,
                 precision,
                 beats_template=latest_against_template(ledger, model).better,
-                source=model.folder.model,
+                source=model.saved,
                 training=record_training(ledger.studies, model.folder, settings),
             )
     except OSError as error:
@@ -126,7 +126,7 @@ def export_model(ledger: Ledger, out: Path, earlier: str | None = None) -> int:
 
 
 def _reported(ledger: Ledger) -> pd.DataFrame:
-    reports = pd.concat([ledger.reports("train"), ledger.reports("test")]).sort_index()
+    reports = ledger.reports()
     return ledger.studies.loc[reports.index].assign(report=reports)
 
 

@@ -1,5 +1,6 @@
 """A campaign's record of batches and answers. Entries are only ever added to it."""
 
+import hashlib
 import json
 import os
 import unicodedata
@@ -15,6 +16,8 @@ import pandas as pd
 
 from bical.compute.cache import file_digests
 from bical.compute.files import atomic, write_text
+from bical.compute.runtime import Runtime
+from bical.config.resolve import with_overrides
 from bical.config.settings import Settings
 from bical.config.stored import read_stored_settings
 from bical.data import privacy
@@ -114,6 +117,10 @@ class Ledger:
     """By study, the names and numbers that have been read from its files so far."""
 
     @classmethod
+    def open(cls, path: Path) -> "Ledger":
+        return cls.read(CampaignFolder.open(path))
+
+    @classmethod
     def read(cls, folder: CampaignFolder) -> "Ledger":
         # Studies are read last, so that every id named in an entry is among them.
         stamp, record = _stamp(folder), folder.record()
@@ -156,6 +163,10 @@ class Ledger:
             stored = stored | {"labeler": stored["labeler"] | own}
         return read_stored_settings(stored)
 
+    def runtime(self, overrides: Sequence[str] | None) -> Runtime:
+        """Return the campaign's `runtime` settings, with any that `--set` has changed."""
+        return with_overrides(self.settings, overrides or [], "runtime").runtime
+
     @cached_property
     def active_submissions(self) -> list[Submission]:
         """The submissions that gave answers and have not been undone."""
@@ -189,12 +200,12 @@ class Ledger:
         """The studies that are in a batch and have no answer yet."""
         return self.asked - self.answers.keys()
 
-    def usable(self, split: str) -> pd.Index:
-        ids = self.studies.index[self.studies["split"] == split]
+    def usable(self, split: str = "") -> pd.Index:
+        ids = self.studies.index[self.studies["split"] == split] if split else self.studies.index
         return ids[~among(ids, self.unusable)]
 
-    def reports(self, split: str) -> pd.Series:
-        """Return the usable reports of the pool ("train") or the "test" sample, sorted by id."""
+    def reports(self, split: str = "") -> pd.Series:
+        """Return the usable reports of the pool ("train"), the "test" sample or both, by id."""
         ids = self.usable(split)
         ids = ids[among(ids, self.answers)]
         return pd.Series([self.answers[study].report for study in ids.tolist()], ids, str, "report")
@@ -221,6 +232,27 @@ class Ledger:
         batch, tests = self.settings.batch, min(len(self.unasked("test")), self.budget_left)
         picks = min(batch, self.budget_left - tests, len(self.unasked("train")))
         return picks, min(tests, batch)
+
+    def why_no_batch(self) -> str:
+        if len(self.unasked("train")) or len(self.unasked("test")):
+            return "The budget is spent. `bical campaign budget` raises it."
+        return "No study is left to ask for. `bical campaign add` brings more."
+
+    def counts(self) -> dict[str, int]:
+        training, test = len(self.reports("train")), len(self.reports("test"))
+        return {
+            "labelled": training + test,
+            "training": training,
+            "test_labelled": test,
+            "test": len(self.usable("test")),
+            "pending": len(self.waiting),
+            "unusable": len(self.unusable),
+            "pool": len(self.unasked("train")),
+            "budget": self.record["budget"],
+            "budget_left": self.budget_left,
+            "batches": len(self.batches),
+            "submissions": len(self.active_submissions),
+        }
 
     def find_identifier(self, study: str, text: str) -> str:
         """Return the first part of a text about this study that may identify somebody, or ""."""
@@ -281,17 +313,23 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-def add_submission(folder: CampaignFolder, entry: Submission, original: bytes = b"") -> None:
-    """Store the whole submission or none of it. The caller holds the ledger's lock."""
-    target = folder.submission(entry.number)
+def add_submission(
+    ledger: Ledger, reader: str, file: str = "", original: bytes = b"", **fields: Any
+) -> int:
+    """Store a whole `Submission` with the `original` file, or nothing, and return its number.
+
+    The caller must have held the ledger's lock since reading it.
+    """
+    folder, number = ledger.folder, len(ledger.submissions) + 1
+    sha256 = hashlib.sha256(original).hexdigest() if original else ""
+    entry = Submission(number, now(), reader, file, sha256, **fields)
+    target, suffix = folder.submission(number), "".join(Path(file).suffixes[-2:])
     try:
         with atomic(target) as partial:
             partial.mkdir()
             (partial / "entry.json").write_text(_to_json(entry), encoding="utf-8")
             if original:
-                (partial / f"original{''.join(Path(entry.file).suffixes[-2:])}").write_bytes(
-                    original
-                )
+                (partial / f"original{suffix}").write_bytes(original)
         # The reader may delete their file once it is accepted, so the rename must be on disk too.
         descriptor = os.open(target.parent, os.O_RDONLY)
         try:
@@ -302,6 +340,7 @@ def add_submission(folder: CampaignFolder, entry: Submission, original: bytes = 
         raise BicalError(
             f"Cannot write in {folder.path}: {error.strerror}. Put that right, and try again."
         ) from error
+    return number
 
 
 def add_batch(folder: CampaignFolder, batch: Batch) -> None:

@@ -1,7 +1,6 @@
 """Hand out a batch: write a sheet or Label Studio's tasks, with copies of the images."""
 
 import base64
-import hashlib
 import io
 import logging
 import re
@@ -70,8 +69,7 @@ def check_request(ledger: Ledger, out: Path, extras: Extras) -> None:
         raise BicalError("No image has an accession number or study UID. Leave out --pacs.")
     if not out.exists() or not out.stat().st_size:
         return
-    sha256 = hashlib.sha256(answers.read_bytes(out)).hexdigest()
-    if any(entry.sha256 == sha256 for entry in ledger.submissions):
+    if answers.has_file(ledger.submissions, answers.read_bytes(out)):
         return  # The campaign has a copy.
     try:
         rows = answers.read_rows(out, findings=findings)
@@ -84,7 +82,7 @@ def check_request(ledger: Ledger, out: Path, extras: Extras) -> None:
         )
     found = answers.match_rows(ledger, rows, "")
     new = {answer.key for answer in found.answers} - answers.answer_keys(ledger.submissions)
-    if new or found.faults or found.held_back:
+    if new or found.rejected or found.held_back:
         raise BicalError(
             f"{out} holds answers that have not been submitted. Submit it, or give another --out."
         )

@@ -1,30 +1,35 @@
-"""Start a campaign: set its test sample aside, and fix its budget and its settings."""
+"""Start a campaign: take its studies in, set a test sample aside, and fix its budget.
+
+`bical.data.intake` makes studies of the files. This module decides which of them a campaign keeps.
+"""
 
 import math
 import secrets
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from bical.campaign.intake import (
-    Admission,
-    Intake,
-    list_data,
-    read_images,
-    record_intake,
-    to_stored,
-)
-from bical.campaign.ledger import Ledger, now
+import pandas as pd
+
+from bical.campaign.answers import Receipt, record_answers
+from bical.campaign.ledger import Answer, Ledger, now
 from bical.campaign.test_sample import describe_needs
 from bical.compute.files import remove, write_parquet
 from bical.config.resolve import resolve_settings
 from bical.config.settings import Settings
 from bical.config.stored import stored_settings
 from bical.config.strategies import named_strategy
+from bical.data import privacy
 from bical.data.dataset import Dataset
-from bical.data.intake import Filters
-from bical.data.labels import finding_key
+from bical.data.datasets.layouts import IMAGE_FOLDER, read_dataset
+from bical.data.intake import Filters, Intake, count_notes, load_studies
+from bical.data.io.tables import read_table, write_table
+from bical.data.labels import finding_key, label_columns, write_answer
 from bical.data.splits import split_by_patient
+from bical.data.verify import refuse_if_all_missing
+from bical.data.views import is_lateral
+from bical.encoders.chest_trained import training_data_notes
 from bical.errors import BicalError, report_storage_errors
 from bical.evaluation.forecast import FEWEST_PATIENTS
 from bical.experiment import preflight
@@ -33,9 +38,23 @@ from bical.schema.layers import read_override, read_settings_file
 from bical.store import FULL_TUNE, CampaignFolder
 from bical.store.folders import is_free
 
+_STORED_COLUMNS = ["id", "patient_id", "study_id", "image", "view", "split", "digest", "code"]
+_STORED_COLUMNS += ["alias", "dicom", "accession", "study_uid", "burned_in"]
+_STORED_COLUMNS += ["indication", "other_images", "age", "machine"]
 # With fewer test studies, even a model of 500 reports may not be clearly better than chance.
 _ENOUGH_TEST_STUDIES = 100
 _SMALLEST_BATCH = 10  # A smaller one is not worth sending to a reader.
+_ADULT = 18
+
+
+@dataclass(frozen=True)
+class Admission:
+    """What became of the data. `left_out` and `notes` hold no id or path of an image."""
+
+    studies: int
+    left_out: dict[str, int]
+    notes: list[str]
+    reports: Receipt
 
 
 def campaign_settings(
@@ -114,6 +133,53 @@ def start(
         raise BicalError(f"Cannot write in {folder.path}: {error.strerror}.") from error
 
 
+def list_data(data: Path, settings: Settings, campaign: Path) -> Dataset:
+    """List the images of a folder or manifest. Files in the `campaign` folder are ignored."""
+    dataset = read_dataset(data, settings.data, ignored=campaign)
+    if dataset.images.empty:
+        raise BicalError(f"{data} has no images.")
+    return dataset
+
+
+def read_images(dataset: Dataset, settings: Settings, filters: Filters) -> Intake:
+    """Make studies of the listed images, with those of their answers that the campaign can use."""
+    refuse_if_all_missing(dataset.images["image"])
+    intake = load_studies(_usable_answers(dataset, settings.labeler.given), settings.data, filters)
+    intake.drop_unreadable()
+    if dataset.layout == IMAGE_FOLDER:  # No reader should be asked for the same report twice.
+        intake.drop(intake.rows["digest"].duplicated(), "a copy of another image")
+    return intake
+
+
+def to_stored(rows: pd.DataFrame, salt: str) -> pd.DataFrame:
+    """Return the columns that a campaign stores, with the names that readers may see.
+
+    `alias` is a random-looking name. `code` is the id, or the alias if the id may name a patient.
+    """
+    alias = pd.Series([privacy.pseudonym(salt, study) for study in rows["id"]], rows.index, str)
+    return rows.assign(alias=alias, code=privacy.public_ids(rows, alias))[_STORED_COLUMNS]
+
+
+def record_intake(
+    folder: CampaignFolder, intake: Intake, filters: Filters, reported: pd.DataFrame, data: Path
+) -> Admission:
+    """Record the reports that came with the data, and list the files that were left out."""
+    reported = reported[reported["report"] != ""]
+    rows = reported.itertuples()
+    receipt = Receipt({Answer(row.id, row.report, reader="the data"): "" for row in rows})
+    if receipt.answers:
+        record_answers(Ledger.read(folder), receipt, "the data", data.name, skip=True)
+    files = intake.files_left_out()
+    _add_to_list(folder.left_out, files)
+    notes = [*intake.notes, *_cautions(intake, filters)]
+    flat = intake.rows.loc[intake.rows["flat"], "image"]
+    if to_check := intake.disputed_views() | dict.fromkeys(flat, "nearly flat"):
+        _add_to_list(folder.to_check, to_check)
+        notes.append(f"{folder.to_check} lists the images that someone should look at.")
+    counts = Counter(files.values()) + Counter(intake.dataset.left_out)
+    return Admission(len(intake.rows), dict(counts.most_common()), notes, receipt)
+
+
 def describe_plan(ledger: Ledger) -> list[str]:
     """Say how a new campaign's budget will be spent, and what its test sample can show."""
     tests, pool = len(ledger.unasked("test")), len(ledger.unasked("train"))
@@ -129,7 +195,8 @@ def describe_plan(ledger: Ledger) -> list[str]:
         plan += f" The other {spare:,} reports are for images that you add."
     patients = ledger.studies.loc[ledger.usable("test"), "patient_id"]
     sample = _describe_test_sample(len(patients), patients.str.casefold().nunique())
-    return [plan, sample, "\n".join(describe_needs(ledger))]
+    seen = training_data_notes(ledger.settings.composed.encoder, ledger.studies["image"].tolist())
+    return [plan, sample, "\n".join(describe_needs(ledger)), *seen]
 
 
 def _describe_test_sample(studies: int, patients: int) -> str:
@@ -151,23 +218,6 @@ def _describe_test_sample(studies: int, patients: int) -> str:
             f"±{98 / math.sqrt(studies):.0f} points (95%), so a small gain will not show."
         )
     return " ".join(sentences)
-
-
-def set_budget(folder: CampaignFolder, budget: int) -> None:
-    with folder.lock_ledger():
-        folder.write_record(folder.record() | {"budget": budget})
-
-
-def with_overrides(settings: Settings, overrides: Sequence[str], section: str) -> Settings:
-    """Return `settings` with `overrides`, which may touch only this section."""
-    for override in overrides:
-        if not override.startswith(f"{section}."):
-            raise BicalError(f"--set {override}: only {section}.* can change here.")
-    given = resolve_settings(overrides=overrides).model_dump()[section]
-    names = {override.partition("=")[0].strip().split(".")[1] for override in overrides}
-    values = settings.model_dump()
-    values[section] |= {name: given[name] for name in names}
-    return Settings.model_validate(values)
 
 
 def _one_trial(settings: Settings) -> Settings:
@@ -253,3 +303,47 @@ def _choose_budget(intake: Intake, settings: Settings, budget: int | None) -> tu
     if batch != settings.batch:
         intake.notes.append(f"No batch size was given, so it is {batch:,}, which fits the budget.")
     return budget, batch
+
+
+def _usable_answers(dataset: Dataset, findings: Sequence[str]) -> Dataset:
+    """Keep the data's reports, or its labels in a campaign that ticks these `findings`."""
+    answers, notes = dataset.images["report"], dataset.notes
+    if bool(findings) != (dataset.findings is not None):
+        kind = "reports" if findings else "labels"
+        notes += tuple(count_notes({f"Rows whose {kind} are not used": (answers != "").sum()}))
+        answers = answers.str[:0]
+    elif dataset.findings:
+        known = set(map(finding_key, findings))
+        if new := [name for name in dataset.findings if finding_key(name) not in known]:
+            raise BicalError(
+                f"The data labels {len(new):,} finding(s) that the campaign's readers are not "
+                "asked about. Rename them or take them out.",
+                ", ".join(new),
+            )
+        table = label_columns(answers, findings).to_dict("records")
+        answers = answers.where(answers == "", list(map(write_answer, table)))
+    return replace(dataset, images=dataset.images.assign(report=answers), notes=notes)
+
+
+def _cautions(intake: Intake, filters: Filters) -> list[str]:
+    rows, by_age = intake.rows, filters.min_age is not None or filters.max_age is not None
+    counted = {
+        "Studies whose headers warn of burned-in text, which can name the patient": (
+            rows["burned_in"]
+        ),
+        "Images that are not DICOM, so that no header tells whether they are chest films or "
+        "have burned-in text": ~rows["dicom"],
+        "Headers that name no known body part, kept": rows["dicom"] & rows["chest"].isna(),
+        "Lateral views, kept": is_lateral(rows["view"]),
+        "Studies of unknown age, kept": rows["age"].isna() & by_age,
+        f"Patients under {_ADULT}, kept (see --min-age)": (rows["age"] < _ADULT) & (not by_age),
+        "Studies left out that have a report, which is not used": intake.left_out()["report"] != "",
+    }
+    return count_notes({text: found.sum() for text, found in counted.items()})
+
+
+def _add_to_list(path: Path, reasons: dict[str, str]) -> None:
+    columns = ["image", "reason"]
+    earlier = [read_table(path, columns)] if path.exists() else []
+    listed = pd.concat([*earlier, pd.DataFrame(reasons.items(), columns=columns, dtype=str)])
+    write_table(listed.drop_duplicates("image", keep="last"), path)

@@ -98,7 +98,7 @@ def _scores(ledger: Ledger, enrich: Sequence[str], runtime: Runtime) -> pd.Serie
         return pd.Series(dtype=float)
     rows = ledger.studies.drop(index=list(ledger.unusable))
     ledger.check_images(rows.index)
-    generator = latest_generator(ledger, runtime)
+    generator = latest_generator(ledger, runtime, for_pool=True)
     names = spelt_as(enrich, generator.findings, "--enrich")  # type: ignore[attr-defined]
     table = generator.finding_probabilities(Studies.from_table(rows))  # type: ignore[attr-defined]
     findings = table[list(names)] if names else table.drop(columns=NO_FINDING, errors="ignore")

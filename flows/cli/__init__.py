@@ -10,6 +10,7 @@ from flows.cli import (
     classifier,
     data,
     draft,
+    encoders,
     evaluate,
     label,
     machine,
@@ -29,7 +30,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (run, draft, evaluate, report, label, score, serve, machine):
+for commands in (run, draft, evaluate, encoders, report, label, score, serve, machine):
     app.add_typer(commands.app)
 app.add_typer(campaign.app, name="campaign")
 app.add_typer(classifier.app, name="classifier")

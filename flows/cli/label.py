@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bical.errors import BicalError
-from flows.cli.options import TABLE_FILE, Overrides
+from flows.cli.options import TABLE_FILE, Encoding, Overrides
 
 if TYPE_CHECKING:
     from bical.labelers.settings import LabelerSettings
@@ -46,9 +46,7 @@ def label(
     explain: Annotated[
         bool, typer.Option("--explain", help="Add a column with the words behind each label.")
     ] = False,
-    encoding: Annotated[
-        str, typer.Option(help="The table's encoding, such as cp1252.")
-    ] = "utf-8-sig",
+    encoding: Encoding = "utf-8-sig",
     overrides: Overrides = None,
 ) -> None:
     """Add a column for each finding: 1 positive, 0 negative, -1 uncertain, blank not mentioned.
@@ -82,13 +80,13 @@ def findings(
     ] = False,
     show: Annotated[int, typer.Option(min=0, help="The most reports to quote a finding.")] = 10,
     text_column: Annotated[str, typer.Option(help="A table's column of reports.")] = "text",
-    encoding: Annotated[str, typer.Option(help="A table's encoding.")] = "utf-8-sig",
+    encoding: Encoding = "utf-8-sig",
     overrides: Overrides = None,
 ) -> None:
     """Count the reports of each finding, and show which ones a change of findings would match."""
-    from bical.campaign.findings import apply_findings, campaign_reports
+    from bical.campaign.changes import apply_findings
     from bical.campaign.ledger import Ledger
-    from bical.campaign.start import with_overrides
+    from bical.config.resolve import with_overrides
     from bical.config.settings import Settings
     from bical.data.io.report_tables import read_reports
     from bical.data.io.tables import row_name
@@ -98,7 +96,8 @@ def findings(
     folder = CampaignFolder(source.expanduser().absolute())
     if folder.path.is_dir():
         ledger = Ledger.read(folder)
-        settings, reports = ledger.settings, campaign_reports(ledger)
+        settings, reports = ledger.settings, ledger.reports()
+        reports.index = ledger.studies.loc[reports.index, "code"]  # the ids that readers see
     elif apply:
         raise BicalError("--apply needs a campaign. Elsewhere, use --set labeler.vocabulary=FILE.")
     else:

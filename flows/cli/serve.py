@@ -1,13 +1,11 @@
 """`bical serve`, `bical register` and `bical worker`."""
 
-import signal
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
 from typing import Annotated
 
 import typer
 
 from bical.errors import BicalError
+from flows.runtime.listening import is_loopback, until_stopped
 
 app = typer.Typer()
 
@@ -34,13 +32,13 @@ def serve(
     from flows.runtime import server
 
     given = server.given_password()
-    if not server.is_loopback(host) and not given.partition(":")[2]:
+    if not is_loopback(host) and not given.partition(":")[2]:
         raise BicalError(
             f"Anyone who can reach {host} could run code here. Set "
             "PREFECT_SERVER_API_AUTH_STRING=user:password first."
         )
     password = given or server.stored_password()
-    with _until_stopped() as stack:
+    with until_stopped() as stack:
         starting = server.start_server(password, host, port, "flows.web.app:create_app")
         address, ready = stack.enter_context(starting)
         from flows.runtime import workers
@@ -81,7 +79,7 @@ def worker(
     """Join this machine's GPUs, or its CPUs, to the server at PREFECT_API_URL, until Ctrl-C."""
     from flows.runtime.server import configured_server
 
-    with configured_server() as url, _until_stopped() as stack:
+    with configured_server() as url, until_stopped() as stack:
         from flows.runtime import workers
 
         planned = workers.plan_workers(cpu_workers, gpus_per_worker, control)
@@ -90,12 +88,3 @@ def worker(
         started.wait_until_online()
         print(f"Working for {url}: {started}.", flush=True)
         started.keep_running()
-
-
-@contextmanager
-def _until_stopped() -> Iterator[ExitStack]:
-    # SIGINT too, since a shell starts background jobs with it ignored.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), ExitStack() as stack:
-        yield stack

@@ -1,6 +1,5 @@
 """Starting Prefect's server, or connecting to one. A server started here always has a password."""
 
-import ipaddress
 import os
 import pkgutil
 import secrets
@@ -19,6 +18,7 @@ from prefect import settings
 from bical.compute.files import locked, make_file, make_folder, write_text
 from bical.compute.processes import start_function
 from bical.errors import BicalError
+from flows.runtime.listening import is_loopback, take_port
 
 _START_SECONDS = 300
 _EMBEDDED = f"{__name__}:_embedded_app"
@@ -48,13 +48,6 @@ def stored_password() -> str:
         return _read_password()
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
 @contextmanager
 def start_server(
     password: str, host: str = "127.0.0.1", port: int = 0, app: str = _EMBEDDED
@@ -64,14 +57,7 @@ def start_server(
     Yields its address at once, with a function that waits until it answers. `app` is the
     `module:function` that makes the web application.
     """
-    home = _private_home()
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        raise BicalError(
-            f"Cannot listen on {host}:{port}: {error.strerror}. Try another --port."
-        ) from error
+    home, listener = _private_home(), take_port(host, port)
     reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     address = str(httpx.URL(scheme="http", host=reachable, port=listener.getsockname()[1]))
     env = {

@@ -34,12 +34,11 @@ from tests.experiment.runs import flags, run, table, tiny_paper_overrides
 
 
 @pytest.fixture(autouse=True)
-def no_page(tmp_path_factory):
+def no_page():
     """Drawing it takes longer than a tiny round. test_results.py looks at it."""
-    (page := tmp_path_factory.mktemp("page") / "report.html").touch()
     with (
-        patch("bical.campaign.results.write_report", return_value=page),
-        patch("bical.report.campaign.curve_figure"),
+        patch("bical.campaign.results._sections", return_value={}),
+        patch("tasks.campaign.curve_figure"),
     ):
         yield
 

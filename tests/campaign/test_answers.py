@@ -12,7 +12,7 @@ import pytest
 
 from bical.campaign import answers
 from bical.campaign.answers import submit, undo, why_no_report
-from bical.campaign.ledger import ROOM, Answer, Ledger, Signing, Submission, add_submission, now
+from bical.campaign.ledger import ROOM, Answer, Ledger, Signing, add_submission
 from bical.errors import BicalError
 from tests.campaign.world import IDS, command, reports, sheet
 
@@ -118,8 +118,7 @@ def sign(campaign, study, report, reader):
     is_first = ledger.answers.get(study, answer).reader == reader
     kept = {"accepted" if is_first else "set_aside": [answer]}
     signing = Signing(report, "", "nothing", "", False, 1)
-    entry = Submission(len(ledger.submissions) + 1, now(), reader, ROOM, signing=signing, **kept)
-    add_submission(campaign, entry)
+    add_submission(ledger, reader, ROOM, signing=signing, **kept)
 
 
 def test_a_bare_undo_takes_the_sheet_and_the_reports_signed_since_then_count(campaign, tmp_path):
@@ -198,7 +197,7 @@ def test_a_kill_at_any_point_leaves_all_of_the_file_or_none(campaign, tmp_path):
 def test_submissions_at_once_all_land(campaign, tmp_path, monkeypatch):
     barrier, add = multiprocessing.get_context("fork").Barrier(3), answers.add_submission
     # Without the lock, all would now read the same ledger and claim the same number.
-    monkeypatch.setattr(answers, "add_submission", lambda *a: time.sleep(0.2) or add(*a))
+    monkeypatch.setattr(answers, "add_submission", lambda *a, **k: time.sleep(0.2) or add(*a, **k))
 
     def send(part):
         file = sheet(tmp_path / f"{part}.csv", dict(list(ALL.items())[3 * part : 3 * part + 3]))

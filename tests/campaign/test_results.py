@@ -7,7 +7,7 @@ import pytest
 
 from bical.campaign import results
 from bical.campaign.answers import submit, undo
-from bical.campaign.ledger import Answer, Ledger, Signing, Submission, add_submission
+from bical.campaign.ledger import Answer, Ledger, Signing, add_submission
 from bical.campaign.models import planned_models
 from bical.compute.files import write_parquet
 from bical.evaluation.scores import score_reports
@@ -73,12 +73,11 @@ def test_the_forecast_stands_beside_the_readers_time(three_rounds):
     assert found["findings"]["Cardiomegaly"] == {"training": 2, "last_batch": 0, "test": 8}
 
     for study, report in zip(IDS[:5], TRUE, strict=False):
-        number, signing = (
-            len(Ledger.read(three_rounds).submissions) + 1,
-            Signing("", "", "", "", False, 300),
-        )
-        signed = Submission(number, "", "A", accepted=[Answer(study, report)], signing=signing)
-        add_submission(three_rounds, signed)
+        signed = {
+            "accepted": [Answer(study, report)],
+            "signing": Signing("", "", "", "", False, 300),
+        }
+        add_submission(Ledger.read(three_rounds), "A", **signed)
     said = command("campaign", "status", three_rounds.path)
     assert "10 minutes of readers' time, at the readers' own 5 minutes a report" in said
     page = three_rounds.report.read_text()

@@ -7,7 +7,7 @@ from pydicom import uid
 
 from bical.campaign.advance import advance
 from bical.campaign.answers import submit, undo
-from bical.campaign.intake import add_images
+from bical.campaign.changes import add_images
 from bical.campaign.ledger import Ledger
 from bical.campaign.start import campaign_settings, describe_plan, start
 from bical.data.intake import Filters
@@ -208,7 +208,7 @@ def test_a_start_that_fails_at_its_end_can_be_tried_again(tmp_path, models, monk
 
     data = write_manifest(tmp_path / "data", list("abcde"), report="Clear.")
     with monkeypatch.context() as patch, pytest.raises(BicalError, match="disk is full"):
-        patch.setattr("bical.campaign.intake.write_table", full_disk)
+        patch.setattr("bical.campaign.start.write_table", full_disk)
         begin(tmp_path / "c", data, models)
     assert len(reports(begin(tmp_path / "c", data, models))) == 5
 
@@ -279,9 +279,9 @@ def test_flat_images_are_named_and_the_image_folder_is_not_kept(tmp_path, models
     with pytest.raises(BicalError, match=r"data\.image_folder"):
         start(tmp_path / "c", tmp_path / "t.csv", settings(models))
     chosen = settings(models, f"data.image_folder={tmp_path / 'images'}")
-    admitted = start(tmp_path / "c", tmp_path / "t.csv", chosen)
-    assert admitted.to_check == {str(tmp_path / "images/3.png"): "nearly flat"}
-    assert read_table(tmp_path / "c/to-check.csv")["image"].tolist() == list(admitted.to_check)
+    start(tmp_path / "c", tmp_path / "t.csv", chosen)
+    listed = read_table(tmp_path / "c/to-check.csv").to_numpy().tolist()
+    assert listed == [[str(tmp_path / "images/3.png"), "nearly flat"]]
     assert Ledger.read(CampaignFolder(tmp_path / "c")).settings.data.image_folder is None
 
 

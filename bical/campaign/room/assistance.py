@@ -15,7 +15,7 @@ from pydantic import TypeAdapter
 from bical.campaign import exports, models
 from bical.campaign.ledger import Ledger
 from bical.campaign.results import why_drafts_are_withheld
-from bical.campaign.room.options import DRAFT_SHARES, Options
+from bical.campaign.room.state import DRAFT_SHARES, Options
 from bical.campaign.room.text import Text
 from bical.compute.cache import digest
 from bical.compute.files import write_text

@@ -19,10 +19,10 @@ import pandas as pd
 from bical.campaign import exports, models
 from bical.campaign.advance import advance, prepare
 from bical.campaign.ledger import Ledger, now
+from bical.campaign.results import write_report
 from bical.campaign.room import assistance
 from bical.campaign.room.queue import Queue
 from bical.campaign.room.state import Room
-from bical.campaign.status import status, why_no_batch, write_report
 from bical.compute.files import atomic, make_file, scratch_path
 from bical.compute.runtime import Runtime
 from bical.errors import BicalError, ReportedError, storage_error
@@ -74,7 +74,7 @@ def read_jobs(room: Room) -> dict[str, Job]:
 def ask_for_batch(room: Room) -> None:
     """Have the next batch picked now, although the open one is not nearly done."""
     if not any((ledger := room.ledger()).next_sizes()):
-        raise BicalError(why_no_batch(ledger).replace("`", ""))
+        raise BicalError(ledger.why_no_batch().replace("`", ""))
     _update(room, PICK, state=WAITING, batch=len(ledger.batches) + 1, not_before=0, error="")
 
 
@@ -216,10 +216,9 @@ def _pack(room: Room, job: Job, runtime: Runtime) -> None:
 
 
 def _report(room: Room, job: Job, runtime: Runtime) -> None:
-    began, ledger = time.time(), room.ledger()
-    write_report(ledger, found := status(ledger))
+    began, results = time.time(), write_report(room.ledger())
     later = time.time() + _REST_AFTER_REPORT * (time.time() - began)
-    forecast, version = found.results.forecast_text, ledger_version(ledger)
+    forecast, version = results.forecast[1], ledger_version(results.ledger)
     _update(room, REPORT, made_from=version, summary=forecast, not_before=later)
 
 

@@ -6,12 +6,12 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO
 
 from bical.campaign import answers, exports
-from bical.campaign.ledger import LEAD, ROOM, Submission, add_submission, now
+from bical.campaign.ledger import LEAD, ROOM, add_submission
 from bical.campaign.room import jobs, people
 from bical.campaign.room.queue import Queue
 from bical.campaign.room.state import Readings, Room, StalePageError
@@ -24,22 +24,8 @@ from bical.errors import BicalError
 _LEAST_FREE_BYTES = 2**24
 
 
-@dataclass(frozen=True)
-class ReaderSummary:
-    name: str
-    person: people.Person | None
-    """None for one who has answered only in files."""
-    reports: int
-    """Those that stand, and second readings."""
-    unusable: int
-    skipped: int
-    holding: int
-    """Studies that they have open, or on their own sheet."""
-    median_minutes: float | None
-    minutes_away: float | None
-
-
-def summarise_readers(room: Room, queue: Queue) -> list[ReaderSummary]:
+def summarise_readers(room: Room, queue: Queue) -> list[dict[str, Any]]:
+    """Return a row for each reader. One who has answered only in files has no `person`."""
     readings = queue.readings
     given = {(answer.reader, s): answer for s, answer in readings.ledger.answers.items()}
     given |= {key: reading.answer for key, reading in readings.signed.items()}
@@ -51,16 +37,16 @@ def summarise_readers(room: Room, queue: Queue) -> list[ReaderSummary]:
     away = {name: (time.time() - then) / 60 for name, then in active}
     known = {person.name: person for person in people.everyone(room) if not person.is_lead}
     return [
-        ReaderSummary(
-            name,
-            known.get(name),
-            counts[name, False],
-            counts[name, True],
-            skipped[name],
-            holding[name],
-            medians.get(name),
-            away.get(name),
-        )
+        {
+            "name": name,
+            "person": known.get(name),
+            "reports": counts[name, False],
+            "unusable": counts[name, True],
+            "skipped": skipped[name],
+            "holding": holding[name],
+            "median_minutes": medians.get(name),
+            "minutes_away": away.get(name),
+        }
         for name in dict.fromkeys([*known, *holding, *(name for name, _ in counts)])
     ]
 
@@ -133,8 +119,7 @@ def settle(room: Room, study: str, text: Text, unusable: str, version: str) -> N
                 raise BicalError("Give either a report or why the study is unusable, and not both.")
             unusable = ""
         answer = make_answer(study, text, unusable or None, LEAD, room.findings_to_tick)
-        number = len(readings.ledger.submissions) + 1
-        add_submission(room.folder, Submission(number, now(), LEAD, ROOM, accepted=[answer]))
+        add_submission(readings.ledger, LEAD, ROOM, accepted=[answer])
 
 
 def submit_upload(

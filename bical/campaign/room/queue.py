@@ -9,8 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from bical.campaign.ledger import Batch
-from bical.campaign.room.options import Options
-from bical.campaign.room.state import Readings, Room
+from bical.campaign.room.state import Options, Readings, Room
 from bical.campaign.sheets import Extras, write_batch
 from bical.errors import BicalError
 from bical.store import CampaignFolder

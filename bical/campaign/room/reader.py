@@ -4,19 +4,11 @@ import json
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
+from typing import Annotated
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel, Field, TypeAdapter
 
-from bical.campaign.ledger import (
-    LEAD,
-    ROOM,
-    Answer,
-    Ledger,
-    Signing,
-    Submission,
-    add_submission,
-    now,
-)
+from bical.campaign.ledger import LEAD, ROOM, Answer, Ledger, Signing, add_submission
 from bical.campaign.room import assistance
 from bical.campaign.room.queue import OPEN, RETURNED, SIGNED, SKIPPED, Queue, end_hold
 from bical.campaign.room.state import NotFoundError, Room, StalePageError
@@ -27,6 +19,9 @@ from bical.labelers import can_read
 from bical.labelers.rules import RulesLabeler
 
 _MOST_REPLACED = 20
+
+_Tab = Annotated[str, Field(pattern=r"^\w{0,40}$")]
+_Count = Annotated[int, Field(ge=0, lt=2**53)]
 
 
 class UnconfirmedError(BicalError):
@@ -68,20 +63,24 @@ class Assignment:
     form: Form
 
 
-@dataclass(frozen=True)
-class Typing:
+class Typing(BaseModel):
     """A form as one browser tab has it."""
 
-    text: Text
-    tab: str = ""
-    edit: int = 0
+    findings: str
+    impression: str
+    tab: _Tab = ""
+    edit: _Count = 0
     """Rises with each edit in this tab. 0 means that the tab has nothing new to store."""
-    seen: tuple[str, int] = ("", 0)
+    seen: tuple[_Tab, _Count] = ("", 0)
     """The tab and the edit of the stored text that this tab started from."""
     keep_old: bool = False
     """Keep the text that this replaces, although the tab has seen it."""
-    seconds: float = 0
+    seconds: float = Field(0, ge=0, le=1e7)
     """All the time spent on the study so far."""
+
+    @property
+    def text(self) -> Text:
+        return Text(self.findings, self.impression).checked()
 
 
 _STORED_FORM = TypeAdapter(Form)
@@ -114,7 +113,7 @@ def reopen(room: Room, reader: str, study: str) -> Assignment:
 
 def save(room: Room, reader: str, study: str, typing: Typing) -> Assignment:
     """Store unsigned typing. It also shows that the reader is still at work on the study."""
-    text = typing.text.checked()
+    text = typing.text
     with room.database.transaction():
         own = _own(room, reader, study)
         form = own.form if own.form.prefill else reopen(room, reader, study).form
@@ -166,7 +165,7 @@ def sign(
     submission of the reader's that they mean to replace. If another's answer stands already, this
     one is kept beside it. A report that may be a slip raises `UnconfirmedError` until `confirmed`.
     """
-    form, text = save(room, reader, study, typing).form, typing.text.checked()
+    form, text = save(room, reader, study, typing).form, typing.text
     answer = make_answer(study, text, unusable, reader, room.findings_to_tick)
     if not (answer.unusable or confirmed):
         _refuse_slips(room, study, text, form, images_shown)
@@ -177,12 +176,9 @@ def sign(
                 "You have signed this study in another tab. Sign again to replace that report."
             )
         if not (earlier and earlier.answer == answer):
-            number, signing = len(readings.ledger.submissions) + 1, _signing(text, form)
-            entry = Submission(number, now(), reader, ROOM, signing=signing)
-            if not held or held.reader == reader:
-                add_submission(room.folder, replace(entry, accepted=[answer]))
-            else:
-                add_submission(room.folder, replace(entry, set_aside=[answer]))
+            stands, signing = not held or held.reader == reader, _signing(text, form)
+            kept = {"accepted" if stands else "set_aside": [answer]}
+            add_submission(readings.ledger, reader, ROOM, b"", signing=signing, **kept)
     _move(room, reader, study, SIGNED)
     warnings = [_who_came_first(held, reader, form), *_text_warnings(readings.ledger, answer)]
     return " ".join(filter(None, warnings))

@@ -1,24 +1,28 @@
-"""An open reading room: its database, and the campaign's ledger kept up to date in memory."""
+"""An open reading room: its database, its options, and the campaign's ledger, kept in memory."""
 
 import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from pydantic import TypeAdapter
 
 from bical.campaign.ledger import Answer, Ledger, Signing
 from bical.campaign.room.database import Database
-from bical.campaign.room.options import Options, adopt_site_template, read_options
+from bical.campaign.room.text import Text
 from bical.data.io.images import decode_deep
 from bical.data.io.pixels import DeepImage, UnreadableError
 from bical.errors import BicalError
+from bical.generator.composed.wording import read_site_file
 from bical.labelers.rules import RulesLabeler
 from bical.store import CampaignFolder
+
+DRAFT_SHARES = {"none": 0.0, "half": 0.5, "all": 1.0}
 
 
 class NotFoundError(LookupError):
@@ -27,6 +31,34 @@ class NotFoundError(LookupError):
 
 class StalePageError(BicalError):
     """The study's answers have changed since the page that would replace them was loaded."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the lead decides. All of it can change at any time."""
+
+    drafts: str = "none"
+    """A key of `DRAFT_SHARES`: how many of the picked studies get the model's draft."""
+    weak_drafts: bool = False
+    """Give a text model's drafts even before they have beaten the template."""
+    twice_percent: int = 0
+    """How many of the studies a second reader reports too."""
+    idle_minutes: int = 30
+    """A study returns to the queue when its reader has been away for this long."""
+    identifiers: bool = False
+    """Show accession numbers and study UIDs."""
+    normal_findings: str = (
+        "The heart size and mediastinal contours are normal. The lungs are clear. There is no "
+        "pleural effusion or pneumothorax."
+    )
+    normal_impression: str = "No acute cardiopulmonary abnormality."
+
+    @property
+    def template(self) -> Text:
+        return Text(self.normal_findings, self.normal_impression)
+
+
+_STORED_OPTIONS = TypeAdapter(Options)
 
 
 @dataclass(frozen=True)
@@ -104,7 +136,25 @@ class Room:
         return self.ledger().settings.labeler.given
 
     def options(self) -> Options:
-        return read_options(self.database)
+        stored = dict(self.database.run("SELECT name, value FROM options"))
+        try:
+            return _STORED_OPTIONS.validate_python(stored)
+        except ValueError as error:
+            raise self.database.damaged() from error
+
+    def change_options(self, **changes: Any) -> None:
+        with self.database.transaction():
+            options = replace(self.options(), **changes)
+            if options.drafts not in DRAFT_SHARES:
+                raise BicalError(f"Drafts can go to {', '.join(DRAFT_SHARES)} of the studies.")
+            if not 0 <= options.twice_percent <= 100:
+                raise BicalError("The share that is read twice must be from 0 to 100 percent.")
+            if not 1 <= options.idle_minutes <= 10_080:
+                raise BicalError("A study can be held for 1 to 10,080 minutes, which is a week.")
+            text = options.template.checked()
+            checked = {"normal_findings": text.findings, "normal_impression": text.impression}
+            for name, value in (asdict(options) | checked).items():
+                self.database.run("REPLACE INTO options VALUES (?, ?)", name, value)
 
     @contextmanager
     def writing(self) -> Iterator[Readings]:
@@ -165,7 +215,13 @@ def open_room(folder: CampaignFolder) -> Iterator[Room]:
             with folder.lock_ledger():
                 # The record gets today's version, since an older bical cannot read what is signed.
                 folder.write_record(folder.record())
-            adopt_site_template(room.database, room.ledger().settings.composed.template)
+            template = room.ledger().settings.composed.template
+            if template and not room.database.run("SELECT name FROM options"):  # It is a new room.
+                site = read_site_file(Path(template))
+                room.change_options(
+                    normal_findings=" ".join(site.template) or Options.normal_findings,
+                    normal_impression=site.impression or Options.normal_impression,
+                )
             RulesLabeler()  # Signing uses it, and no reader should wait while it loads.
             yield room
     finally:

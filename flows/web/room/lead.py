@@ -9,15 +9,13 @@ from fastapi import APIRouter, Depends, Form, Query, Request, Response, UploadFi
 from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
 from starlette.background import BackgroundTask
 
+from bical.campaign.changes import set_budget
 from bical.campaign.exports import held_back
 from bical.campaign.room import jobs, lead, people, statistics
 from bical.campaign.room.assistance import read_drafts
-from bical.campaign.room.options import change_options
 from bical.campaign.room.queue import Queue, take_back
 from bical.campaign.room.state import Room
 from bical.campaign.room.text import Text
-from bical.campaign.start import set_budget
-from bical.campaign.status import counts
 from bical.compute.cache import digest
 from bical.errors import BicalError
 from bical.experiment.preflight import user_file_fingerprints
@@ -60,7 +58,7 @@ def overview_page(room: OpenRoom) -> Response:
         "overview",
         room,
         ledger=ledger,
-        counts=counts(ledger),
+        counts=ledger.counts(),
         waiting=lead.count_waiting(queue),
         unsettled=sum(bool(one.differences) and not one.settled for one in compared),
         readers=lead.summarise_readers(room, queue),
@@ -80,8 +78,7 @@ def overview_page(room: OpenRoom) -> Response:
 
 @router.get("/options")
 def options_page(room: OpenRoom) -> Response:
-    queue = Queue.read(room)
-    return page("options", room, options=queue.options, counts=counts(queue.readings.ledger))
+    return page("options", room, options=room.options(), counts=room.ledger().counts())
 
 
 @router.get("/report")
@@ -181,8 +178,7 @@ def set_options(
     weak_drafts: Tick = False,
     identifiers: Tick = False,
 ) -> Reply:
-    change_options(
-        room.database,
+    room.change_options(
         drafts=drafts,
         twice_percent=twice_percent,
         idle_minutes=idle_minutes,
@@ -224,16 +220,9 @@ def upload(
     skip: Tick = False,
     encoding: Words = "utf-8-sig",
 ) -> Response:
+    options = {"replace": replace, "skip": skip, "encoding": encoding}
     try:
-        taken = lead.submit_upload(
-            room,
-            file.filename or "",
-            file.file,
-            reader,
-            replace=replace,
-            skip=skip,
-            encoding=encoding,
-        )
+        taken = lead.submit_upload(room, file.filename or "", file.file, reader, **options)
     except BicalError as error:  # These details quote the file, and the ids that readers see.
         return refusal(request, 400, str(error), error.details)
     return JSONResponse({"message": taken.summary(), "details": "\n".join(taken.remarks())})

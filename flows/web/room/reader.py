@@ -4,7 +4,6 @@ from dataclasses import asdict
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
-from pydantic import BaseModel, Field
 
 from bical.campaign.room import lead, reader
 from bical.campaign.room.assistance import WHOLE_TEXT
@@ -15,9 +14,6 @@ from bical.generator.drafts import Draft, percent
 from flows.web.room.responses import OpenRoom, page, pixels
 
 router = APIRouter(prefix="/reader/{key}")
-
-Tab = Annotated[str, Field(pattern=r"^\w{0,40}$")]
-Count = Annotated[int, Field(ge=0, lt=2**53)]
 
 
 async def _name(request: Request) -> str:
@@ -36,30 +32,14 @@ def _own_study(alias: str, room: OpenRoom, name: Name) -> str:
 Study = Annotated[str, Depends(_own_study)]
 
 
-class Typed(BaseModel):
-    findings: str
-    impression: str
-    tab: Tab = ""
-    edit: Count = 0
-    seen: tuple[Tab, Count] = ("", 0)
-    keep_old: bool = False
-    seconds: float = Field(0, ge=0, le=1e7)
-
-    def typing(self) -> reader.Typing:
-        text = Text(self.findings, self.impression)
-        return reader.Typing(text, self.tab, self.edit, self.seen, self.keep_old, self.seconds)
-
-
-class Signed(Typed):
+class Signed(reader.Typing):
     unusable: str | None = None
     amends: int | None = None
     images_shown: bool = True
     confirmed: bool = False
 
 
-class Accepted(BaseModel):
-    findings: str
-    impression: str
+class Accepted(reader.Typing):
     finding: str
     side: str = ""
 
@@ -83,11 +63,8 @@ def own_studies(room: OpenRoom, name: Name) -> list[dict[str, str]]:
         if signed:
             state = "unusable" if signed.answer.unusable else "signed"
             state += ", with unsigned changes" if _has_changed(own, signed) else ""
-            text = (
-                Text(signed.answer.unusable)
-                if signed.answer.unusable
-                else Text.of(signed.answer.report)
-            )
+            reason = signed.answer.unusable
+            text = Text(reason) if reason else Text.of(signed.answer.report)
         elif own.state in (OPEN, SKIPPED):
             state = own.state
         elif own.form.edited:
@@ -112,8 +89,7 @@ def sentences(room: OpenRoom, name: Name, study: Study) -> list[str]:
 
 @router.post("/studies/{alias}/accept")
 def accept(room: OpenRoom, name: Name, study: Study, sent: Accepted) -> Text:
-    text = Text(sent.findings, sent.impression)
-    return reader.accept(room, name, study, text, sent.finding, sent.side)
+    return reader.accept(room, name, study, sent.text, sent.finding, sent.side)
 
 
 @router.post("/studies/{alias}/open")
@@ -122,20 +98,20 @@ def reopen(room: OpenRoom, name: Name, study: Study) -> dict[str, Any]:
 
 
 @router.post("/studies/{alias}/save")
-def save(room: OpenRoom, name: Name, study: Study, typed: Typed) -> dict[str, Any]:
-    return _describe_form(room, reader.save(room, name, study, typed.typing()))
+def save(room: OpenRoom, name: Name, study: Study, typing: reader.Typing) -> dict[str, Any]:
+    return _describe_form(room, reader.save(room, name, study, typing))
 
 
 @router.post("/studies/{alias}/sign")
 def sign(room: OpenRoom, name: Name, study: Study, signed: Signed) -> dict[str, Any]:
     how = signed.model_dump(include={"unusable", "amends", "images_shown", "confirmed"})
-    warning = reader.sign(room, name, study, signed.typing(), **how)
+    warning = reader.sign(room, name, study, signed, **how)
     return next_study(room, name) | {"warning": warning}
 
 
 @router.post("/studies/{alias}/skip")
-def skip(room: OpenRoom, name: Name, study: Study, typed: Typed) -> dict[str, Any]:
-    reader.save(room, name, study, typed.typing())
+def skip(room: OpenRoom, name: Name, study: Study, typing: reader.Typing) -> dict[str, Any]:
+    reader.save(room, name, study, typing)
     reader.skip(room, name, study)
     return next_study(room, name)
 

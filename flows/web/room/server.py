@@ -3,23 +3,21 @@
 import gc
 import logging
 import os
-import signal
 import socket
 import sys
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import uvicorn
 
 from bical.campaign.room import jobs
 from bical.campaign.room.state import Room
-from bical.campaign.start import with_overrides
 from bical.compute.processes import describe_exit, start_function
 from bical.errors import BicalError, report_storage_errors
 from bical.store import CampaignFolder
 from flows.runtime.console import log_to_console
+from flows.runtime.listening import until_stopped
 from flows.web.room.app import create_app
 from flows.web.room.site import Site
 
@@ -43,17 +41,12 @@ def serve_room(room: Room, listener: socket.socket, site: Site, hardware: Sequen
     )
     stop = threading.Event()
     worker = threading.Thread(target=_keep_worker, args=(room, list(hardware), stop))
-    # SIGINT too, since a shell starts background jobs with it ignored.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
     gc.freeze()  # Otherwise a full collection goes through every library while a reader waits.
-    worker.start()
-    try:
-        with suppress(KeyboardInterrupt):
-            uvicorn.Server(config).run([listener])
-    finally:
-        stop.set()
-        worker.join()
+    with until_stopped() as stack:
+        worker.start()
+        stack.callback(worker.join)
+        stack.callback(stop.set)
+        uvicorn.Server(config).run([listener])
 
 
 def work(path: str, hardware: list[str]) -> None:
@@ -63,8 +56,7 @@ def work(path: str, hardware: list[str]) -> None:
     try:
         with report_storage_errors():
             room = Room(CampaignFolder(Path(path)))
-            runtime = with_overrides(room.ledger().settings, hardware, "runtime").runtime
-            jobs.keep_working(room, runtime)
+            jobs.keep_working(room, room.ledger().runtime(hardware))
     except BicalError as error:
         log.warning("%s", error)
         sys.exit(2)

@@ -1,6 +1,5 @@
 """Where the reading room listens, and the names by which a browser may call it."""
 
-import ipaddress
 import logging
 import socket
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from bical.errors import BicalError
+from flows.runtime.listening import is_loopback, take_port
 
 log = logging.getLogger("bical")
 
@@ -44,7 +44,7 @@ class Site:
 
 def check_site(host: str, url: str) -> None:
     is_encrypted = bool(url) and _origin(url).startswith("https:")
-    if _is_loopback(host):
+    if is_loopback(host):
         return
     if not url:
         raise BicalError(
@@ -57,15 +57,7 @@ def check_site(host: str, url: str) -> None:
 
 @contextmanager
 def listen(host: str, port: int, url: str) -> Iterator[tuple[socket.socket, Site]]:
-    """Take the port at once, so that a link works as soon as it is printed."""
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, port), family=family, backlog=1024)
-    except OSError as error:
-        raise BicalError(
-            f"Cannot listen on {host}, port {port}. Give another --port or --host.", str(error)
-        ) from None
-    with listener:
+    with take_port(host, port) as listener:
         # Otherwise each small response can wait 40 ms for the browser to acknowledge its header.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         own = f"http://{_bracketed(host)}:{listener.getsockname()[1]}"
@@ -86,10 +78,3 @@ def _origin(url: str) -> str:
 
 def _bracketed(host: str) -> str:
     return f"[{host}]" if ":" in host else host
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -7,7 +7,6 @@ import pytest
 from bical.campaign.advance import advance
 from bical.campaign.room import jobs, lead, reader
 from bical.campaign.room.assistance import read_drafts
-from bical.campaign.room.options import change_options
 from bical.campaign.room.state import open_room
 from bical.campaign.start import start
 from bical.compute.runtime import Runtime
@@ -38,7 +37,7 @@ def fresh(phantoms, models, tmp_path):
     start(tmp_path / "campaign", tmp_path / "images.csv", settings, budget=30)
     with (
         open_room(CampaignFolder(tmp_path / "campaign")) as room,
-        patch.object(jobs, "write_report"),
+        patch("bical.campaign.results._sections", return_value={}),
     ):
         yield room
 
@@ -46,7 +45,7 @@ def fresh(phantoms, models, tmp_path):
 def test_the_campaign_runs_itself_until_the_budget_is_spent(fresh, phantoms):
     room, forms = fresh, {}
     assert room.options().normal_findings == "Both lungs are clear."
-    change_options(room.database, drafts="all")
+    room.change_options(drafts="all")
     while jobs.work_once(room, CPU) | bool(given := reader.take_next(room, "a")):
         if given:
             forms[given.study] = given.form
@@ -76,7 +75,7 @@ def test_drafts_are_written_for_an_open_batch_once_they_are_allowed(fresh):
         report(fresh, "a")
     jobs.work_once(fresh, CPU)
     assert not read_drafts(fresh.ledger())
-    change_options(fresh.database, drafts="all")
+    fresh.change_options(drafts="all")
     jobs.work_once(fresh, CPU)
     picks = {pick["id"] for pick in fresh.ledger().batches[1].picks}
     assert set(read_drafts(fresh.ledger()).by_study) == picks

@@ -4,7 +4,6 @@ import pytest
 from sklearn.metrics import cohen_kappa_score
 
 from bical.campaign.room import lead, reader, statistics
-from bical.campaign.room.options import change_options
 from bical.campaign.room.queue import Queue
 from bical.campaign.room.state import StalePageError
 from bical.campaign.room.text import Text
@@ -24,7 +23,7 @@ from tests.campaign.world import IDS, reports
 
 
 def test_a_share_is_read_twice_and_the_lead_settles_differences(room):
-    change_options(room.database, twice_percent=50)
+    room.change_options(twice_percent=50)
     for _ in IDS:
         report(room, "a")
     assert take(room, "a") is None and len(Queue.read(room).read_once) == 4
@@ -70,7 +69,7 @@ def test_sides(text, sides):
 
 
 def test_left_against_right_is_a_difference(room):
-    change_options(room.database, twice_percent=100)
+    room.change_options(twice_percent=100)
     for other in ("Right pleural effusion.", "Pleural effusion."):
         study = report(room, "a", EFFUSION)
         assert reader.sign(room, other, take(room, other), typed(other)) == ""
@@ -82,12 +81,12 @@ def test_left_against_right_is_a_difference(room):
 
 
 def test_wrong_suggestions_are_counted_against_the_second_reading(room):
-    change_options(room.database, twice_percent=100)
+    room.change_options(twice_percent=100)
     for name, keeps, second in [("a", True, EFFUSION), ("b", True, CLEAR), ("c", False, CLEAR)]:
         with with_drafts(room):
             given = take_picked(room, name)
         text = reader.accept(room, name, given.study, given.form.text, "Pleural Effusion")
-        reader.sign(room, name, given.study, reader.Typing(text if keeps else given.form.text))
+        reader.sign(room, name, given.study, typed(**vars(text if keeps else given.form.text)))
         assert report(room, f"after {name}", second) == given.study
     table = statistics.suggestion_table(room.readings(), RulesLabeler())
     assert table["suggested"] == {"shown": 3, "taken": 2, "checked": 2, "wrong": 1}

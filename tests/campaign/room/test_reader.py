@@ -10,7 +10,6 @@ import pytest
 from bical.campaign.answers import submit, undo
 from bical.campaign.ledger import Ledger
 from bical.campaign.room import assistance, jobs, people, reader
-from bical.campaign.room.options import change_options
 from bical.campaign.room.queue import OPEN, Queue, take_back
 from bical.campaign.room.state import Room, StalePageError, open_room
 from bical.campaign.room.text import Text, contradicted_sentences
@@ -47,7 +46,7 @@ def test_readers_at_once_get_each_study_once(room):
 
 
 def test_a_signed_report_records_its_start_and_time_and_can_be_amended(room):
-    change_options(room.database, normal_findings="Normal.", normal_impression="")
+    room.change_options(normal_findings="Normal.", normal_impression="")
     take_picked(room, "a")
     study = report(room, "a", seconds=42)
     reader.sign(room, "a", study, typed(CLEAR))  # The reply was lost, and it is sent again.
@@ -231,7 +230,7 @@ def test_a_draft_goes_into_the_template_and_a_suggestion_is_accepted_with_a_side
     assert text.findings.endswith(f"{EFFUSION} No pneumothorax.")
     with pytest.raises(BicalError, match="no such suggestion"):
         reader.accept(room, "a", given.study, text, "Pneumothorax")
-    reader.sign(room, "a", given.study, reader.Typing(text))
+    reader.sign(room, "a", given.study, typed(**vars(text)))
     how = room.readings().signed["a", given.study].signing
     assert (how.stated, how.accepted) == (["Cardiomegaly"], ["Pleural Effusion"])
 

@@ -3,7 +3,6 @@
 from unittest.mock import patch
 
 from bical.campaign.room import assistance, lead, reader
-from bical.campaign.room.options import change_options
 from bical.campaign.room.text import Text
 from bical.generator.drafts import Draft, Prediction
 
@@ -20,7 +19,7 @@ DRAFT = Draft(
 
 
 def typed(findings, impression="", **options):
-    return reader.Typing(Text(findings, impression), **options)
+    return reader.Typing(findings=findings, impression=impression, **options)
 
 
 def take(room, name):
@@ -41,7 +40,7 @@ def settle(room, study, findings="", unusable=""):
 
 def with_drafts(room, draft=DRAFT, withheld="", **options):
     """While this lasts, there is a stored draft of every study, the test studies too."""
-    change_options(room.database, **{"drafts": "all"} | options)
+    room.change_options(**{"drafts": "all"} | options)
     drafts = dict.fromkeys(room.ledger().studies.index, draft)
     stored = assistance.StoredDrafts("", withheld, drafts, 2)
     return patch.object(assistance, "read_drafts", return_value=stored)

@@ -19,8 +19,7 @@ from bical.campaign.room.state import open_room
 from bical.errors import BicalError
 from bical.store import CampaignFolder
 from flows.web.room import server
-from flows.web.room.app import create_app
-from flows.web.room.guard import MAX_UPLOAD
+from flows.web.room.app import MAX_UPLOAD, create_app
 from flows.web.room.site import Site, check_site, listen
 from tests.campaign.conftest import hospital  # noqa: F401 (a fixture)
 from tests.campaign.room.world import take_picked, with_drafts

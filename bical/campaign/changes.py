@@ -1,86 +1,54 @@
-"""Take images into a campaign, when it starts and when more arrive."""
+"""Change a campaign that has started: add images, or set its budget or its findings."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from bical.campaign.answers import Receipt, record_answers
-from bical.campaign.ledger import Answer, Ledger
-from bical.compute.files import write_parquet
+from bical.campaign.ledger import Ledger
+from bical.campaign.start import Admission, list_data, read_images, record_intake, to_stored
+from bical.compute.files import write_parquet, write_text
 from bical.config.settings import Settings
-from bical.data import privacy
-from bical.data.dataset import Dataset
-from bical.data.datasets.layouts import IMAGE_FOLDER, read_dataset
-from bical.data.intake import Filters, Intake, count_notes, load_studies
-from bical.data.io.tables import read_table, write_table
-from bical.data.labels import finding_key, label_columns, write_answer
-from bical.data.verify import refuse_if_all_missing
-from bical.data.views import is_lateral
+from bical.data.intake import Filters, Intake, count_notes
 from bical.errors import BicalError
+from bical.experiment.preflight import check_settings
+from bical.generator.composed.wording import read_site_file
+from bical.generator.composed.words import spelt_as
+from bical.labelers import load_labeler
+from bical.labelers.settings import LabelerSettings
 from bical.store import CampaignFolder
 
-ADULT = 18
-
-_STORED_COLUMNS = ["id", "patient_id", "study_id", "image", "view", "split", "digest", "code"]
-_STORED_COLUMNS += ["alias", "dicom", "accession", "study_uid", "burned_in"]
-_STORED_COLUMNS += ["indication", "other_images", "age", "machine"]
 _SUFFIX = r"~[0-9a-f]{8}$"
 _FILLED_IN_LATER = ("indication", "accession", "study_uid")
 
 
-@dataclass(frozen=True)
-class Admission:
-    """What became of the data. Only `to_check` holds ids or paths."""
-
-    studies: int
-    left_out: dict[str, int]
-    notes: list[str]
-    reports: Receipt | None
-    to_check: dict[str, str]
-    """The images that someone should look at, by path, each with the reason."""
+def set_budget(folder: CampaignFolder, budget: int) -> None:
+    with folder.lock_ledger():
+        folder.write_record(folder.record() | {"budget": budget})
 
 
-def list_data(data: Path, settings: Settings, campaign: Path) -> Dataset:
-    """List the images of a folder or manifest. Files in the `campaign` folder are ignored."""
-    dataset = read_dataset(data, settings.data, ignored=campaign)
-    if dataset.images.empty:
-        raise BicalError(f"{data} has no images.")
-    return dataset
+def apply_findings(ledger: Ledger, labeler: LabelerSettings) -> None:
+    """Change the findings. The reports are kept, and the models are trained again.
 
-
-def read_images(dataset: Dataset, settings: Settings, filters: Filters) -> Intake:
-    """Make studies of the listed images, with those of their answers that the campaign can use."""
-    refuse_if_all_missing(dataset.images["image"])
-    intake = load_studies(_usable_answers(dataset, settings.labeler.given), settings.data, filters)
-    intake.drop_unreadable()
-    if dataset.layout == IMAGE_FOLDER:  # No reader should be asked for the same report twice.
-        intake.drop(intake.rows["digest"].duplicated(), "a copy of another image")
-    return intake
-
-
-def _usable_answers(dataset: Dataset, findings: Sequence[str]) -> Dataset:
-    """Keep the data's reports, or its labels in a campaign that ticks these `findings`."""
-    answers, notes = dataset.images["report"], dataset.notes
-    if bool(findings) != (dataset.findings is not None):
-        kind = "reports" if findings else "labels"
-        notes += tuple(count_notes({f"Rows whose {kind} are not used": (answers != "").sum()}))
-        answers = answers.str[:0]
-    elif dataset.findings:
-        known = set(map(finding_key, findings))
-        if new := [name for name in dataset.findings if finding_key(name) not in known]:
-            raise BicalError(
-                f"The data labels {len(new):,} finding(s) that the campaign's readers are not "
-                "asked about. Rename them or take them out.",
-                ", ".join(new),
-            )
-        table = label_columns(answers, findings).to_dict("records")
-        answers = answers.where(answers == "", list(map(write_answer, table)))
-    return replace(dataset, images=dataset.images.assign(report=answers), notes=notes)
+    The campaign keeps a copy of the vocabulary, so that a later edit can be previewed too.
+    """
+    folder, options = ledger.folder, ledger.settings.composed
+    findings = load_labeler(labeler).findings
+    try:  # Other settings may name a finding that would be gone.
+        check_settings(ledger.settings.model_copy(update={"labeler": labeler}))
+        spelt_as(options.critical, findings, "composed.critical")
+        if options.template:
+            spelt_as(read_site_file(Path(options.template)).statements, findings, "The template")
+    except BicalError as error:
+        raise BicalError(f"The findings were not changed. {error}", error.details) from error
+    text = labeler.vocabulary.read_text(encoding="utf-8-sig") if labeler.vocabulary else ""
+    with folder.lock_ledger():
+        record = folder.record()
+        record["settings"]["labeler"] |= {"findings": labeler.findings, "vocabulary": None}
+        write_text(text, folder.vocabulary)
+        folder.write_record(record)
 
 
 def add_images(folder: CampaignFolder, data: Path, settings: Settings) -> Admission:
@@ -112,59 +80,6 @@ def add_images(folder: CampaignFolder, data: Path, settings: Settings) -> Admiss
         studies = pd.concat([known, to_stored(intake.rows, ledger.record["salt"])])
         write_parquet(studies.sort_values("id"), folder.studies)
         return record_intake(folder, intake, filters, pd.concat([intake.rows, again]), data)
-
-
-def to_stored(rows: pd.DataFrame, salt: str) -> pd.DataFrame:
-    """Return the columns that a campaign stores, with the names that readers may see.
-
-    `alias` is a random-looking name. `code` is the id, or the alias if the id may name a patient.
-    """
-    alias = pd.Series([privacy.pseudonym(salt, study) for study in rows["id"]], rows.index, str)
-    return rows.assign(alias=alias, code=privacy.public_ids(rows, alias))[_STORED_COLUMNS]
-
-
-def record_intake(
-    folder: CampaignFolder, intake: Intake, filters: Filters, reported: pd.DataFrame, data: Path
-) -> Admission:
-    """Record the reports that came with the data, and list the files that were left out."""
-    reported = reported[reported["report"] != ""]
-    answers = [Answer(row.id, row.report, reader="the data") for row in reported.itertuples()]
-    receipt = None
-    if answers:
-        receipt = record_answers(Ledger.read(folder), answers, "the data", data.name, skip=True)
-    files = intake.files_left_out()
-    _add_to_list(folder.left_out, files)
-    notes = [*intake.notes, *_cautions(intake, filters)]
-    flat = intake.rows.loc[intake.rows["flat"], "image"]
-    if to_check := intake.disputed_views() | dict.fromkeys(flat, "nearly flat"):
-        _add_to_list(folder.to_check, to_check)
-        notes.append(f"{folder.to_check} lists the images that someone should look at.")
-    counts = Counter(files.values()) + Counter(intake.dataset.left_out)
-    return Admission(len(intake.rows), dict(counts.most_common()), notes, receipt, to_check)
-
-
-def _cautions(intake: Intake, filters: Filters) -> list[str]:
-    rows, by_age = intake.rows, filters.min_age is not None or filters.max_age is not None
-    counted = {
-        "Studies whose headers warn of burned-in text, which can name the patient": (
-            rows["burned_in"]
-        ),
-        "Images that are not DICOM, so that no header tells whether they are chest films or "
-        "have burned-in text": ~rows["dicom"],
-        "Headers that name no known body part, kept": rows["dicom"] & rows["chest"].isna(),
-        "Lateral views, kept": is_lateral(rows["view"]),
-        "Studies of unknown age, kept": rows["age"].isna() & by_age,
-        f"Patients under {ADULT}, kept (see --min-age)": (rows["age"] < ADULT) & (not by_age),
-        "Studies left out that have a report, which is not used": intake.left_out()["report"] != "",
-    }
-    return count_notes({text: found.sum() for text, found in counted.items()})
-
-
-def _add_to_list(path: Path, reasons: dict[str, str]) -> None:
-    columns = ["image", "reason"]
-    earlier = [read_table(path, columns)] if path.exists() else []
-    listed = pd.concat([*earlier, pd.DataFrame(reasons.items(), columns=columns, dtype=str)])
-    write_table(listed.drop_duplicates("image", keep="last"), path)
 
 
 def _id_is_path(rows: pd.DataFrame) -> pd.Series:
