@@ -71,10 +71,6 @@ class Draft:
     """The text says that the whole study is normal."""
 
     @property
-    def doubted(self) -> bool:
-        return bool(self.doubt)
-
-    @property
     def abnormality(self) -> float:
         """The probability of any abnormality. With no probabilities, it is 0 or 1."""
         if NO_FINDING in self.probabilities:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from itertools import islice, repeat
-from typing import Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from bical.compute.runtime import Runtime, read_ahead, seeded
 from bical.compute.seeds import derive_rng, derive_seed
 from bical.compute.training import Stepper, decay_groups, shuffled_batches, weighted_epochs
 from bical.errors import BicalError
-from bical.generator.distributed.engine import DeepSpeedEngine
+from bical.generator.distributed import DeepSpeedEngine
 from bical.generator.settings import Training
 
 T = TypeVar("T")
@@ -23,21 +23,9 @@ T = TypeVar("T")
 _STEPS_BETWEEN_READS = 32
 
 
-class Engine(Protocol):
-    """What differs between one process and DeepSpeed's ranks."""
-
-    rank: int
-    ranks: int
-    optimiser: torch.optim.Optimizer
-
-    def accumulate(self, loss: torch.Tensor) -> None:
-        """Add the gradient of one piece of a batch. After its last piece, take a step."""
-
-    def total(self, values: torch.Tensor) -> torch.Tensor:
-        """Return the sums over ranks."""
-
-
 class PlainEngine(Stepper):
+    """Takes steps in one process. `DeepSpeedEngine` has the same members for several."""
+
     rank, ranks = 0, 1
 
     def __init__(self, optimiser: torch.optim.Optimizer, clip_norm: float, runtime: Runtime):
@@ -45,16 +33,18 @@ class PlainEngine(Stepper):
         self.optimiser, self._accumulation, self._pieces = optimiser, runtime.accumulation, 0
 
     def accumulate(self, loss: torch.Tensor) -> None:
+        """Add the gradient of one piece of a batch. After its last piece, take a step."""
         self.backward(loss)
         self._pieces += 1
         if self._pieces % self._accumulation == 0:
             self.step()
 
     def total(self, values: torch.Tensor) -> torch.Tensor:
+        """Return the sums over ranks."""
         return values
 
 
-def _engine(network: torch.nn.Module, training: Training, runtime: Runtime) -> Engine:
+def _engine(network: Any, training: Training, runtime: Runtime) -> PlainEngine | DeepSpeedEngine:
     trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
     groups = decay_groups(trained, training.weight_decay)
     optimiser = torch.optim.AdamW(groups, training.learning_rate, fused=True)

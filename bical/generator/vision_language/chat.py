@@ -110,7 +110,6 @@ class Chat:
             )
 
     def tokenize(self, reports: Sequence[str], limit: int) -> list[list[int]]:
-        """A report that is cut has no end token, so that the model does not learn to stop there."""
         texts = [self._before_report + self._plain(report) for report in reports]
         encoded = self.tokenizer(texts, add_special_tokens=False)["input_ids"]
         return [[*ids, self.end][:limit] for ids in encoded]
@@ -133,10 +132,6 @@ class Chat:
                 continue
             inputs[name] = torch.cat([value, added], 1)
         return inputs
-
-    def decode(self, reports: Sequence[list[int]]) -> list[str]:
-        texts = self.tokenizer.batch_decode(reports, skip_special_tokens=True)
-        return [text.strip() for text in texts]
 
     def _set_tiling(self, images: Any) -> None:
         for name in _TILING:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from bical.generator.settings import Decoding
+from bical.generator.text_model import Written
 from bical.generator.vision_language.chat import Chat
 
 
@@ -29,86 +30,38 @@ def teacher_force(
     return logits[rows, places].float(), targets
 
 
-def mean_log_probabilities(
-    model: Any, inputs: dict[str, Any], reports: Sequence[list[int]]
-) -> list[float]:
-    losses = torch.nn.functional.cross_entropy(
-        *teacher_force(model, inputs, reports), reduction="none"
-    )
-    return [-float(part.mean()) for part in losses.cpu().split([len(ids) for ids in reports])]
+def search(model: Any, chat: Chat, prompts: dict[str, Any], decoding: Decoding) -> Written:
+    """Return each report's tokens and, from a greedy search only, their mean log-probability."""
+    from transformers import NoRepeatNGramLogitsProcessor, SuppressTokensLogitsProcessor
 
+    start, noted = prompts["input_ids"].shape[1], []
+    bans = [SuppressTokensLogitsProcessor(chat.never_written, prompts["input_ids"].device)]
+    if decoding.no_repeat_ngram:
+        bans.append(NoRepeatNGramLogitsProcessor(decoding.no_repeat_ngram))
 
-def greedy(
-    model: Any, chat: Chat, prompts: dict[str, Any], decoding: Decoding
-) -> tuple[list[list[int]], list[float]]:
-    """Return each report's tokens, and their mean log-probability."""
-    chooser = _Chooser(chat, decoding, prompts)
-    reports = _generate(model, chat, prompts, decoding.max_new_tokens, 1, chooser)
-    chosen = torch.stack(chooser.log_probabilities, 1).double().cpu()
-    return reports, [
-        float(row[: len(ids)].mean()) for row, ids in zip(chosen, reports, strict=True)
-    ]
-
-
-def beam_search(
-    model: Any, chat: Chat, prompts: dict[str, Any], decoding: Decoding
-) -> list[list[int]]:
-    rules = _Rules(chat, decoding, prompts)
-    return _generate(model, chat, prompts, decoding.max_new_tokens, decoding.beams, rules)
-
-
-class _Rules:
-    """A logits processor that bans the template's tokens, and n-grams that the report has used."""
-
-    def __init__(self, chat: Chat, decoding: Decoding, prompts: dict[str, Any]) -> None:
-        from transformers import NoRepeatNGramLogitsProcessor, SuppressTokensLogitsProcessor
-
-        self._start = prompts["input_ids"].shape[1]
-        self._bans = [
-            SuppressTokensLogitsProcessor(chat.never_written, prompts["input_ids"].device)
-        ]
-        if decoding.no_repeat_ngram:
-            self._bans.append(NoRepeatNGramLogitsProcessor(decoding.no_repeat_ngram))
-
-    def __call__(self, tokens: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
+    def restrict(tokens: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
+        allowed = logits
         # The prompt is left out, so that a report may repeat the indication's words.
-        for ban in self._bans:
-            logits = ban(tokens[:, self._start :], logits)
-        return logits
-
-
-class _Chooser(_Rules):
-    """Also notes the model's own log-probability of each token that greedy search will choose.
-
-    transformers can return every step's logits instead, but those take gigabytes.
-    """
-
-    def __init__(self, chat: Chat, decoding: Decoding, prompts: dict[str, Any]) -> None:
-        super().__init__(chat, decoding, prompts)
-        self.log_probabilities: list[torch.Tensor] = []
-
-    def __call__(self, tokens: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
-        allowed = super().__call__(tokens, logits)
-        chosen = allowed.argmax(-1, keepdim=True)
-        self.log_probabilities.append(logits.log_softmax(-1).gather(1, chosen)[:, 0])
+        for ban in bans:
+            allowed = ban(tokens[:, start:], allowed)
+        # transformers can return every step's logits instead, but those take gigabytes.
+        if decoding.beams == 1:
+            noted.append(logits.log_softmax(-1).gather(1, allowed.argmax(-1, keepdim=True)))
         return allowed
 
-
-def _generate(
-    model: Any, chat: Chat, prompts: dict[str, Any], longest: int, beams: int, rules: _Rules
-) -> list[list[int]]:
     found = model.generate(
         **prompts,
         do_sample=False,
         use_cache=True,
-        num_beams=beams,
-        max_new_tokens=longest,
+        num_beams=decoding.beams,
+        max_new_tokens=decoding.max_new_tokens,
         eos_token_id=chat.stops,
         pad_token_id=chat.end,
-        logits_processor=[rules],
+        logits_processor=[restrict],
     )
     reports = []
-    for ids in found[:, prompts["input_ids"].shape[1] :].tolist():
+    for ids in found[:, start:].tolist():
         ends = (place + 1 for place, token in enumerate(ids) if token in chat.stops)
         reports.append(ids[: next(ends, None)])
-    return reports
+    chosen = zip(torch.cat(noted, 1).double().cpu(), reports, strict=True) if noted else ()
+    return reports, [float(row[: len(ids)].mean()) for row, ids in chosen]

@@ -1,9 +1,10 @@
 """A generator that is a pretrained vision-language model with a LoRA adapter."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -11,68 +12,51 @@ import torch
 
 from bical.compute.cache import digest, file_digests
 from bical.compute.models import ModelFiles, resolve_model
-from bical.compute.runtime import Runtime, in_batches, seeded
+from bical.compute.runtime import Runtime, seeded
 from bical.compute.seeds import derive_seed
 from bical.data.studies import Studies, Study
 from bical.errors import BicalError
-from bical.generator.distributed.fitting import fine_tune
 from bical.generator.interface import Context, Traits
+from bical.generator.settings import Decoding
+from bical.generator.text_model import TextModel, Written
 from bical.generator.train import train
-from bical.generator.vision_language import checks, decode, saving
+from bical.generator.vision_language import decode, network, saving
 from bical.generator.vision_language.chat import Chat
 from bical.generator.vision_language.inputs import Inputs
-from bical.generator.vision_language.network import (
-    add_adapter,
-    load_base,
-    require_peft,
-    without_overflow,
-)
 from bical.generator.vision_language.settings import VisionLanguageSettings
-
-T = TypeVar("T")
 
 _EXPORTED_BASE = "base"
 # These are fixed, since the batch affects a result's last digits, and the masks of dropout.
 _REPORTS_AT_ONCE = {"cpu": 16, "cuda": 32}
-# A report's distributions over a large vocabulary take about 100 MB.
-_DISTRIBUTION_BATCH = 4
 
 
-class VisionLanguage:
-    """A `Generator`. The pretrained model is loaded when it is first needed, and never changes."""
+class VisionLanguage(TextModel):
+    """A `Generator`, whose network is a `PeftModel`. The pretrained weights never change."""
 
     version: ClassVar[int] = 1
     Settings: ClassVar[type] = VisionLanguageSettings
-
-    def __init__(self, settings: VisionLanguageSettings, context: Context) -> None:
-        self.settings, self.runtime, self.seed = settings, context.runtime, context.seed
-        self.network: Any = None
-        """A `PeftModel`."""
-        self.steps = 0
-        """Optimiser steps so far, over all rounds."""
+    distributions_at_once = 4  # A report's, over a large vocabulary, take about 100 MB.
 
     @staticmethod
     def traits(settings: VisionLanguageSettings) -> Traits:
         options = settings.options
         return Traits(
             models=(options.model,),
-            model_uses=(checks.model_use(options),),
+            model_uses=(network.model_use(options),),
             uses_whole_study=options.images > 1 or options.indication,
             writes_untrained=True,
         )
 
-    check_settings = staticmethod(checks.check_settings)
-    disk_bytes = staticmethod(checks.disk_bytes)
+    check_settings = staticmethod(network.check_settings)
+    disk_bytes = staticmethod(network.disk_bytes)
 
     def fit(self, studies: Studies, reports: Sequence[str]) -> pd.DataFrame:
-        shown = self._prepare(studies)
-        history = fine_tune(self, self.settings, shown, list(reports))
+        history = self._fine_tune(self._prepare(studies), list(reports))
         self.steps += len(history)
         return history
 
     def train_in_process(self, studies: Studies, texts: Sequence[str]) -> pd.DataFrame:
-        studies, training = self._prepare(studies), self.settings.training
-        reports = self.chat.tokenize(texts, training.max_tokens)
+        studies, reports = self._prepare(studies), self.tokenize(texts)
 
         def read(rows: list[int]) -> tuple[dict[str, Any], list[list[int]]]:
             some = [reports[row] for row in rows]
@@ -84,15 +68,15 @@ class VisionLanguage:
             return torch.nn.functional.cross_entropy(logits, targets, reduction="sum")
 
         lengths = np.array([len(ids) for ids in reports])
-        plan = (training, self.runtime, self.seed, self.steps)
+        plan = (self.settings.training, self.runtime, self.seed, self.steps)
         return train(self.network, read, summed_loss, lengths, *plan)
 
     def generate(self, studies: Studies) -> pd.DataFrame:
         beams = self.settings.decoding.beams
         size = self.runtime.generation_batch or _REPORTS_AT_ONCE[self.runtime.torch_device().type]
-        write = self._greedy if beams == 1 else self._beam_search
-        tables = self._infer(self._prepare(studies), max(size // beams, 1), write)
-        return pd.concat(tables, ignore_index=True)
+        write = partial(self._write, self.settings.decoding)
+        batches = self._infer(self._prepare(studies), max(size // beams, 1), write)
+        return pd.concat(map(self._table, batches), ignore_index=True)
 
     def generate_with_dropout(self, studies: Studies, passes: int, seed: int) -> pd.DataFrame:
         """The dropout is the adapter's, so the passes differ only once that has been trained."""
@@ -106,24 +90,12 @@ class VisionLanguage:
         for name, module in self.network.named_modules():
             if name.endswith("lora_dropout"):
                 module.train()
-        try:
-            with seeded(seed):
-                table = pd.concat(self._infer(repeated, size, self._greedy), ignore_index=True)
-        finally:
-            self.network.eval()
+        greedy = partial(self._write, replace(self.settings.decoding, beams=1))
+        table = self._write_with_dropout(repeated, size, greedy, seed)
         return table.assign(**{"pass": table.index % passes})
 
-    def log_probabilities(self, studies: Studies, report: str) -> Iterator[Any]:
-        studies = self._prepare(studies)
-        tokens = self.chat.tokenize([report], self.settings.training.max_tokens)
-
-        def force(batch: Studies) -> torch.Tensor:
-            reports = tokens * len(batch)
-            logits, _ = decode.teacher_force(self._model, self._answered(batch, reports), reports)
-            return logits.log_softmax(-1).unflatten(0, (len(batch), -1))
-
-        for distributions in self._infer(studies, _DISTRIBUTION_BATCH, force):
-            yield from distributions.numpy() if distributions.is_cpu else distributions
+    def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
+        return self.chat.tokenize(texts, self.settings.training.max_tokens)
 
     def embed(self, studies: Studies) -> np.ndarray:
         """Return the model's last layer, averaged over a prompt with the main image alone."""
@@ -188,13 +160,14 @@ class VisionLanguage:
             self._build(files, _fingerprint(files))
 
     def _build(self, files: ModelFiles, fingerprint: str, needs_cache: bool = True) -> None:
-        require_peft()
+        network.require_peft()
         options, self._fingerprint = self.settings.options, fingerprint
         self.chat = Chat(files.path, options)
-        self.runtime = without_overflow(self.runtime, files)
-        self._model = load_base(files.path, self.runtime.dtype())
+        self.tokenizer = self.chat.tokenizer
+        self.runtime = network.without_overflow(self.runtime, files)
+        self._model = network.load_base(files.path, self.runtime.dtype())
         with seeded(derive_seed(self.seed, "weights")):
-            self.network = add_adapter(self._model, options)
+            self.network = network.add_adapter(self._model, options)
         try:
             self.network.to(self.runtime.torch_device()).eval()
         except torch.OutOfMemoryError as error:
@@ -209,30 +182,21 @@ class VisionLanguage:
         self._ensure_built()
         return self._inputs.prepare(studies)
 
-    def _answered(self, studies: Studies, reports: list[list[int]]) -> dict[str, Any]:
-        return self._inputs.to_device(self.chat.with_reports(self._inputs.read(studies), reports))
+    def _logits(self, studies: Studies, reports: list[list[int]]) -> torch.Tensor:
+        inputs = self.chat.with_reports(self._inputs.read(studies), reports)
+        return decode.teacher_force(self._model, self._inputs.to_device(inputs), reports)[0]
 
-    def _greedy(self, studies: Studies) -> pd.DataFrame:
+    def _write(self, decoding: Decoding, studies: Studies) -> Written:
         prompts = self._inputs.to_device(self._inputs.read(studies))
-        return self._table(*decode.greedy(self._model, self.chat, prompts, self.settings.decoding))
-
-    def _beam_search(self, studies: Studies) -> pd.DataFrame:
-        """The probabilities are the model's own, not the search's scores."""
-        prompts = self._inputs.to_device(self._inputs.read(studies))
-        reports = decode.beam_search(self._model, self.chat, prompts, self.settings.decoding)
-        inputs = self._answered(studies, reports)
-        return self._table(reports, decode.mean_log_probabilities(self._model, inputs, reports))
-
-    def _table(self, reports: list[list[int]], log_probabilities: list[float]) -> pd.DataFrame:
-        texts = self.chat.decode(reports)
-        return pd.DataFrame({"generated": texts, "log_probability": log_probabilities})
-
-    def _infer(self, studies: Studies, size: int, compute: Callable[[Studies], T]) -> Iterator[T]:
-        def run(rows: slice) -> T:
-            with torch.no_grad(), self.runtime.autocast():
-                return compute(studies[rows])
-
-        return in_batches(len(studies), size, run)
+        reports, means = decode.search(self._model, self.chat, prompts, decoding)
+        if decoding.beams > 1:  # The probabilities are the model's own, not the search's scores.
+            logits = self._logits(studies, reports)
+            targets = torch.tensor(
+                [token for ids in reports for token in ids], device=logits.device
+            )
+            losses = torch.nn.functional.cross_entropy(logits, targets, reduction="none").cpu()
+            means = [-float(part.mean()) for part in losses.split([len(ids) for ids in reports])]
+        return reports, means
 
 
 def _fingerprint(files: ModelFiles) -> str:

@@ -38,7 +38,9 @@ def test_training_in_mixed_precision_learns_and_keeps_fp32_weights(trained, runt
 
 def test_generation_agrees_with_fp32_on_the_cpu(trained, images):
     generator, _, folder = trained
-    expected = open_generator(generator.recipe, Runtime("cpu", "fp32"), 0, folder).generate(images)
+    expected = open_generator(generator.settings, Runtime("cpu", "fp32"), 0, folder).generate(
+        images
+    )
     assert list(expected["generated"]) == REPORTS
     assert_frame_equal(generator.generate(images), expected, atol=0.02)
 
@@ -62,6 +64,6 @@ def test_generation_goes_on_in_halves_when_memory_runs_out(trained, images, monk
 
     monkeypatch.setattr(decode, "KVCache", fits_two)
     runtime = replace(generator.runtime, generation_batch=4)
-    written = open_generator(generator.recipe, runtime, 0, folder).generate(images)
+    written = open_generator(generator.settings, runtime, 0, folder).generate(images)
     assert list(written["generated"]) == REPORTS
     assert "batches of 2" in caplog.text

@@ -8,6 +8,7 @@ from pandas.testing import assert_frame_equal
 
 from bical.compute.runtime import Runtime
 from bical.errors import BicalError
+from bical.generator.encoder_decoder.decode import beam_search
 from bical.generator.encoder_decoder.settings import Decoding, Training
 from bical.generator.train import learning_rate
 from tests.tiny import REPORTS, open_generator, recipe, write_images
@@ -92,8 +93,6 @@ def test_banned_repeats_keep_the_models_own_probabilities(models, images):
     ("beams", "longest", "ngram"), [(2, 30, 0), (3, 30, 3), (5, 9, 2), (4, 1, 0)]
 )
 def test_beam_search_finds_the_same_reports_as_transformers(trained, images, beams, longest, ngram):
-    from bical.generator.encoder_decoder.beams import beam_search
-
     generator, decoding = load(trained), Decoding(longest, beams, ngram)
     network, end = generator.network, generator.network.end
     with torch.no_grad():

@@ -1,4 +1,4 @@
-"""Handing a generator to DeepSpeed's ranks, and taking back what they have trained."""
+"""Training on several processes with DeepSpeed: handing them a generator, and their steps."""
 
 import os
 import pickle
@@ -19,15 +19,9 @@ from bical.errors import BicalError
 from bical.generator.interface import Context
 
 
-def fine_tune(generator: Any, settings: Any, *examples: Any) -> pd.DataFrame:
-    """Call `generator.train_in_process(*examples)`, here or on each of DeepSpeed's ranks.
-
-    The generator must keep its `runtime` and `seed`, and hold all its weights in `network`. Each
-    rank builds a copy of it from `settings`.
-    """
+def train_on_ranks(generator: Any, examples: tuple[Any, ...]) -> pd.DataFrame:
+    """Each rank trains a copy of a `TextModel`, which then takes on the weights that they reach."""
     runtime = generator.runtime
-    if not runtime.deepspeed:
-        return generator.train_in_process(*examples)
     with ExitStack() as stack:
         with writing_to_cache():
             folder = make_folder(stack.enter_context(scratch_path(cache_folder().absolute())))
@@ -36,7 +30,7 @@ def fine_tune(generator: Any, settings: Any, *examples: Any) -> pd.DataFrame:
         torch.cuda.empty_cache()
         ranks = runtime.world_size()
         shared = replace(runtime, threads=max(torch.get_num_threads() // ranks, 1))
-        job = (type(generator), settings, shared, generator.seed, examples)
+        job = (type(generator), generator.settings, shared, generator.seed, examples)
         (folder / "job.pickle").write_bytes(pickle.dumps(job))
         _run_ranks(ranks, folder)
         generator.load(folder / "after")
@@ -113,3 +107,51 @@ def _join_ranks(rank: int, ranks: int, runtime: Runtime, folder: Path) -> Runtim
         world_size=ranks,
     )
     return runtime
+
+
+class DeepSpeedEngine:
+    """The trained weights stay in fp32, and the caller computes the loss under autocast.
+
+    DeepSpeed's own 16-bit modes would round the weights, and so lose small updates each round.
+    """
+
+    def __init__(
+        self,
+        trained: list[torch.nn.Parameter],
+        optimiser: torch.optim.Optimizer,
+        clip_norm: float,
+        runtime: Runtime,
+    ) -> None:
+        import deepspeed
+
+        # On a CPU it would compile this, which only inference uses. That takes a minute, and a kill
+        # during it leaves a lock file on which every later start waits for ever.
+        deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+        self.rank, self.ranks = torch.distributed.get_rank(), torch.distributed.get_world_size()
+        self._pieces = self.ranks * runtime.accumulation
+        # fp16 needs a scaled loss. It is undone before clipping, and what overflowed is dropped.
+        self._scale = 1024 if runtime.dtype() == torch.float16 else 1
+        for parameter in trained:
+            if self._scale > 1:
+                parameter.register_hook(lambda grad: (grad / self._scale).nan_to_num(0, 0, 0))
+        config = {
+            "train_micro_batch_size_per_gpu": 1,  # It is required, but the caller makes batches.
+            "gradient_accumulation_steps": runtime.accumulation,
+            "gradient_clipping": clip_norm,
+            "zero_optimization": {"stage": runtime.zero_stage, "reduce_bucket_size": 50_000_000},
+        }
+        deepspeed.init_distributed(torch.distributed.get_backend(), auto_mpi_discovery=False)
+        # It is not shown the frozen weights, which may be 16-bit and are the same on every rank.
+        self._engine, self.optimiser, _, _ = deepspeed.initialize(
+            model=torch.nn.ParameterList(trained), optimizer=optimiser, config=config
+        )
+
+    def accumulate(self, loss: torch.Tensor) -> None:
+        # DeepSpeed averages over ranks and pieces, and the caller's loss is already a share.
+        self._engine.backward(loss * self._pieces * self._scale)
+        self._engine.step()
+
+    def total(self, values: torch.Tensor) -> torch.Tensor:
+        sums = values.float()
+        torch.distributed.all_reduce(sums)
+        return sums
