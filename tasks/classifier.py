@@ -6,10 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from bical.classifier import building
+from bical.classifier.examples import Splits, read_splits
 from bical.classifier.folder import ClassifierFolder
 from bical.classifier.search import Search
 from bical.classifier.settings import ClassifierSettings
-from bical.classifier.splits import Splits, read_splits
 from bical.report.classifier.evaluation_page import write_evaluation
 from bical.report.classifier.search_page import trial_table
 from tasks.artifacts import publish_facts, publish_table

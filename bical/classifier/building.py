@@ -2,20 +2,22 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bical import __version__
 from bical.classifier import scores
-from bical.classifier.evaluation import Evaluation, calibrate, evaluate
+from bical.classifier.examples import Examples, Splits
 from bical.classifier.folder import ClassifierFolder
+from bical.classifier.labels import Answers, Review
 from bical.classifier.model import Classifier, new_classifier
 from bical.classifier.saving import load_classifier, save_record, save_weights
 from bical.classifier.settings import ClassifierSettings
-from bical.classifier.splits import Splits
 from bical.classifier.train import fine_tune
 from bical.compute.cache import digest
 from bical.compute.files import sweep, write_parquet
@@ -27,12 +29,56 @@ from bical.tracking.client import tracked
 log = logging.getLogger(__name__)
 
 History = list[dict[str, float]]
-PageWriter = Callable[[Evaluation, pd.DataFrame, Path], None]
+PageWriter = Callable[["Evaluation", pd.DataFrame, Path], None]
 """Writes evaluation.html from an evaluation and the scores of each epoch. It is handed in, since
 pages belong to `bical.report`, and it runs before the record that marks the folder as whole."""
 
 _DECIDING = {"seed", "model", "training"}
 _AFTER_TRAINING = ("defer", "defer_by", "show_reports")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A classifier's answers on the test texts, or on the validation texts if there are none."""
+
+    classifier: Classifier
+    splits: Splits
+    settings: ClassifierSettings
+
+    @property
+    def split(self) -> str:
+        return "test" if len(self.splits.test) else "validation"
+
+    @property
+    def examples(self) -> Examples:
+        return self.splits.parts[self.split]
+
+    @property
+    def review(self) -> Review:
+        return self.classifier.review or Review(1)
+
+    @cached_property
+    def answers(self) -> Answers:
+        logits = self.classifier.logits(self.classifier.tokenize(self.examples.texts))
+        return scores.answer(logits, self.examples.labels, self.classifier.temperature)
+
+    @cached_property
+    def deferred(self) -> np.ndarray:
+        return self.review.needed(self.answers)
+
+    def class_scores(self, which: np.ndarray | slice = slice(None)) -> pd.DataFrame:
+        classes, targets = self.answers.classes[which], self.examples.targets[which]
+        return scores.class_scores(classes, targets, self.examples.labels)
+
+    @cached_property
+    def summary(self) -> dict[str, float]:
+        return {
+            "texts": len(self.examples),
+            "macro_f1": scores.mean_f1(self.class_scores()),
+            "deferred": float(self.deferred.mean()),
+            "macro_f1_kept": scores.mean_f1(self.class_scores(~self.deferred)),
+            "calibration_error": scores.calibration_error(self.answers, self.examples.targets),
+        }
 
 
 @dataclass(frozen=True)
@@ -107,17 +153,9 @@ def train_epochs(
     for epoch in fine_tune(classifier, splits.train, settings):
         logits = classifier.logits(tokens)
         f1 = scores.macro_f1(scores.answer(logits, labels).classes, targets, labels)
-        log.info(
-            "Epoch %d of %d: loss %.4f, validation macro F1 %.3f",
-            *(epoch.number, epoch.of, epoch.loss, f1),
-        )
-        row = {
-            "epoch": epoch.number,
-            "epochs": epoch.of,
-            "loss": epoch.loss,
-            "validation_loss": scores.log_loss(logits, targets, labels),
-            "validation_macro_f1": f1,
-        }
+        log.info("Epoch %d of %d: loss %.4f, validation macro F1 %.3f", *epoch.values(), f1)
+        loss = scores.log_loss(logits, targets, labels)
+        row = epoch | {"validation_loss": loss, "validation_macro_f1": f1}
         send(row)
         yield row
 
@@ -132,9 +170,16 @@ def finish(
 ) -> Outcome:
     """Calibrate and evaluate the classifier whose weights are in `folder`, and complete the folder.
 
-    The caller holds its lock.
+    The temperature and the threshold for review are fitted on the validation texts. The caller
+    holds the folder's lock.
     """
-    evaluation = evaluate(calibrate(classifier, splits, settings), splits, settings)
+    logits = classifier.logits(classifier.tokenize(splits.validation.texts))
+    temperature = scores.fit_temperature(logits, splits.validation.targets, classifier.labels)
+    answers = scores.answer(logits, classifier.labels, temperature)
+    training = splits.train if settings.defer_by == "expected-f1" else None
+    review = scores.choose_review(answers, settings.defer, training)
+    classifier = replace(classifier, temperature=temperature, review=review)
+    evaluation = Evaluation(classifier, splits, settings)
     sweep(folder.path)
     rows = [pd.DataFrame({"row": part.rows, "split": name}) for name, part in splits.parts.items()]
     write_parquet(pd.concat(rows).sort_values("row"), folder.splits)
@@ -146,10 +191,10 @@ def finish(
         "settings": settings.model_dump(mode="json"),
         "history": history,
         "split": evaluation.split,
-        "summary": evaluation.summary(),
+        "summary": evaluation.summary,
         "classes": evaluation.class_scores().to_dict("records"),
     }
-    save_record(evaluation.classifier, settings.model, folder, about)
+    save_record(classifier, settings.model, folder, about)
     return outcome(folder)
 
 

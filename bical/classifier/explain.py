@@ -39,14 +39,6 @@ class Explanation:
         )
 
 
-@dataclass(frozen=True)
-class ExplainedReport:
-    row: int
-    id: str
-    text: str
-    explanations: list[Explanation]
-
-
 def choose_labels(classifier: Classifier, names: Sequence[str]) -> list[int]:
     known = [label.name.casefold() for label in classifier.labels]
     if stray := [name for name in names if name.casefold() not in known]:
@@ -97,10 +89,13 @@ def _attribute(
         others = torch.cat([logits[:, :number], logits[:, number + 1 :]], dim=1)
         return logits[:, number] - others.logsumexp(dim=1)
 
-    ids, mask = pad([tokens], classifier.tokenizer, classifier.device)
+    tokenizer = classifier.tokenizer
+    ids, mask = pad([tokens], tokenizer, classifier.device)
     blanked = ids.clone()
     words = np.flatnonzero(tokens.spans[:, 1] > tokens.spans[:, 0])
-    blanked[0, words] = _blank_token(classifier)
+    # Padding is the last resort, because RoBERTa derives its positions from the padding.
+    blanks = (tokenizer.mask_token_id, tokenizer.unk_token_id, tokenizer.pad_token_id, 0)
+    blanked[0, words] = next(int(blank) for blank in blanks if blank is not None)
     embeddings = classifier.network.encoder.get_input_embeddings()
     attributions = LayerIntegratedGradients(log_odds, embeddings).attribute(
         ids,
@@ -112,10 +107,3 @@ def _attribute(
     with torch.no_grad():
         change = (log_odds(ids, mask) - log_odds(blanked, mask)).item()
     return attributions[0].sum(dim=1).detach().cpu().numpy()[: len(tokens.ids)], change
-
-
-def _blank_token(classifier: Classifier) -> int:
-    # Padding is the last resort, because RoBERTa derives its positions from the padding.
-    tokenizer = classifier.tokenizer
-    choices = (tokenizer.mask_token_id, tokenizer.unk_token_id, tokenizer.pad_token_id, 0)
-    return next(int(choice) for choice in choices if choice is not None)

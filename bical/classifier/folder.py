@@ -8,8 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, ValidationError
 
-from bical.classifier.labels import Label
-from bical.classifier.review import Review
+from bical.classifier.labels import Label, Review
 from bical.classifier.settings import ModelSettings
 from bical.compute.files import claim_folder, locked, make_file
 from bical.compute.records import Entry, RecordFormat

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from bical.classifier import scores
-from bical.classifier.labels import CODES, class_slices
+from bical.classifier.labels import CODES, Answers, Review, class_slices
 from bical.classifier.model import Classifier
-from bical.classifier.review import Review, choose_review
 
 log = logging.getLogger(__name__)
 
@@ -17,9 +16,7 @@ _UNCALIBRATED_SHARE = 0.1
 _TOKENIZED_TOGETHER = 4096
 
 
-def answer_reports(
-    classifier: Classifier, texts: Sequence[str]
-) -> tuple[scores.Answers, list[str]]:
+def answer_reports(classifier: Classifier, texts: Sequence[str]) -> tuple[Answers, list[str]]:
     """Return the answers, and how each report was shortened. A repeated text is read once."""
     places, distinct = pd.factorize(np.array(texts, object))
     logits, shortened = [classifier.logits([])], []
@@ -53,7 +50,7 @@ def predict(
 
     review = classifier.review if threshold is None else Review(1 - threshold)
     if review is None:
-        review = choose_review(answers, _UNCALIBRATED_SHARE) if len(texts) else Review(1)
+        review = scores.choose_review(answers, _UNCALIBRATED_SHARE) if len(texts) else Review(1)
         log.warning(
             "This model's confidence is not calibrated, so the least confident tenth of these "
             "reports is marked for review. --threshold sets a confidence instead."

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,7 @@ from safetensors.torch import load_file, save_file, save_model
 
 from bical.classifier.folder import ClassifierFolder, ClassifierRecord
 from bical.classifier.labels import NEGATIVE, POSITIVE, Label
-from bical.classifier.model import Classifier, fast_tokenizer
-from bical.classifier.network import Network
+from bical.classifier.model import Classifier, Network, fast_tokenizer
 from bical.classifier.settings import ModelSettings
 from bical.compute.files import atomic, remove
 from bical.compute.models import quiet_transformers, resolve_model, token_limit
@@ -67,25 +67,31 @@ def load_classifier(folder: ClassifierFolder, runtime: Runtime) -> Classifier:
 def open_classifier(name: str, runtime: Runtime, classes: Sequence[str] = ()) -> Classifier:
     """Load a trained folder, or a Hugging Face classifier, whose classes `classes` renames."""
     runtime.check()
-    folder = ClassifierFolder(Path(name).expanduser())
-    if _is_trained(name):
-        if classes:
-            raise BicalError("--classes is for published models. A trained one knows its classes.")
-        return load_classifier(folder, runtime)
-    return _published(name, runtime, classes)
+    if not (folder := trained_folder(name)):
+        return _published(name, runtime, classes)
+    if classes:
+        raise BicalError("--classes is for published models. A trained one knows its classes.")
+    return load_classifier(folder, runtime)
 
 
-def starting_encoder(name: str) -> str | None:
-    """The encoder that a trained folder was fine-tuned from. None for a published model."""
-    folder = ClassifierFolder(Path(name).expanduser())
-    return folder.record().model.encoder if _is_trained(name) else None
-
-
-def _is_trained(name: str) -> bool:
-    """Whether `name` is meant as a folder of ours, rather than as a Hugging Face model."""
+def trained_folder(name: str) -> ClassifierFolder | None:
+    """Return the folder, if `name` is meant as one of ours and not as a Hugging Face model."""
     path = Path(name).expanduser()
     local = path.exists() or name.startswith(("/", ".", "~"))
-    return local and not (path / "config.json").exists()
+    return ClassifierFolder(path) if local and not (path / "config.json").exists() else None
+
+
+def without_fine_tuning(name: str, like: Classifier) -> Classifier:
+    """Return `like` with the pretrained encoder `name` and no head. Only its `states` work."""
+    try:
+        path = resolve_model(name).path
+    except BicalError as error:
+        cure = "Name the encoder from before fine-tuning with --before."
+        raise BicalError(f"{error} {cure}", error.details) from None
+    encoder, tokenizer = load_pretrained(path).to(like.device), fast_tokenizer(path)
+    limit = min(like.max_tokens, token_limit(encoder, tokenizer))
+    network = torch.nn.ModuleDict({"encoder": encoder})
+    return replace(like, network=network, tokenizer=tokenizer, max_tokens=limit)
 
 
 class _Published(torch.nn.Module):

@@ -1,35 +1,18 @@
 """Calibrated confidence, F1, and what deferring the least confident reports gains."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
-from bical.classifier.labels import UNKNOWN, Label, class_slices
+from bical.classifier.examples import Examples
+from bical.classifier.labels import UNKNOWN, Answers, Label, Review, class_slices
 from bical.metrics.clinical import measures
 
 _TEMPERATURES = (0.25, 8.0)
 _BINS = 10
-
-
-@dataclass(frozen=True)
-class Answers:
-    probabilities: np.ndarray
-    """(reports, classes)."""
-    said: np.ndarray
-    """(reports, classes): 1 for each label's answer, else 0."""
-    classes: np.ndarray
-    """(reports, labels) class numbers."""
-    confidences: np.ndarray
-    """(reports, labels): the probability of each of those classes."""
-
-    @property
-    def confidence(self) -> np.ndarray:
-        """The probability that all of a report's answers are right, were they independent."""
-        return self.confidences.prod(axis=1)
 
 
 def answer(logits: np.ndarray, labels: Sequence[Label], temperature: float = 1) -> Answers:
@@ -62,6 +45,20 @@ def fit_temperature(logits: np.ndarray, targets: np.ndarray, labels: Sequence[La
     return float(np.exp(best.x))
 
 
+def choose_review(answers: Answers, share: float, training: Examples | None = None) -> Review:
+    """Set the threshold to defer `share` of the answers. With no `training`, use confidence."""
+    weights: tuple[float, ...] = ()
+    if training is not None:
+        weights = tuple(
+            float(counts.sum() / max(count, 1)) if name in label.scored else 0.0
+            for label, counts in zip(training.labels, training.counts(), strict=True)
+            for name, count in zip(label.classes, counts, strict=True)
+        )
+    doubt = Review(0, weights).doubt(answers)
+    never = sum(weights) + 1
+    return Review(float(np.quantile(doubt, 1 - share)) if share else never, weights)
+
+
 def wrong(classes: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Return (reports, labels): where the answer differs from a known target."""
     return (classes != targets) & (targets != UNKNOWN)
@@ -90,7 +87,11 @@ def class_scores(classes: np.ndarray, targets: np.ndarray, labels: Sequence[Labe
 
 
 def macro_f1(classes: np.ndarray, targets: np.ndarray, labels: Sequence[Label]) -> float:
-    scores = class_scores(classes, targets, labels)
+    return mean_f1(class_scores(classes, targets, labels))
+
+
+def mean_f1(scores: pd.DataFrame) -> float:
+    """Return macro F1, from the table of `class_scores`."""
     return float(scores.loc[scores["in_macro"], "f1"].mean())
 
 

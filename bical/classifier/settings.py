@@ -185,9 +185,3 @@ def resolve_classifier(
     ]
     layers.append({"table": {key: value for key, value in table.items() if value}})
     return validate(ClassifierSettings, layers, "bical classifier settings")
-
-
-def changed_classifier(settings: ClassifierSettings, **changes: Any) -> ClassifierSettings:
-    """`settings` with nested `changes`, checked."""
-    layers = [settings.model_dump(), changes]
-    return validate(ClassifierSettings, layers, "bical classifier settings")

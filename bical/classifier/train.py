@@ -1,4 +1,4 @@
-"""The training loop."""
+"""The training loop, with the layers that learn in each epoch and the rate of each step."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
-from bical.classifier import schedules
 from bical.classifier.examples import Examples
 from bical.classifier.labels import BLANK, NEGATIVE, UNKNOWN, Label, class_slices
 from bical.classifier.model import Classifier
@@ -21,6 +20,10 @@ from bical.compute.training import Stepper, decay_groups, shuffled_batches, weig
 from bical.errors import BicalError
 
 _CLIP_NORM = 1.0
+_FLOOR = 0.1  # of the learning rate, at both ends of its triangle
+_MOMENTUM_DIP = 0.1
+_DECAY_FROM = 0.8
+_MOST_EPOCHS = 20
 
 
 class DivergedError(BicalError):
@@ -28,15 +31,17 @@ class DivergedError(BicalError):
 
 
 @dataclass(frozen=True)
-class Epoch:
-    number: int
-    of: int
-    loss: float
+class Stage:
+    """Epochs that share one pass through the"""
+
+    learning_rate: float
+    unfrozen: tuple[int, ...]
+    """For each epoch, how many groups of layers learn, counted from the head down."""
 
 
 def fine_tune(
     classifier: Classifier, examples: Examples, settings: ClassifierSettings
-) -> Iterator[Epoch]:
+) -> Iterator[dict[str, float]]:
     """Train in place, pausing after each epoch with the network ready to predict."""
     network, training, runtime = classifier.network, settings.training, classifier.runtime
     tokens = classifier.tokenize(examples.texts)
@@ -44,10 +49,17 @@ def fine_tune(
     targets = torch.tensor(examples.targets, device=classifier.device)
     weights = [w.to(classifier.device) for w in class_weights(examples.labels, training)]
     layers = network.layers()
-    optimiser = _optimiser(layers, training)
+    # A layer's share of the learning rate falls with its depth below the head.
+    groups = [
+        group | {"share": training.layer_factor ** (depth - 1) if depth else training.head_factor}
+        for depth, layer in enumerate(layers)
+        for group in decay_groups(layer, training.weight_decay)
+    ]
+    kind = torch.optim.AdamW if training.optimiser == "adamw" else torch.optim.Adam
+    optimiser = kind(groups, fused=True)
     stepper = Stepper(optimiser, _CLIP_NORM, runtime)
     steps = math.ceil(len(examples) / training.batch)
-    stages = schedules.plan(training, len(layers), steps)
+    stages = plan(training, len(layers), steps)
     epochs = [(stage, place) for stage in stages for place in range(len(stage.unfrozen))]
     draws = epoch_rows(examples, training.sampling, settings.seed)
 
@@ -63,10 +75,10 @@ def fine_tune(
             bar = track(batches, f"Epoch {number} of {len(epochs)}")
             for step, batch in enumerate(bar, place * steps):
                 progress = step / max(len(stage.unfrozen) * steps - 1, 1)
-                rate = stage.learning_rate * schedules.rate_factor(training, progress)
+                rate = stage.learning_rate * rate_factor(training, progress)
                 for group in optimiser.param_groups:
-                    group["lr"] = rate * schedules.depth_factor(training, group["depth"])
-                    group["betas"] = (schedules.momentum(training, progress), group["betas"][1])
+                    group["lr"] = rate * group["share"]
+                    group["betas"] = (momentum(training, progress), group["betas"][1])
                 rows = drawn[batch]
                 inputs = pad([tokens[row] for row in rows], classifier.tokenizer, classifier.device)
                 with runtime.autocast():
@@ -78,7 +90,7 @@ def fine_tune(
         network.eval()
         if not total.isfinite():
             raise DivergedError(f"Training diverged in epoch {number}. Lower the learning rate.")
-        yield Epoch(number, len(epochs), total.item() / steps)
+        yield {"epoch": number, "epochs": len(epochs), "loss": total.item() / steps}
 
 
 def weighted_loss(
@@ -120,13 +132,31 @@ def epoch_rows(examples: Examples, sampling: str, seed: int) -> Iterator[np.ndar
     return weighted_epochs(expected, derive_rng(seed, "classifier", "sampling"))
 
 
-def _optimiser(
-    layers: list[list[torch.nn.Parameter]], training: FineTuning
-) -> torch.optim.Optimizer:
-    groups = [
-        group | {"depth": depth}
-        for depth, layer in enumerate(layers)
-        for group in decay_groups(layer, training.weight_decay)
-    ]
-    kind = torch.optim.AdamW if training.optimiser == "adamw" else torch.optim.Adam
-    return kind(groups, fused=True)
+def plan(training: FineTuning, groups: int, steps_per_epoch: int) -> list[Stage]:
+    enough = min(math.ceil(training.min_steps / steps_per_epoch), _MOST_EPOCHS)
+    epochs, rate = max(training.epochs, enough), training.learning_rate
+    if training.unfreezing == "head":
+        return [Stage(rate, (1,) * epochs)]
+    if training.unfreezing == "gradual" and epochs > 1:
+        unfrozen = (1 + math.ceil((groups - 1) * epoch / (epochs - 1)) for epoch in range(epochs))
+        return [Stage(rate, tuple(unfrozen))]
+    whole = Stage(rate, (groups,) * epochs)
+    if training.unfreezing == "head-then-all":
+        return [Stage(training.head_learning_rate or rate, (1,) * training.head_epochs), whole]
+    return [whole]
+
+
+def rate_factor(training: FineTuning, progress: float) -> float:
+    """The share of the learning rate in use, at `progress` from 0 to 1 through a stage."""
+    height = _triangle(training, progress) if training.schedule == "triangular" else 1
+    decay = np.interp(progress, [_DECAY_FROM, 1], [1, training.final_decay])
+    return float((_FLOOR + (1 - _FLOOR) * height) * decay)
+
+
+def momentum(training: FineTuning, progress: float) -> float:
+    height = _triangle(training, progress) if training.momentum_schedule == "triangular" else 0
+    return training.momentum - _MOMENTUM_DIP * height
+
+
+def _triangle(training: FineTuning, progress: float) -> float:
+    return float(np.interp(progress, [0, training.peak, 1], [0, 1, 0]))

@@ -2,11 +2,12 @@
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import matplotlib
 import pandas as pd
@@ -114,19 +115,18 @@ class Plot:
 Block = Text | Conclusions | Facts | Card | Table | Plot
 
 
-@dataclass(frozen=True)
-class Section:
+class Section(NamedTuple):
     title: str
     blocks: Sequence[Block]
 
 
-def write_page(title: str, subtitle: str, sections: Sequence[Section], target: Path) -> None:
+def write_page(
+    title: str, subtitle: str, sections: Iterable[tuple[str, Sequence[Block]]], target: Path
+) -> None:
     """Write the page, and its tables and figures in a folder beside it, NAME-files."""
     folder = target.with_name(f"{target.stem}-files")
-    sections = [section for section in sections if section.blocks]
-    files = [
-        path for section in sections for block in section.blocks for path in _save(block, folder)
-    ]
+    shown = [Section(heading, blocks) for heading, blocks in sections if blocks]
+    files = [path for _, blocks in shown for block in blocks for path in _save(block, folder)]
     _remove_earlier_files(folder, [path.name for path in files])
     templates = templates_of("bical.report")
     templates.filters["base64"] = lambda data: base64.b64encode(data).decode()
@@ -134,7 +134,7 @@ def write_page(title: str, subtitle: str, sections: Sequence[Section], target: P
     html = templates.get_template("page.html").render(
         title=title,
         subtitle=subtitle,
-        sections=sections,
+        sections=shown,
         version=__version__,
         time=datetime.now(UTC),
         files={path.name: path.read_bytes() for path in files},

@@ -12,8 +12,10 @@ from flows.cli.options import TABLE_FILE, Overrides
 from flows.cli.score import Encoding
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from bical.classifier.building import Outcome
-    from bical.classifier.jobs import Job
+    from bical.classifier.model import Classifier
     from bical.classifier.settings import ClassifierSettings
 
 app = typer.Typer(no_args_is_help=True, help="Train, tune and explain a classifier of reports.")
@@ -108,10 +110,13 @@ def predict(
     device: Device = "auto",
 ) -> None:
     """Add each label, its confidence and needs_review to a table of reports."""
-    job = _job(model, table, out, text_column, encoding, classes, device)
-    from bical.classifier.jobs import predict_table
+    reports = _read(table, encoding, out, (), text_column)
+    from bical.classifier.predict import predict
+    from bical.data.io.report_tables import write_with_columns
 
-    added = predict_table(job, threshold, probabilities)
+    classifier = _open(model, classes, device)
+    added = predict(classifier, reports[text_column].tolist(), threshold, probabilities)
+    write_with_columns(reports, added, out)
     print(f"Wrote {len(added):,} rows to {out}. To review: {added['needs_review'].sum():,}.")
 
 
@@ -137,13 +142,24 @@ def explain(
     """Highlight the words behind each answer, by integrated gradients."""
     if not all(row.isdecimal() and len(row) < 12 for row in _listed(rows)):
         raise BicalError("Write --rows as numbers with commas between them, such as 3,17.")
-    job = _job(model, table, out, text_column, encoding, classes, device)
-    from bical.classifier.jobs import explain_table
+    reports = _read(table, encoding, out, (".html",), text_column)
+    texts, chosen = reports[text_column], list(dict.fromkeys(map(int, _listed(rows))))
+    if stray := [row for row in chosen if row not in texts.index]:
+        raise BicalError(
+            f"--rows {stray[0]}: {table} has no report in that row. Its reports are in rows "
+            f"{texts.index.min()} to {texts.index.max()}, numbered as in your spreadsheet."
+        )
+    written = texts.index[texts.str.strip() != ""].tolist()
+    if not chosen and len(written) > limit:
+        print(f"Explaining the first {limit} reports. --rows or --limit chooses others.")
+    if not (chosen := chosen or written[:limit]):
+        raise BicalError(f"{table} has no reports in its column {text_column!r}.")
+    from bical.data.io.report_tables import row_ids
     from bical.report.classifier.explanation_page import write_explanations
 
-    explained = explain_table(job, _listed(labels), list(map(int, _listed(rows))), limit)
-    write_explanations(explained, model, out)
-    print(f"Explained {len(explained):,} report(s) in {out}. It holds their text.")
+    classifier, ids = _open(model, classes, device), row_ids(reports)
+    write_explanations(classifier, model, texts.loc[chosen], ids, _listed(labels), out)
+    print(f"Explained {len(chosen):,} report(s) in {out}. It holds their text.")
 
 
 @app.command("map")
@@ -168,13 +184,16 @@ def map_(
     device: Device = "auto",
 ) -> None:
     """Draw the reports with t-SNE and k-means, before and after fine-tuning."""
-    job = _job(model, table, out, text_column, encoding, classes, device)
-    from bical.classifier.jobs import map_table
-    from bical.report.classifier.map_page import write_map
+    pictures = (".html", ".png", ".svg", ".pdf")
+    reports = _read(table, encoding, out, pictures, text_column, *filter(None, [colour]))
+    from bical.classifier.saving import trained_folder
+    from bical.report.classifier.map_page import sample_reports, write_map
 
-    found = map_table(job, colour, clusters, limit, before)
-    write_map(found, colour, model, out)
-    print(f"Mapped {len(found.ids):,} distinct reports in {out}.")
+    reports, classifier = sample_reports(reports, text_column, limit), _open(model, classes, device)
+    if not before and (folder := trained_folder(model)):
+        before = folder.record().model.encoder
+    write_map(classifier, model, before, reports, text_column, colour, clusters, out)
+    print(f"Mapped {len(reports):,} distinct reports in {out}.")
 
 
 @app.command("settings")
@@ -197,8 +216,8 @@ def _settings(
 
 def _run_flow(name: str, table: Path, out: Path, settings: ClassifierSettings, **more: int) -> None:
     """Check the arguments first, so that a mistake is reported before a server starts."""
+    from bical.classifier.examples import read_splits
     from bical.classifier.folder import ClassifierFolder
-    from bical.classifier.splits import read_splits
     from bical.compute.models import resolve_model
     from bical.tracking.client import check_tracking
 
@@ -219,13 +238,21 @@ def _run_flow(name: str, table: Path, out: Path, settings: ClassifierSettings, *
         print("No trial is left to start. The job that finishes last writes the classifier.")
 
 
-def _job(
-    model: str, table: Path, out: Path, text_column: str, encoding: str, classes: str, device: str
-) -> Job:
+def _open(model: str, classes: str, device: str) -> Classifier:
     runtime = _settings("small", None, [f"runtime.device={device}"]).runtime
-    from bical.classifier.jobs import Job
+    from bical.classifier.saving import open_classifier
 
-    return Job(model, table, out, text_column, encoding, tuple(_listed(classes)), runtime)
+    return open_classifier(model, runtime, _listed(classes))
+
+
+def _read(
+    table: Path, encoding: str, out: Path, suffixes: tuple[str, ...], text: str, *columns: str
+) -> pd.DataFrame:
+    """Read the reports, once `out` is known to be a table or to have one of `suffixes`."""
+    from bical.data.io.report_tables import check_out, read_reports
+
+    check_out(out, table, suffixes)
+    return read_reports(table, text, encoding, *columns)
 
 
 def _listed(text: str) -> list[str]:

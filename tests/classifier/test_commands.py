@@ -13,12 +13,12 @@ from safetensors.torch import load_file
 
 import bical
 from bical.classifier.explain import explain
-from bical.classifier.map import project
 from bical.classifier.saving import open_classifier
 from bical.compute.runtime import Runtime
 from bical.errors import BicalError
 from bical.labelers import load_labeler
 from bical.labelers.settings import LabelerSettings
+from bical.report.classifier.map_page import project
 from tests.classifier import world
 from tests.classifier.world import command
 

@@ -2,10 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bical.classifier.examples import read_examples
+from bical.classifier.examples import assign_parts, read_examples, split_examples
 from bical.classifier.labels import UNKNOWN, Label
 from bical.classifier.settings import TableSettings
-from bical.classifier.splits import assign_parts, split_examples
 from bical.errors import BicalError
 from tests.classifier import world
 

@@ -5,7 +5,7 @@ from sklearn.metrics import f1_score
 from bical.classifier import scores
 from bical.classifier.examples import Examples
 from bical.classifier.labels import UNKNOWN, Label
-from bical.classifier.review import choose_review
+from bical.classifier.scores import choose_review
 
 YES_NO = Label("a", ("negative", "positive"))
 THREE = Label("b", ("negative", "positive", "uncertain"))

@@ -6,11 +6,10 @@ from threading import Event
 import pytest
 from optuna.trial import TrialState
 
-from bical.classifier import space
+from bical.classifier.examples import read_splits
 from bical.classifier.folder import ClassifierFolder
-from bical.classifier.search import Search
+from bical.classifier.search import PAPER, Search, planned
 from bical.classifier.settings import resolve_classifier
-from bical.classifier.splits import read_splits
 from bical.errors import BicalError
 from bical.report.classifier.evaluation_page import write_evaluation
 from tests.classifier import world
@@ -103,9 +102,9 @@ def test_a_second_worker_leaves_a_live_trial_alone(search, monkeypatch):
 
 
 def test_the_first_trial_is_the_recipe_within_the_papers_ranges():
-    (first,) = space.planned(resolve_classifier("radbert"))
-    assert first["learning_rate"] == 6.29e-5 and first.keys() == space.PAPER.keys()
-    assert "epochs" not in space.planned(resolve_classifier("chexbert"))[0]
+    (first,) = planned(resolve_classifier("radbert"))
+    assert first["learning_rate"] == 6.29e-5 and first.keys() == PAPER.keys()
+    assert "epochs" not in planned(resolve_classifier("chexbert"))[0]
 
 
 @pytest.mark.parametrize(

@@ -7,13 +7,12 @@ import torch
 import transformers
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-from bical.classifier import schedules
-from bical.classifier.evaluation import evaluate
-from bical.classifier.examples import read_examples
+from bical.classifier import train
+from bical.classifier.building import Evaluation
+from bical.classifier.examples import Splits, read_examples
 from bical.classifier.labels import UNKNOWN, Label
 from bical.classifier.model import new_classifier
 from bical.classifier.settings import FineTuning, TableSettings, resolve_classifier
-from bical.classifier.splits import Splits
 from bical.classifier.train import class_weights, epoch_rows, fine_tune, weighted_loss
 from bical.errors import BicalError
 from tests.classifier import world
@@ -67,9 +66,9 @@ def test_each_schedule_has_its_known_values(schedule, decay, rates):
         schedule=schedule, momentum_schedule=schedule, final_decay=decay, peak=0.2, momentum=0.8
     )
     places = [0, 0.1, 0.2, 0.6, 0.9, 1]
-    assert [schedules.rate_factor(training, at) for at in places] == pytest.approx(rates)
+    assert [train.rate_factor(training, at) for at in places] == pytest.approx(rates)
     momenta = [0.8] * 6 if schedule == "constant" else [0.8, 0.75, 0.7, 0.75, 0.7875, 0.8]
-    assert [schedules.momentum(training, at) for at in places] == pytest.approx(momenta)
+    assert [train.momentum(training, at) for at in places] == pytest.approx(momenta)
 
 
 def test_the_optimiser_follows_the_radbert_recipe(encoder, examples):
@@ -93,7 +92,7 @@ def test_the_optimiser_follows_the_radbert_recipe(encoder, examples):
 
 
 def test_a_small_table_gets_more_epochs():
-    epochs = [len(schedules.plan(FineTuning(), 3, steps)[0].unfrozen) for steps in (2, 50, 500)]
+    epochs = [len(train.plan(FineTuning(), 3, steps)[0].unfrozen) for steps in (2, 50, 500)]
     assert epochs == [20, 6, 2]
 
 
@@ -129,7 +128,8 @@ def test_every_head_learns(encoder, examples, reads, layers):
     settings = world.settings(encoder, *changes, "training.head_factor=2")
     classifier = new_classifier(examples, settings)
     list(fine_tune(classifier, examples, settings))
-    assert evaluate(classifier, Splits(examples, examples, examples), settings).macro_f1() > 0.9
+    evaluation = Evaluation(classifier, Splits(examples, examples, examples), settings)
+    assert evaluation.summary["macro_f1"] > 0.9
 
 
 def test_training_repeats_and_an_answer_does_not_depend_on_its_batch(encoder, examples):
@@ -148,7 +148,7 @@ def test_other_encoders_train_on_reports_beyond_their_limit(name, examples, tmp_
     world.write_encoder(tmp_path, getattr(transformers, name), max_position_embeddings=9)
     settings, few = world.settings(tmp_path, "training.epochs=1"), examples.take(np.arange(8))
     classifier = new_classifier(few, settings)
-    assert np.isfinite(next(fine_tune(classifier, few, settings)).loss)
+    assert np.isfinite(next(fine_tune(classifier, few, settings))["loss"])
     layers = classifier.network.layers()
     assert all(layers) and sum(map(len, layers)) == len(list(classifier.network.parameters()))
 

@@ -6,9 +6,9 @@ import torch
 import transformers
 
 from bical.classifier.building import train_folder
+from bical.classifier.examples import read_splits
 from bical.classifier.folder import ClassifierFolder
 from bical.classifier.settings import resolve_classifier
-from bical.classifier.splits import read_splits
 
 FILLER = "the heart lungs are clear stable left right small mild normal is and with seen"
 PLANTED = {"Effusion": "effusion", "Hernia": "hernia"}

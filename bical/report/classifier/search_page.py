@@ -13,7 +13,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from bical.classifier.search import best_trial, setting_text
 from bical.report import plots
-from bical.report.page import Facts, Plot, Section, Table, Text
+from bical.report.page import Block, Facts, Plot, Table, Text
 from bical.report.wording import count, number
 
 _COLOURS = {"stopped early": plots.PALE, "finished": plots.PALETTE[0], "best": plots.PALETTE[1]}
@@ -34,7 +34,7 @@ def trial_table(trials: Sequence[FrozenTrial]) -> pd.DataFrame:
     )
 
 
-def search_section(trials: Sequence[FrozenTrial]) -> Section:
+def search_blocks(trials: Sequence[FrozenTrial]) -> list[Block]:
     table, best = trial_table(trials), best_trial(trials)
     assert best, "a search is finished only if some trial was"
     table.loc[table["trial"] == best.number, "state"] = "best"
@@ -43,26 +43,19 @@ def search_section(trials: Sequence[FrozenTrial]) -> Section:
     shown = shown.set_axis(["Trial", "State", "Epochs"], axis=1)
     shown["Macro F1"] = top["macro_f1"].map(number)
     stopped = (table["state"] == "stopped early").sum()
-    return Section(
-        "Search",
-        [
-            Text(
-                f"Of {count(len(trials), 'trial')}, {stopped} stopped early. Scores here are on "
-                f"the validation texts, which chose trial {best.number}, so they flatter it."
-            ),
-            Plot("search", "Validation macro F1", _progress(trials, table)),
-            Plot(
-                "search-settings",
-                "Validation macro F1 against each setting",
-                _slices(table, best),
-                "The other settings vary too, so a trend is a hint.",
-            ),
-            Table("trials", "The best trials", shown, table, "The CSV has every trial's settings."),
-            Facts(
-                [(k, setting_text(v)) for k, v in best.params.items()], "The best trial's settings"
-            ),
-        ],
+    summary = (
+        f"Of {count(len(trials), 'trial')}, {stopped} stopped early. Scores here are on the "
+        f"validation texts, which chose trial {best.number}, so they flatter it."
     )
+    hint = "The other settings vary too, so a trend is a hint."
+    slices = _slices(table, best)
+    return [
+        Text(summary),
+        Plot("search", "Validation macro F1", _progress(trials, table)),
+        Plot("search-settings", "Validation macro F1 against each setting", slices, hint),
+        Table("trials", "The best trials", shown, table, "The CSV has every trial's settings."),
+        Facts([(k, setting_text(v)) for k, v in best.params.items()], "The best trial's settings"),
+    ]
 
 
 def _progress(trials: Sequence[FrozenTrial], table: pd.DataFrame) -> Figure:
