@@ -57,6 +57,10 @@ class Traits:
     frozen_features: Encoding | None = None
     """The image features that it reads. The pass that embeds images for a strategy caches them."""
 
+    def __post_init__(self) -> None:
+        read = (use.features for use in self.model_uses if use.features)
+        object.__setattr__(self, "frozen_features", self.frozen_features or next(read, None))
+
 
 class Generator(Protocol):
     """Writes a report for a study.

@@ -16,9 +16,6 @@ class Training:
     learning_rate: float = option(2e-3, "The peak learning rate.", gt=0)
     weight_decay: float = option(0.01, "AdamW's weight decay, on matrices only.", ge=0)
     warmup_steps: int = option(20, "Steps over which the learning rate rises from zero.", ge=0)
-    warmup_over: Literal["trial", "round"] = option(
-        "trial", "Whether a model that continues also continues its warm-up."
-    )
     schedule: Literal["cosine", "constant"] = option("cosine", "The rate after warm-up.")
     clip_norm: float = option(1.0, "Largest gradient norm.", gt=0)
     max_tokens: int = option(256, "Longer reports are cut to this for training.", ge=2, le=1023)

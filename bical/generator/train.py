@@ -55,8 +55,7 @@ def _engine(network: Any, training: Training, runtime: Runtime) -> PlainEngine |
 
 def learning_rate(training: Training, step: int, steps: int, earlier_steps: int) -> float:
     """Return the rate at `step` (from 0) of this round's `steps`, after earlier rounds' steps."""
-    taken = step + 1 + (earlier_steps if training.warmup_over == "trial" else 0)
-    warm = min(1, taken / max(training.warmup_steps, 1))
+    warm = min(1, (earlier_steps + step + 1) / max(training.warmup_steps, 1))
     decay = (1 + math.cos(math.pi * step / steps)) / 2 if training.schedule == "cosine" else 1
     return training.learning_rate * warm * decay
 

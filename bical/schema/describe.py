@@ -1,22 +1,15 @@
 """Print settings as commented YAML, so that their reference comes from the code itself."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from bical.schema.section import Section
 
 
-def describe(settings: Section, hidden: Iterable[str] = ()) -> str:
-    """`hidden` names settings to leave out, each as `group.name`."""
+def describe(settings: Section) -> str:
     schema = settings.model_json_schema()
-    for group, name in (setting.split(".") for setting in hidden):
-        del _group(schema["properties"][group], schema["$defs"])["properties"][name]
     return "\n".join(_lines(settings.model_dump(mode="json"), schema, schema["$defs"], ""))
-
-
-def _group(field: dict[str, Any], groups: dict[str, Any]) -> Any:
-    return groups[field["$ref"].split("/")[-1]]
 
 
 def _lines(
@@ -24,7 +17,7 @@ def _lines(
 ) -> Iterator[str]:
     for name, field in schema["properties"].items():
         if "$ref" in field:
-            group = _group(field, groups)
+            group = groups[field["$ref"].split("/")[-1]]
             yield from ("", f"{indent}{name}:")
             yield from _lines(values[name], group, groups, f"{indent}  ")
         else:

@@ -55,19 +55,17 @@ class EncoderDecoder(TextModel):
 
     @staticmethod
     def traits(recipe: Recipe) -> Traits:
-        shape, frozen = recipe.architecture, recipe.architecture.freeze_encoder
-        models = tuple(filter(None, [shape.encoder, shape.decoder]))
-        features = Encoding(shape.encoder, grid=shape.grid)
-        uses = [image_encoder_use("generator.encoder", features)]
+        shape = recipe.architecture
+        encoder = image_encoder_use("generator.encoder", Encoding(shape.encoder, grid=shape.grid))
+        uses = [encoder if shape.freeze_encoder else replace(encoder, features=None)]
         if shape.decoder:
             longest = max(recipe.training.max_tokens, recipe.decoding.max_new_tokens)
             uses.append(build.decoder_use(shape.decoder, longest))
         return Traits(
-            models,
+            tuple(use.model for use in uses),
             uses_labeler=recipe.guidance.enabled,
             writes_untrained=bool(shape.decoder),  # A new decoder has no tokenizer until `fit`.
             model_uses=tuple(uses),
-            frozen_features=features if frozen else None,
         )
 
     @staticmethod
@@ -239,9 +237,8 @@ class EncoderDecoder(TextModel):
             logits, targets = teacher_force(network, states, [reports[row] for row in rows])
             return torch.nn.functional.cross_entropy(logits, targets, reduction="sum")
 
-        lengths, weights = np.array([len(ids) for ids in reports]), None
-        if findings is not None:
-            weights = guidance.sampling_weights(findings, self.settings.guidance.balance)
+        lengths = np.array([len(ids) for ids in reports])
+        weights = None if findings is None else guidance.sampling_weights(findings)
         plan = (self.settings.training, self.runtime, self.seed, self.steps)
         return train(network, read, summed_loss, lengths, *plan, weights)
 
@@ -269,7 +266,7 @@ class EncoderDecoder(TextModel):
         rows = np.sort(order.permutation(len(studies))[: guidance.MOST_STUDIES])
         present = torch.tensor(findings[rows])
         features = self._guide_inputs(studies[rows], guide.grid)
-        guidance.fit_predictor(guide, features, present, self.settings.guidance.excess)
+        guidance.fit_predictor(guide, features, present)
 
     def _guide_inputs(self, studies: Studies, grid: int) -> torch.Tensor:
         def pooled(batch: Studies) -> Any:

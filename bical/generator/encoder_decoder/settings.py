@@ -34,12 +34,6 @@ class Guidance:
 
     enabled: bool = option(False, "The run's labeler then becomes part of its identity.")
     strength: float = option(1.5, "How hard predicted findings push. 1 is as in training.", gt=0)
-    balance: float = option(
-        0.2, "Reports with a finding rarer than this share are trained on more often.", ge=0, le=1
-    )
-    excess: float = option(
-        1.5, "A finding is predicted at most this many times as often as it occurs.", ge=1
-    )
 
 
 @dataclass(frozen=True)

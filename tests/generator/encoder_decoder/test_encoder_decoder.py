@@ -150,7 +150,6 @@ def test_warm_up_goes_on_across_saved_rounds(models, images, tmp_path):
     [
         ({"schedule": "constant"}, 0, 0.8),
         ({"schedule": "constant"}, 50, 1),
-        ({"schedule": "constant", "warmup_over": "round"}, 0, 0.1),
         ({"schedule": "cosine"}, 25, (1 + math.sqrt(0.5)) / 2),
     ],
 )

@@ -21,9 +21,9 @@ CPU = Runtime(device="cpu")
 TEXTS = {"": "The lungs are clear.", "Edema": "Edema.", "Fracture": "A rib is broken."}
 
 
-def fitted(features, present, excess=1.5):
+def fitted(features, present):
     model = Guide(["finding"] * present.shape[1], features[0].size, width=1, strength=1, grid=0)
-    fit_predictor(model, torch.tensor(features), torch.tensor(present), excess)
+    fit_predictor(model, torch.tensor(features), torch.tensor(present))
     return model
 
 
@@ -68,9 +68,8 @@ def test_it_names_no_more_findings_at_once_than_reports_do():
 
 def test_reports_with_rare_findings_are_drawn_more_often_in_an_epoch_of_the_same_length():
     findings = np.array([[True, True, False]] + [[False, True, False]] * 39 + [[False] * 3] * 40)
-    weights = sampling_weights(findings, balance=0.2)
+    weights = sampling_weights(findings)
     assert list(weights) == pytest.approx([4] + [1] * 79)
-    assert list(sampling_weights(findings, balance=0)) == [1] * 80
     epochs = weighted_epochs(weights, np.random.default_rng(0))
     counts = np.array([np.bincount(next(epochs), minlength=80) for _ in range(400)])
     assert (counts.sum(1) == 80).all()
