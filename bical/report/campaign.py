@@ -11,7 +11,7 @@ from bical.compute.cache import Memo, digest
 from bical.metrics.clinical import finding_metric
 from bical.report import plots
 from bical.report.page import Block, Drawing, Plot, Table, draw
-from bical.report.wording import metric_heading, number, score_text
+from bical.report.wording import metric_heading, score_text, with_interval
 
 # Raise the number when `curve_figure` changes.
 _DRAWINGS = Memo(f"campaign-curves-{__version__}-1")
@@ -65,11 +65,8 @@ def found_table(found: dict[str, dict[str, int]], curve: pd.DataFrame) -> Table:
     latest = curve[curve["n_labelled"] == curve["n_labelled"].max()].set_index("metric")
     aucs = latest.reindex([finding_metric(finding, "auc") for finding in found])
     if aucs["value"].notna().any():
-        data[["auc", "auc_low", "auc_high"]] = aucs[["value", "low", "high"]].to_numpy()
-        shown["AUC (95% interval)"] = [
-            number(value) + ("" if pd.isna(value) else f" ({number(low)} to {number(high)})")
-            for value, low, high in aucs[["value", "low", "high"]].to_numpy()
-        ]
+        data[["auc", "auc_low", "auc_high"]] = estimates = aucs[["value", "low", "high"]].to_numpy()
+        shown["AUC (95% interval)"] = list(map(with_interval, estimates))
         note += (
             " The AUC is of the model's probabilities, and 0.5 is chance. Its interval is too "
             "narrow for a finding that only a few studies have."

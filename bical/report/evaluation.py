@@ -10,7 +10,7 @@ from bical.evaluation.forecast import ASSUMED_MINUTES, COVERAGE
 from bical.evaluation.model import Evaluation, unbeaten_controls
 from bical.evaluation.scores import unreadable_note
 from bical.evaluation.template import TemplateComparison
-from bical.report.page import Block, Conclusions, Table, Text
+from bical.report.page import Block, Conclusion, Conclusions, Table, Text
 from bical.report.wording import count, listed, metric_heading, metric_title, number, signed
 
 Models = Mapping[str, Sequence[Evaluation]]
@@ -27,8 +27,8 @@ _NOT_RECORDED = (
 )
 
 
-def template_conclusion(name: str, trials: Sequence[TemplateComparison]) -> tuple[str, str, str]:
-    """Return the tone, the heading and the reason that say whether a model beats the template."""
+def template_conclusion(name: str, trials: Sequence[TemplateComparison]) -> Conclusion:
+    """Say whether a model beats the template, and why."""
     if any(trial.best_guess for trial in trials):
         return "plain", f"{name}: no drafts were recorded.", _NOT_RECORDED
     better = sum(trial.better for trial in trials)

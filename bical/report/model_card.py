@@ -1,7 +1,7 @@
 """The page of `bical evaluate`: what a model can be trusted for, and the evidence."""
 
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -25,22 +25,10 @@ from bical.evaluation.intervals import Estimate
 from bical.evaluation.subgroups import UNKNOWN, find_gaps
 from bical.evaluation.template import TemplateComparison
 from bical.evaluation.worklist import LIMITS, SetAside, set_aside
-from bical.report import plots
+from bical.report import page, plots
 from bical.report.evaluation import template_conclusion
-from bical.report.page import (
-    Block,
-    Card,
-    Conclusions,
-    Facts,
-    Plot,
-    Section,
-    Table,
-    Text,
-    write_page,
-)
-from bical.report.wording import MISSING, count, listed
-
-Conclusion = tuple[str, str, str]
+from bical.report.page import Block, Card, Conclusion, Conclusions, Facts, Plot, Table, Text
+from bical.report.wording import count, listed, number, with_interval
 
 _TITLES = {
     "auc": "AUC",
@@ -119,11 +107,15 @@ class ModelCard:
         sample, findings = sample_of(self.predictions), names_in(self.predictions)
         return [name for name in findings if Outcomes.of(self.predictions, name).has_enough(sample)]
 
-    def estimate(self, finding: str, metric: str) -> Estimate:
-        rows = self.overall[
-            (self.overall["finding"] == finding) & (self.overall["metric"] == metric)
-        ]
-        return Estimate(*rows[["value", "low", "high"]].to_numpy().ravel())
+    @cached_property
+    def estimates(self) -> dict[str, dict[str, Estimate]]:
+        """Those of `overall`, by finding and metric."""
+        return {
+            finding: {
+                row.metric: Estimate(row.value, row.low, row.high) for row in own.itertuples()
+            }
+            for finding, own in self.overall.groupby("finding")
+        }
 
     @cached_property
     def _claims(self) -> dict[str, dict[str, bool]]:
@@ -139,11 +131,8 @@ class ModelCard:
             "denies": "when it denies",
             "flags": "to point out most cases of",
         }
-        earned = [
-            f"{use} {listed(names)}"
-            for own, use in uses.items()
-            if (names := self.findings_with(own))
-        ]
+        findings = {use: self.findings_with(claim) for claim, use in uses.items()}
+        earned = [f"{use} {listed(names)}" for use, names in findings.items() if names]
         said = [f"These studies show that the model can be trusted {'; and '.join(earned)}."]
         if not earned:
             said = ["These studies do not show that the model can be trusted for any finding."]
@@ -160,82 +149,36 @@ class ModelCard:
 
 
 def write_model_card(card: ModelCard, target: Path) -> None:
-    def table(name: str, title: str, metrics: Sequence[str], note: str) -> Table:
-        return _metric_table(name, title, card, card.overall, metrics, note)
-
-    accuracy = table(
-        "accuracy",
-        "Each finding",
-        ["auc", "sensitivity", "specificity", "ppv", "npv"],
-        "A finding counts as flagged if the draft states or suggests it. Sensitivity is the share "
-        "of cases that are flagged, and specificity the share of other studies that are not. PPV "
-        "is how often a flag is right, and NPV how often its absence is: both depend on how common "
-        "the finding is here. AUC is the chance that a case ranks above another study, so 0.5 is "
-        "guessing.",
-    )
-    drafts = table(
-        "drafts",
-        "What the drafts' text says",
-        ["stated_sensitivity", "stated_ppv", "denied_share", "cases_denied"],
-        f"A denied case is a finding that is there, and that the text calls absent. {ANY} is "
-        "denied where the text calls the whole study normal. Denials count as safe if they are "
-        f"shown to take at most {_MOST_DENIED:.0%} of the cases ({_MOST_CRITICAL_DENIED:.0%} of "
-        "a critical finding's), and fewer than chance would.",
-    )
-    method = (
-        f"Brackets hold 95% intervals. They are Clopper and Pearson's, widened for patients with "
-        f"several studies and for sampling weights. * marks fewer than {FEWEST_CASES} patients "
-        "with the finding, or without it, which is too few to judge."
-    )
     cautions = [Text(caution, "caution") for caution in card.cautions]
+    opening: list[Block] = [Text(card.summary), *cautions, Conclusions(card.conclusions())]
     sections: dict[str, Sequence[Block]] = {
-        "What it can be trusted for": [
-            Text(card.summary),
-            *cautions,
-            Conclusions(card.conclusions()),
-        ],
+        "What it can be trusted for": opening,
         "Model and data": [Facts([("Model id", card.model_id), *card.facts, *_matches(card)])],
-        "Accuracy": [Text(method), accuracy, drafts],
+        "Accuracy": _accuracy_blocks(card),
         "Two models": _comparison_blocks(card),
         "Groups": _group_blocks(card),
-        "Calibration": _calibration_blocks(card, table),
+        "Calibration": _calibration_blocks(card),
         "Worst misses": [Text(_MISSES), *card.misses] if card.misses else [],
     }
     studies, patients = len(card.predictions), card.predictions["patient"].nunique()
     subtitle = f"Tested on {count(studies, 'study', 'studies')} of {count(patients, 'patient')}"
-    page = [Section(title, blocks) for title, blocks in sections.items()]
-    write_page(f"Model card: {card.model_id}", subtitle, page, target)
+    page.write_page(f"Model card: {card.model_id}", subtitle, sections.items(), target)
 
 
 def _figure(value: float, metric: str) -> str:
-    if np.isnan(value):
-        return MISSING
-    if metric in ("auc", "brier"):
-        return f"{value:.{2 if metric == 'auc' else 3}f}".replace("-", "−")
     is_extreme = 0 < abs(value) < 0.1 or 0.99 < value < 1
-    return f"{value:.{int(is_extreme)}%}".replace("-", "−")
+    return number(value, {"auc": ".2f", "brier": ".3f"}.get(metric, ".1%" if is_extreme else ".0%"))
 
 
 def _with_interval(estimate: Sequence[float], metric: str) -> str:
-    if np.isnan(estimate[0]):
-        return MISSING
-    value, low, high = (_figure(end, metric) for end in estimate)
-    return f"{value} ({low.removesuffix('%')} to {high.removesuffix('%')})"
+    return with_interval(estimate, lambda value: _figure(value, metric))
 
 
 def _claims(card: ModelCard, name: str) -> dict[str, bool]:
     """Praise rests on the worse end of an interval, so a lucky sample earns none."""
-    auc, found, spared, right, denied, denials = (
-        card.estimate(name, metric)
-        for metric in (
-            "auc",
-            "sensitivity",
-            "specificity",
-            "stated_ppv",
-            "cases_denied",
-            "denied_share",
-        )
-    )
+    own = card.estimates[name]
+    auc, found, spared = own["auc"], own["sensitivity"], own["specificity"]
+    right, denied, denials = own["stated_ppv"], own["cases_denied"], own["denied_share"]
     limit = _MOST_CRITICAL_DENIED if name in card.critical else _MOST_DENIED
     # Denying a few studies at random would also deny few cases.
     is_safe = denied.high <= min(limit, denials.value)
@@ -256,7 +199,7 @@ def _claims(card: ModelCard, name: str) -> dict[str, bool]:
 def _trust(card: ModelCard) -> Iterator[Conclusion]:
     for claim, (tone, metric, heading) in _CLAIMS.items():
         if names := card.findings_with(claim):
-            figures = (f"{n} {_with_interval(card.estimate(n, metric), metric)}" for n in names)
+            figures = (f"{n} {_with_interval(card.estimates[n][metric], metric)}" for n in names)
             named = listed(names) if len(names) <= _MOST_NAMED else f"{len(names)} findings"
             yield tone, heading.format(named), f"{_TITLES[metric]}: {'; '.join(figures)}."
 
@@ -323,20 +266,15 @@ def _comparison_conclusions(card: ModelCard) -> Iterator[Conclusion]:
         return
     rows = card.comparison[card.comparison["clear"]]
     is_better = (rows["value"] > 0) != rows["metric"].isin(["cases_denied", "correction_rate"])
-    for tone, word, own in (
-        ("good", "better", rows[is_better]),
-        ("bad", "worse", rows[~is_better]),
-    ):
+    sides = {("good", "better"): rows[is_better], ("bad", "worse"): rows[~is_better]}
+    for (tone, word), own in sides.items():
         named = own.groupby("metric", sort=False)["finding"].agg(listed)
         if len(named):
             sentence = " ".join(f"{_TITLES[metric]}: {names}." for metric, names in named.items())
             yield tone, f"It is {word} than {card.other} in some measures.", sentence
     if rows.empty:
-        yield (
-            "plain",
-            f"It does not clearly differ from {card.other}.",
-            "See the section Two models.",
-        )
+        heading = f"It does not clearly differ from {card.other}."
+        yield "plain", heading, "See the section Two models."
 
 
 def _matches(card: ModelCard) -> list[tuple[str, str]]:
@@ -356,19 +294,21 @@ def _matches(card: ModelCard) -> list[tuple[str, str]]:
 
 
 def _metric_table(
-    name: str, title: str, card: ModelCard, rows: pd.DataFrame, metrics: Sequence[str], note: str
+    card: ModelCard, name: str, title: str, metrics: Sequence[str], note: str, by: str = ALL
 ) -> Table:
-    """Show a line for each finding, or for each finding and group."""
-    rows, lines = rows[rows["metric"].isin(metrics)], []
+    """Show a line for each finding, or for each judged finding in each group of `by`."""
+    rows, lines, sample = card.overall, [], sample_of(card.predictions)
+    if by != ALL:
+        rows = card.metrics[card.metrics["by"] == by]
+        rows = pd.concat(rows[rows["finding"] == finding] for finding in card.judged or [ANY])
+    rows = rows[rows["metric"].isin(metrics)]
     real = card.gaps[card.gaps["real"]].melt(
         ["by", "finding", "metric"], ["group", "against"], value_name="side"
     )
     marked = set(real[["by", "side", "finding", "metric"]].itertuples(index=False))
-    for (finding, by, group), own in rows.groupby(["finding", "by", "group"], sort=False):
+    for (finding, group), own in rows.groupby(["finding", "group"], sort=False):
         inside = True if by == ALL else (card.predictions[f"by: {by}"] == group).to_numpy()
-        enough = Outcomes.of(card.predictions, finding).has_enough(
-            sample_of(card.predictions), inside
-        )
+        enough = Outcomes.of(card.predictions, finding).has_enough(sample, inside)
         line = {"Finding": finding} | ({} if by == ALL else {"Group": group})
         line["Cases"] = f"{own['positives'].iloc[0]:,}{'' if enough else '*'}"
         for metric, *estimate in own[["metric", "value", "low", "high"]].to_numpy():
@@ -381,15 +321,41 @@ def _metric_table(
     return Table(name, title, shown, rows, note, bold=bold)
 
 
+def _accuracy_blocks(card: ModelCard) -> list[Block]:
+    method = (
+        "Brackets hold 95% intervals. They are Clopper and Pearson's, widened for patients with "
+        f"several studies and for sampling weights. * marks fewer than {FEWEST_CASES} patients "
+        "with the finding, or without it, which is too few to judge."
+    )
+    flags = ["auc", "sensitivity", "specificity", "ppv", "npv"]
+    of_flags = (
+        "A finding counts as flagged if the draft states or suggests it. Sensitivity is the share "
+        "of cases that are flagged, and specificity the share of other studies that are not. PPV "
+        "is how often a flag is right, and NPV how often its absence is: both depend on how common "
+        "the finding is here. AUC is the chance that a case ranks above another study, so 0.5 is "
+        "guessing."
+    )
+    text = ["stated_sensitivity", "stated_ppv", "denied_share", "cases_denied"]
+    of_text = (
+        f"A denied case is a finding that is there, and that the text calls absent. {ANY} is "
+        "denied where the text calls the whole study normal. Denials count as safe if they are "
+        f"shown to take at most {_MOST_DENIED:.0%} of the cases ({_MOST_CRITICAL_DENIED:.0%} of "
+        "a critical finding's), and fewer than chance would."
+    )
+    return [
+        Text(method),
+        _metric_table(card, "accuracy", "Each finding", flags, of_flags),
+        _metric_table(card, "drafts", "What the drafts' text says", text, of_text),
+    ]
+
+
 def _group_blocks(card: ModelCard) -> list[Block]:
     blocks: list[Block] = []
-    for number, by in enumerate(names_in(card.predictions, "by"), 1):
+    for place, by in enumerate(names_in(card.predictions, "by"), 1):
         sizes = card.predictions[f"by: {by}"].value_counts(sort=False)
         note = "Studies: " + "; ".join(f"{group} ({n:,})" for group, n in sizes[sizes > 0].items())
-        rows = card.metrics[card.metrics["by"] == by]
-        rows = pd.concat(rows[rows["finding"] == name] for name in card.judged or [ANY])
         metrics = ["auc", "sensitivity", "specificity"]
-        blocks.append(_metric_table(f"by-{number}", f"By {by}", card, rows, metrics, f"{note}."))
+        blocks.append(_metric_table(card, f"by-{place}", f"By {by}", metrics, f"{note}.", by))
     explanation = (
         f"† marks a real gap between a group and the rest, allowing for all {len(card.gaps):,} "
         "comparisons. A gap does not name its cause: sicker patients get AP films, for example."
@@ -420,35 +386,34 @@ def _comparison_blocks(card: ModelCard) -> list[Block]:
     return [Table(name, *own, card.comparison, note, bold=bold) for name, own in tables.items()]
 
 
-def _calibration_blocks(card: ModelCard, table: Callable[..., Table]) -> list[Block]:
+def _calibration_blocks(card: ModelCard) -> list[Block]:
     findings = [name for name in card.judged if f"probability: {name}" in card.predictions]
     if not findings:
         return []
     figure, axes = plots.panels(findings, plots.columns_for(len(findings)), 2.1, share=True)
     sample = sample_of(card.predictions)
     for panel, name in zip(axes, findings, strict=True):
-        truth, chance = (
-            card.predictions[f"{k}: {name}"].to_numpy() for k in ("truth", "probability")
-        )
+        truth = card.predictions[f"truth: {name}"].to_numpy()
+        chance = card.predictions[f"probability: {name}"].to_numpy()
         bins = np.digitize(chance, _CALIBRATION_EDGES)
         panel.plot([0, 1], [0, 1], color=plots.PALE, linewidth=1)
-        for rows in (
-            bins == n for n in np.unique(bins) if sample.count_patients(bins == n) >= FEWEST_CASES
-        ):
-            said, (seen, low, high) = sample.mean(chance, rows).value, sample.mean(truth, rows)
-            error = [[seen - low], [high - seen]]
-            panel.errorbar(said, seen, error, fmt="o", ms=3.5, lw=1, color=plots.PALETTE[0])
+        for rows in (bins == n for n in np.unique(bins)):
+            if sample.count_patients(rows) >= FEWEST_CASES:
+                said, (seen, low, high) = sample.mean(chance, rows).value, sample.mean(truth, rows)
+                error = [[seen - low], [high - seen]]
+                panel.errorbar(said, seen, error, fmt="o", ms=3.5, lw=1, color=plots.PALETTE[0])
     axes[0].set(xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
     note = "Points below the line mean that the model's probabilities are too high."
     title = "How often a finding was there, by the model's probability"
+    metrics = ["prevalence", "mean_probability", "brier"]
+    meaning = (
+        "If the model is calibrated, its mean probability is the prevalence. The Brier score is "
+        "the mean squared error of its probabilities."
+    )
     return [
         Plot("calibration-plot", title, plots.finish(figure, "The model's probability"), note),
-        table(
-            "calibration",
-            "Probabilities against what was found",
-            ["prevalence", "mean_probability", "brier"],
-            "If the model is calibrated, its mean probability is the prevalence. The Brier score "
-            "is the mean squared error of its probabilities.",
+        _metric_table(
+            card, "calibration", "Probabilities against what was found", metrics, meaning
         ),
     ]
 

@@ -19,6 +19,9 @@ from bical.data.io.tables import write_table
 from bical.report.plots import stack_panels
 from bical.report.templating import templates_of
 
+Conclusion = tuple[str, str, str]
+"""A tone, which is good, bad or plain; a heading; and a sentence."""
+
 _LATEX = str.maketrans(
     {mark: "\\" + mark for mark in "&%$#_{}"}
     | {mark: "{" + mark + "}" for mark in "[*"}  # After \\ these would be read as its options.
@@ -48,9 +51,7 @@ class Text:
 
 @dataclass(frozen=True)
 class Conclusions:
-    """Each item is (tone, heading, sentence). The tone is good, bad or plain."""
-
-    items: Sequence[tuple[str, str, str]]
+    items: Sequence[Conclusion]
 
 
 @dataclass(frozen=True)

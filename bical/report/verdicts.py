@@ -1,18 +1,26 @@
 """Each strategy against the baseline, which is usually random selection, in plain words."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 import pandas as pd
 
 from bical.errors import BicalError
-from bical.evaluation.comparisons import Comparison, Curves, Difference, compare, holm
+from bical.evaluation.comparisons import Comparison, Curves, compare, holm
 from bical.evaluation.intervals import ALPHA
 from bical.metrics.added import ADDED_SCORES
 from bical.report.page import Table
 from bical.report.results import Arm, Results, Round
-from bical.report.wording import MISSING, count, listed, metric_title, p_value, signed
+from bical.report.wording import (
+    MISSING,
+    count,
+    listed,
+    metric_title,
+    p_value,
+    signed,
+    with_interval,
+)
 from bical.store import RoundFolder
 
 _UNMEASURED = "Nothing could be measured"
@@ -100,23 +108,21 @@ def overall(verdicts: Sequence[Verdict], results: Results) -> str:
 
 
 def comparison_table(verdicts: Sequence[Verdict], metric: str, name: str, title: str) -> Table:
-    shown, data = [], []
-    for verdict in verdicts:
-        if (found := verdict.comparison) is None:
-            continue
-        shown.append(
-            {
-                "Strategy": verdict.arm.name,
-                "Seeds": str(len(found.seeds)),
-                "Rounds": str(len(found.budgets)),
-                "Over the curve": _with_interval(found.area),
-                "Holm's p": p_value(verdict.adjusted_p),
-                "At the last round": _with_interval(found.last),
-                "Labels to match": labels_to_match(found),
-            }
-        )
-        data.append(comparison_row(verdict, metric))
-    reached = sorted({v.comparison.baseline_labels_to_match for v in verdicts if v.comparison})
+    compared = [(verdict, verdict.comparison) for verdict in verdicts if verdict.comparison]
+    shown = pd.DataFrame(
+        {
+            "Strategy": verdict.arm.name,
+            "Seeds": str(len(found.seeds)),
+            "Rounds": str(len(found.budgets)),
+            "Over the curve": with_interval(astuple(found.area)[:3], signed),
+            "Holm's p": p_value(verdict.adjusted_p),
+            "At the last round": with_interval(astuple(found.last)[:3], signed),
+            "Labels to match": labels_to_match(found),
+        }
+        for verdict, found in compared
+    )
+    data = pd.DataFrame(comparison_row(verdict, metric) for verdict, _ in compared)
+    reached = sorted({found.baseline_labels_to_match for _, found in compared})
     own = listed([f"{n:,}" for n in reached] or [MISSING])
     baseline = verdicts[0].baseline
     note = (
@@ -124,7 +130,7 @@ def comparison_table(verdicts: Sequence[Verdict], metric: str, name: str, title:
         f"match: where the mean curve first reaches {baseline}'s last score, with the range that "
         f"the seeds and patients leave open. The baseline's own curve gets there at {own}."
     )
-    return Table(name, title, pd.DataFrame(shown), pd.DataFrame(data), note)
+    return Table(name, title, shown, data, note)
 
 
 def comparison_row(verdict: Verdict, metric: str) -> dict[str, object]:
@@ -222,9 +228,3 @@ def _describe(comparison: Comparison, arm: Arm, metric: str, p: float, tests: in
             "that both sides have."
         )
     return text
-
-
-def _with_interval(difference: Difference) -> str:
-    if np.isnan(difference.low):
-        return f"{signed(difference.mean)} ({MISSING})"
-    return f"{signed(difference.mean)} ({signed(difference.low)} to {signed(difference.high)})"

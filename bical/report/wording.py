@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from bical.metrics.added import ADDED_METRICS, ADDED_SCORES
 
@@ -55,6 +55,15 @@ def with_spread(mean: float, spread: float, form: str = ".3f") -> str:
     if math.isnan(spread):
         return number(mean, form)
     return f"{number(mean, form)} ± {number(spread, form)}"
+
+
+def with_interval(estimate: Iterable[float], write: Callable[[float], str] = number) -> str:
+    """Write a value, and after it in brackets the two ends of its interval, if it has them."""
+    value, low, high = map(write, estimate)
+    if value == MISSING:
+        return value
+    ends = MISSING if low == MISSING else f"{low.removesuffix('%')} to {high.removesuffix('%')}"
+    return f"{value} ({ends})"
 
 
 def p_value(p: float) -> str:
