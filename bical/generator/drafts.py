@@ -147,16 +147,12 @@ def write_drafts(
     if not len(studies):
         return []
     if hasattr(generator, "draft"):
-        drafts = generator.draft(studies)
+        drafts = generator.draft(studies, as_batch)
     else:
         drafts = _unchecked_drafts(generator.generate(studies), label)
-    reasons = list(doubts or [""] * len(studies))
-    if hasattr(generator, "doubts"):
-        own = generator.doubts(studies, as_batch)
-        reasons = [given or found for given, found in zip(reasons, own, strict=True)]
     return [
         draft.only_suggesting(reason) if reason else draft
-        for draft, reason in zip(drafts, reasons, strict=True)
+        for draft, reason in zip(drafts, doubts or [""] * len(studies), strict=True)
     ]
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from bical.data.studies import Studies, Study, StudyImage
-from bical.generator.drafts import write_drafts
+from bical.generator.drafts import ONLY_SUGGESTS, Draft, write_drafts
 from bical.generator.familiarity import KnownImages, KnownKinds
 
 
@@ -51,3 +51,13 @@ def test_a_text_models_output_is_unchecked_and_is_withdrawn_for_a_doubtful_image
     assert (fine.text, fine.checked, doubtful.text) == ("Edema.", False, "")
     assert doubtful.side_notes == ["Suggested, not stated: Edema."]
     assert (fine.doubt, doubtful.doubt) == ("", "It is flat.")
+
+
+def test_a_generators_own_doubt_stands_unless_the_caller_has_one():
+    class Doubter:
+        def draft(self, studies, as_batch):
+            return [Draft("Edema.").only_suggesting(f"As a batch: {as_batch}.")] * len(studies)
+
+    drafts = write_drafts(Doubter(), Studies((study(),) * 2), doubts=["", "Flat."], as_batch=True)
+    assert [draft.doubt for draft in drafts] == ["As a batch: True.", "Flat."]
+    assert drafts[1].warning == f"Flat. {ONLY_SUGGESTS}"

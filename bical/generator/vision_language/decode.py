@@ -34,7 +34,8 @@ def search(model: Any, chat: Chat, prompts: dict[str, Any], decoding: Decoding) 
     """Return each report's tokens and, from a greedy search only, their mean log-probability."""
     from transformers import NoRepeatNGramLogitsProcessor, SuppressTokensLogitsProcessor
 
-    start, noted = prompts["input_ids"].shape[1], []
+    start = prompts["input_ids"].shape[1]
+    noted: list[torch.Tensor] = []
     bans = [SuppressTokensLogitsProcessor(chat.never_written, prompts["input_ids"].device)]
     if decoding.no_repeat_ngram:
         bans.append(NoRepeatNGramLogitsProcessor(decoding.no_repeat_ngram))
