@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bical.errors import BicalError
-from flows.cli.options import TABLE_FILE, Overrides
-from flows.cli.score import Encoding
+from flows.cli.options import TABLE_FILE, Encoding, Overrides
 
 if TYPE_CHECKING:
     import pandas as pd
