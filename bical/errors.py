@@ -4,6 +4,7 @@ import errno
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 WRITING = "The file that could not be written is "
 """The start of the note that `atomic` adds to an error."""
@@ -79,3 +80,12 @@ def report_storage_errors() -> Iterator[None]:
         if plain := storage_error(error):
             raise plain from error
         raise
+
+
+@contextmanager
+def writing(target: Path) -> Iterator[None]:
+    """Name the file or folder that the block fails to write, with the system's reason."""
+    try:
+        yield
+    except OSError as error:
+        raise BicalError(f"{target} cannot be written: {error.strerror or error}.") from error
