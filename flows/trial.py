@@ -14,7 +14,7 @@ from bical.experiment.runs import trials_of
 from bical.store import RunFolder
 from tasks.loop import TASK_STEPS
 from tasks.results import gather_results
-from tasks.step import redact_errors
+from tasks.step import publishing_in_background, redact_errors
 
 # A round can be quicker than drawing the curves, so they are not drawn after every one.
 _CURVES_EVERY_SECONDS = 60
@@ -46,5 +46,6 @@ def trial(
             }
         )
         (one,) = trials_of(folder, settings)
-        run_trial(folder, one, settings, replace(TASK_STEPS, after_round=draw_curves))
+        with publishing_in_background():
+            run_trial(folder, one, settings, replace(TASK_STEPS, after_round=draw_curves))
         gather_results(folder, settings)

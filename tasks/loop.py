@@ -9,12 +9,18 @@ from bical.config.settings import Settings
 from bical.experiment import embedding, generation, selection, training
 from bical.experiment.loop import Steps
 from bical.experiment.rounds import Round
+from bical.generator.exported import model_id
 from bical.report.step_plots import loss_curve, score_distributions
 from bical.store import RunFolder
-from tasks.artifacts import publish_facts, publish_plot, publish_table
-from tasks.step import step
+from tasks import artifacts
+from tasks.step import in_background, step
 
 _PICKS_SHOWN = 500
+_QUICK_ROUND_SECONDS = 5
+
+publish_facts = in_background(artifacts.publish_facts)
+publish_plot = in_background(artifacts.publish_plot)
+publish_table = in_background(artifacts.publish_table)
 
 
 @step("embed images", lambda parameters: Path(parameters["encoder"]).name)
@@ -78,7 +84,7 @@ def select_batch(round_: Round) -> None:
         f"{round_}: {len(picks)} of {len(query.candidates)} candidates, by row of studies.parquet "
         f"(from 0). A tie decided {picks['tie'].mean():.0%}.",
     )
-    if query.scores:
+    if query.scores and _is_worth_a_plot(round_):
         scores = pd.DataFrame(query.scores, index=query.candidates)
         plot = score_distributions(scores, scores.loc[picks["id"]])
         publish_plot("scores", plot, f"{round_}: the candidates' scores, and the picks")
@@ -107,7 +113,8 @@ def fine_tune(round_: Round) -> None:
 
 @step("fit the model that drafts")
 def fit_drafting_model(round_: Round) -> None:
-    training.fit_drafting_model(round_)
+    facts = {"model": model_id(training.fit_drafting_model(round_))}
+    publish_facts("drafting-model", facts, f"{round_}: the model with the patch network")
 
 
 @step("generate for scoring")
@@ -139,6 +146,14 @@ TASK_STEPS = Steps(
     generate_for_scoring,
     score,
 )
+
+
+def _is_worth_a_plot(round_: Round) -> bool:
+    """A plot would slow a quick trial by a third, so only its second and last rounds get one."""
+    is_campaign = round_.scores_drafting_model
+    if is_campaign or not round_.previous or round_.number in (2, round_.settings.rounds):
+        return True
+    return sum(round_.previous.timings().values()) > _QUICK_ROUND_SECONDS
 
 
 def _publish_embedded(key: str, embedded: embedding.Embedded, description: str) -> None:

@@ -4,9 +4,12 @@ import errno
 import sqlite3
 import traceback
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
+from contextvars import ContextVar, copy_context
 from datetime import UTC, datetime
-from functools import wraps
+from functools import partial, wraps
+from operator import call
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
 
@@ -27,6 +30,7 @@ R = TypeVar("R")
 
 RETRY_SECONDS = [5.0, 30.0, 120.0]
 _TRANSIENT = (errno.EIO, errno.ESTALE, errno.EAGAIN, errno.EBUSY, errno.ENOLCK)
+_send: ContextVar[Callable[[Callable[[], None]], None]] = ContextVar("send", default=call)
 
 
 class TransientError(StepError):
@@ -63,6 +67,30 @@ def step(
         )(guarded)
 
     return decorate
+
+
+@contextmanager
+def publishing_in_background() -> Iterator[None]:
+    """Within the block, what is wrapped by `in_background` does not wait for Prefect's server.
+
+    The server takes about as long to store a quick round's tasks as the round takes to run.
+    """
+    sent: list[Future[None]] = []
+    with ThreadPoolExecutor(1) as sender:
+        token = _send.set(lambda job: sent.append(sender.submit(copy_context().run, job)))
+        try:
+            yield
+        finally:
+            _send.reset(token)
+    for artifact in sent:
+        artifact.result()
+
+
+def in_background(publish: Callable[P, None]) -> Callable[P, None]:
+    def send(*args: P.args, **kwargs: P.kwargs) -> None:
+        _send.get()(partial(publish, *args, **kwargs))
+
+    return send
 
 
 @contextmanager
