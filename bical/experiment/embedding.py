@@ -17,7 +17,7 @@ from bical.encoders.table import read_embeddings
 from bical.encoders.text import TextEncoder
 from bical.experiment.encoders import CHESS, OWN_ENCODER, encoder_file, encoder_key
 from bical.experiment.rounds import Round
-from bical.experiment.splits import studies_of
+from bical.experiment.splits import read_split
 from bical.experiment.timing import timed
 from bical.store import RunFolder
 from bical.store.tables import read_arrays, read_studies, write_arrays
@@ -70,7 +70,7 @@ def find_neighbours(
     """Search within the pool, which is `seed`'s own if one is given. Return a few facts."""
     arrays = read_arrays(run.image_embeddings(encoder_key(name)))
     if seed is not None:
-        in_pool = pd.Index(arrays["id"]).isin(studies_of(run, settings, seed, "train").index)
+        in_pool = pd.Index(arrays["id"]).isin(read_split(run, settings, seed, "train").rows.index)
         arrays = {column: values[in_pool] for column, values in arrays.items()}
     nearest, furthest = cached_neighbours(arrays["embedding"], k, settings.runtime.torch_device())
     target = run.neighbours(encoder_key(name), k, seed)
@@ -92,7 +92,7 @@ def find_neighbours(
 def embed_with_generator(round_: Round) -> Embedded:
     """The generator's encoder changes as it trains, so this is done again in each round."""
     model: Any = round_.selecting_model()
-    ids, vectors = round_.pool.index.to_numpy(), model.embed(Studies.from_table(round_.pool))
+    ids, vectors = round_.pool.rows.index.to_numpy(), model.embed(round_.pool.studies)
     if k := round_.needs.neighbours:
         nearest, furthest = nearest_and_furthest(vectors, k, round_.settings.runtime.torch_device())
         write_arrays(round_.folder.neighbours, id=ids, nearest=nearest, furthest=furthest)

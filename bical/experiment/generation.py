@@ -15,7 +15,7 @@ from bical.compute.progress import track
 from bical.data.studies import Studies
 from bical.experiment.rounds import Round, run_labeler
 from bical.experiment.scoring import added_metrics, score_round
-from bical.experiment.splits import studies_of
+from bical.experiment.splits import read_split
 from bical.experiment.timing import timed
 from bical.metrics.auc import MEAN_AUC, MEAN_PRECISION
 
@@ -53,17 +53,16 @@ def generate_with_dropout(round_: Round) -> pd.DataFrame:
 def predict_findings(round_: Round) -> pd.DataFrame:
     """Return each finding's probability for every study of the pool. No report is written."""
     model: Any = round_.selecting_model()
-    table = model.finding_probabilities(Studies.from_table(round_.pool))
-    table = table.set_axis(round_.pool.index)
+    table = model.finding_probabilities(round_.pool.studies).set_axis(round_.pool.rows.index)
     write_parquet(table.reset_index(), round_.folder.finding_probabilities)
     return table
 
 
 @timed("generate for scoring")
 def generate_for_scoring(round_: Round) -> pd.DataFrame:
-    model = round_.trained_model()
-    rows = studies_of(round_.run, round_.settings, round_.trial.seed, round_.settings.scoring.split)
-    return _in_shards(rows, round_.folder.generations, lambda some, _: model.generate(some))
+    model, settings = round_.trained_model(), round_.settings
+    studies = read_split(round_.run, settings, round_.trial.seed, settings.scoring.split).studies
+    return _in_shards(studies, round_.folder.generations, lambda some, _: model.generate(some))
 
 
 @timed("score")
@@ -91,29 +90,36 @@ def _for_pool(
     A seed's strategies all select their second batch with one model, so they share its outputs.
     `generate` is then called only for the first of them, and should load its model only then.
     """
-    first = round_.run.round(round_.trial, 1)
+    first, studies = round_.run.round(round_.trial, 1), round_.pool.with_ids(ids)
     if not (round_.trial.shares_first_round and round_.previous == first):
-        return _in_shards(round_.pool.loc[ids], target, generate)
+        return _in_shards(studies, target, generate)
     # Strategies with neighbours also read what was generated for labelled studies.
-    rows = round_.pool.loc[ids] if passes or round_.settings.candidates else round_.pool
-    shared = first.path / "shared" / f"{digest(list(rows.index), passes)}.parquet"
+    studies = studies if passes or round_.settings.candidates else round_.pool.studies
+    shared = first.path / "shared" / f"{digest([study.id for study in studies], passes)}.parquet"
     with round_.run.lock_round(first):
-        table = pd.read_parquet(shared) if shared.exists() else _in_shards(rows, shared, generate)
+        if not shared.exists():
+            _in_shards(studies, shared, generate)
+    table = pd.read_parquet(shared)
     table = table[table["id"].isin(ids)].reset_index(drop=True)
     write_parquet(table, target)
     return table
 
 
-def _in_shards(rows: pd.DataFrame, target: Path, generate: Generate) -> pd.DataFrame:
+def _in_shards(studies: Studies, target: Path, generate: Generate) -> pd.DataFrame:
     """Save the generations a shard at a time, so that an interruption loses at most one shard."""
     parts = []
-    for number, start in enumerate(track(range(0, len(rows), SHARD), "Generating")):
-        path, some = shards_of(target) / f"{number}.parquet", rows.iloc[start : start + SHARD]
-        if not path.exists():
-            part = generate(Studies.from_table(some), number)
-            part.insert(0, "id", some.index.repeat(len(part) // len(some)))
-            write_parquet(part, path)
-        parts.append(pd.read_parquet(path))
+    for number, start in enumerate(track(range(0, len(studies), SHARD), "Generating")):
+        path, some = shards_of(target) / f"{number}.parquet", studies[start : start + SHARD]
+        if path.exists():
+            part = pd.read_parquet(path)
+        else:
+            part = generate(some, number)
+            part.insert(
+                0, "id", pd.Index(study.id for study in some).repeat(len(part) // len(some))
+            )
+            if start + SHARD < len(studies):  # The last shard is saved with the whole table.
+                write_parquet(part, path)
+        parts.append(part)
     table = pd.concat(parts, ignore_index=True)
     write_parquet(table, target)
     remove(shards_of(target))

@@ -1,7 +1,7 @@
 """A round's inputs: its pool, its models and its strategy's query. `loop.py` runs the round."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +17,7 @@ from bical.config.strategies import NamedStrategy, named_strategy
 from bical.data.studies import Studies
 from bical.experiment.encoders import OWN_ENCODER, encoder_key
 from bical.experiment.scoring import added_metrics, is_scored
-from bical.experiment.splits import studies_of
+from bical.experiment.splits import Split, read_split
 from bical.generator import Context, Generator
 from bical.labelers import Labeler, label_reports, load_labeler
 from bical.labelers.given import LabelledReport, without_labels
@@ -114,16 +114,13 @@ class Round:
         return derive_seed(self.trial.seed, self.number, *place)
 
     @cached_property
-    def pool(self) -> pd.DataFrame:
-        """The rows of studies.parquet that can be picked, by id."""
-        return studies_of(self.run, self.settings, self.trial.seed, "train")
-
-    def studies(self, ids: Iterable[str]) -> Studies:
-        return Studies.from_table(self.pool.loc[list(ids)])
+    def pool(self) -> Split:
+        return read_split(self.run, self.settings, self.trial.seed, "train")
 
     def pool_sample(self) -> Studies:
         """Sample the pool by its images' digests, so that every round and trial gets the same."""
-        return Studies.from_table(self.pool.sort_values("digest", kind="stable")[:_POOL_SAMPLE])
+        digests = self.pool.rows["digest"].sort_values(kind="stable")
+        return self.pool.with_ids(digests.index[:_POOL_SAMPLE])
 
     @cached_property
     def already_labelled(self) -> pd.DataFrame:
@@ -139,10 +136,11 @@ class Round:
 
     @cached_property
     def candidates(self) -> np.ndarray:
-        free = self.pool.index.difference(self.taken)
+        digests = self.pool.rows["digest"]
+        free = digests.index.difference(self.taken)
         if self._named.kind != FULL_TUNE:  # Offer each picture once, and none that is bought.
-            digests = self.pool["digest"]
-            own, bought = digests.loc[free], digests[digests.index.isin(self.taken)]
+            pictures = pd.Series(pd.factorize(digests)[0], digests.index)
+            own, bought = pictures.loc[free], pictures.drop(free)
             free = free[~(own.duplicated() | own.isin(bought)).to_numpy()]
         unlabelled = free.to_numpy()
         sample = self.settings.candidates
@@ -196,7 +194,8 @@ class Round:
             arrays = read_arrays(self._image_tables()[0])
             images = Vectors.of(arrays["id"], arrays["embedding"])
             if self.settings.scoring.repeated_splits:  # The table has the scored studies too.
-                images = Vectors.of(self.pool.index.to_numpy(), images[self.pool.index.to_numpy()])
+                ids = self.pool.rows.index.to_numpy()
+                images = Vectors.of(ids, images[ids])
             inputs["image_embeddings"] = images
         if needs.neighbours:
             inputs["neighbours"] = self._neighbours()
@@ -224,7 +223,7 @@ class Round:
         if needs.log_probabilities:
             model: Any = self.selecting_model()
             inputs["log_probabilities"] = lambda ids, labelled: iter(
-                model.log_probabilities(self.studies(ids), reports[labelled])
+                model.log_probabilities(self.pool.with_ids(ids), reports[labelled])
             )
         labelled = self.already_labelled["id"].to_numpy()
         rng = derive_rng(self.seed("select"))

@@ -1,11 +1,17 @@
 """A seed's pool and scored studies. With `scoring.repeated_splits`, each seed has its own."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+
 import pandas as pd
 
 from bical.compute.files import write_parquet
 from bical.compute.seeds import derive_seed
 from bical.config.settings import Settings
 from bical.data.splits import split_by_patient
+from bical.data.studies import Studies
 from bical.store import RunFolder
 from bical.store.tables import read_studies
 
@@ -20,9 +26,35 @@ def draw_splits(run: RunFolder, studies: pd.DataFrame, settings: Settings) -> No
             write_parquet(studies[["id"]].assign(split=drawn), run.split(seed))
 
 
-def studies_of(run: RunFolder, settings: Settings, seed: int, split: str) -> pd.DataFrame:
-    """The rows of studies.parquet that are in `split` for this seed, by id."""
-    if not settings.scoring.repeated_splits:
-        return read_studies(run.studies, split)
-    ids = pd.read_parquet(run.split(seed), filters=[("split", "==", split)])["id"]
-    return read_studies(run.studies).loc[ids]
+@dataclass(frozen=True, eq=False)
+class Split:
+    """The pool, or the scored studies."""
+
+    rows: pd.DataFrame
+    """Its rows of studies.parquet, by id."""
+
+    @cached_property
+    def studies(self) -> Studies:
+        return Studies.from_table(self.rows)
+
+    def with_ids(self, ids: Iterable[str]) -> Studies:
+        return self.studies[self._places.loc[list(ids)].tolist()]
+
+    @cached_property
+    def _places(self) -> pd.Series:
+        return pd.Series(range(len(self.rows)), self.rows.index)
+
+
+def read_split(run: RunFolder, settings: Settings, seed: int, split: str) -> Split:
+    """Return the studies that are in `split` for this seed. All rounds share one reading."""
+    drawn = run.split(seed) if settings.scoring.repeated_splits else None
+    files = [path.stat() for path in (run.studies, drawn) if path]
+    return _read_split(run.studies, drawn, split, *((f.st_ino, f.st_ctime_ns) for f in files))
+
+
+@lru_cache(maxsize=2)
+def _read_split(studies: Path, drawn: Path | None, split: str, *_versions: object) -> Split:
+    if not drawn:
+        return Split(read_studies(studies, split))
+    ids = pd.read_parquet(drawn, filters=[("split", "==", split)])["id"]
+    return Split(read_studies(studies).loc[ids])

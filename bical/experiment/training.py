@@ -88,7 +88,7 @@ def _training_set(round_: Round) -> tuple[Studies, list[str]]:
     reports = labelled["report"].tolist()
     if round_.settings.labeler.given:
         reports = list(map(LabelledReport.of, reports))
-    return round_.studies(labelled["id"]), reports
+    return round_.pool.with_ids(labelled["id"]), reports
 
 
 def _check_unchanged(round_: Round, studies: Studies) -> None:

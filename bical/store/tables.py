@@ -8,10 +8,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bical.compute.files import atomic, write_parquet
-from bical.store.folders import RoundFolder, RunFolder, Trial
+from bical.store.folders import RunFolder
 
 # Decoding lists takes several times their size, so it is done a group of rows at a time.
 _ROWS_TOGETHER = 4096
+_PLACE = ["strategy", "seed", "round"]
 
 
 def read_studies(path: Path, split: str | None = None) -> pd.DataFrame:
@@ -35,18 +36,20 @@ def holds(path: Path, table: pd.DataFrame) -> bool:
 def rebuild_tables(run: RunFolder) -> None:
     """Write metrics.parquet and selections.parquet from every finished round."""
     with run.lock("tables"):
-        rounds = list(run.finished_rounds())
-        metrics = [_placed(path, t, folder) for t, folder in rounds for path in folder.all_scores()]
-        selections = [_placed(folder.selection, trial, folder) for trial, folder in rounds]
+        rounds = [((t.strategy, t.seed, f.number), f) for t, f in run.finished_rounds()]
+        metrics = [(place, path) for place, folder in rounds for path in folder.all_scores()]
+        selections = [(place, folder.selection) for place, folder in rounds]
         for parts, target in ((metrics, run.metrics), (selections, run.selections)):
             if parts:
-                write_parquet(pd.concat(parts, ignore_index=True), target)
+                places, paths = zip(*parts, strict=True)
+                table = pd.concat(map(_read_small, paths), keys=places, names=_PLACE)
+                write_parquet(table.reset_index(_PLACE), target)
 
 
-def _placed(path: Path, trial: Trial, folder: RoundFolder) -> pd.DataFrame:
-    table = pd.read_parquet(path)
-    place = {"strategy": trial.strategy, "seed": trial.seed, "round": folder.number}
-    return table.assign(**place)[[*place, *table.columns]]
+def _read_small(path: Path) -> pd.DataFrame:
+    """For a file this small, `pd.read_parquet` spends most of its time in setting up."""
+    with pq.ParquetFile(path) as file:
+        return file.read(use_threads=False).to_pandas(use_threads=False)
 
 
 def write_arrays(target: Path, **columns: np.ndarray) -> None:
