@@ -183,7 +183,7 @@ def neighbours(bench: Bench) -> Comparison:
 
 
 def training(bench: Bench) -> Comparison:
-    generator, model, plan = bench.generator, bench.model, bench.generator.recipe.training
+    generator, model, plan = bench.generator, bench.model, bench.generator.settings.training
     count, rng = bench.sizes.steps * plan.batch, np.random.default_rng(0)
     paths, end = bench.paths[:count], generator.network.end
     reports = [

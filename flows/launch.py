@@ -1,10 +1,9 @@
-"""Starting an experiment, or a campaign's round, from a terminal or a notebook."""
+"""Starting an experiment from a terminal or a notebook."""
 
 from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +11,6 @@ from typing import TYPE_CHECKING
 from bical.config.resolve import Request
 
 if TYPE_CHECKING:
-    from bical.campaign.ledger import Ledger
     from bical.report import Report
 
 
@@ -39,24 +37,3 @@ def launch(
         run, settings = start_run(data, request, out)
         ready()
         return experiment(run, settings, dispatch)
-
-
-def advance_campaign(
-    ledger: Ledger, hardware: Sequence[str], pick: bool = False, further: bool = False
-) -> Ledger:
-    """Train what a campaign lacks, and `pick` a batch. `hardware` is as for `--set runtime.*`."""
-    from bical.campaign.models import untrained_models
-    from bical.campaign.start import with_overrides
-
-    runtime = with_overrides(ledger.settings, hardware, "runtime").runtime
-    if not (pick or untrained_models(ledger)):
-        return ledger
-    from flows.runtime.server import any_server
-
-    with any_server() as ready:
-        from flows.campaign import advance
-
-        runtime.check()
-        ready()
-        advance(ledger.folder.path, pick, further, runtime)
-    return ledger.read(ledger.folder)

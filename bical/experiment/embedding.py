@@ -92,7 +92,8 @@ def find_neighbours(
 def embed_with_generator(round_: Round) -> Embedded:
     """The generator's encoder changes as it trains, so this is done again in each round."""
     model: Any = round_.selecting_model()
-    ids, vectors = round_.pool.rows.index.to_numpy(), model.embed(round_.pool.studies)
+    embed = getattr(model, "sketch", model.embed) if round_.needs.sketch else model.embed
+    ids, vectors = round_.pool.rows.index.to_numpy(), embed(round_.pool.studies)
     if k := round_.needs.neighbours:
         nearest, furthest = nearest_and_furthest(vectors, k, round_.settings.runtime.torch_device())
         write_arrays(round_.folder.neighbours, id=ids, nearest=nearest, furthest=furthest)
@@ -116,7 +117,8 @@ def _image_encoder(name: str, checkpoint: Path | None, settings: Settings) -> Im
     if checkpoint:
         return ImageEncoder.chess(checkpoint, settings.runtime)
     # Where the generator reads frozen features of the same model, one pass serves both.
-    features = plan_generator(settings).traits.frozen_features
+    uses = plan_generator(settings).traits.model_uses
+    features = next((use.features for use in uses if use.features), None)
     if features and features.encoder == name and not features.depths:
         return ImageEncoder(features, settings.runtime)
     return ImageEncoder.pretrained(name, settings.runtime, also=features)

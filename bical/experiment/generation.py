@@ -113,10 +113,8 @@ def _in_shards(studies: Studies, target: Path, generate: Generate) -> pd.DataFra
         if path.exists():
             part = pd.read_parquet(path)
         else:
-            part = generate(some, number)
-            part.insert(
-                0, "id", pd.Index(study.id for study in some).repeat(len(part) // len(some))
-            )
+            part, ids = generate(some, number), pd.Index([study.id for study in some])
+            part.insert(0, "id", ids.repeat(len(part) // len(ids)))
             if start + SHARD < len(studies):  # The last shard is saved with the whole table.
                 write_parquet(part, path)
         parts.append(part)
