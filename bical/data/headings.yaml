@@ -7,6 +7,7 @@
 # Any other heading that ends a history. It needs its colon or dash, and ends no other section.
 read_sections:
   - (comparison|technique|exam|examination|study|procedure|views|clinical correlation|differential diagnosis)
+  - (previous|prior) (report|interpretation|reading)
   - (critical|other|additional|incidental|acute|significant) findings
   - (chest|lungs|pleura|heart|mediastinum|bones|frontal|pa and lateral|portable chest|chest radiograph|one view|two views)
 findings_sections:
@@ -25,19 +26,20 @@ comment_sections:
 addendum_sections:
   - (final|report|attending|begin|start of|) (addendum|addenda|amendment|correction|erratum|corrigendum)
   - (addended|amended|corrected|revised|updated|supplementary|supplemental) (report|impression|findings|conclusion|interpretation|opinion|note)
-  - (addended|amended|revision|update|overread|over read|additional report|additional opinion)
+  - (addended|amended|overread|over read|additional report|additional opinion)
   - (second|attending|consultant) (read|reading|review|opinion|look|overread|over read)
-# The same, up to the next heading. These only start a sentence, and need no colon.
+# The same, up to the next heading. These may only start a sentence, and need no colon.
 correction_sections:
   - (on|upon|after) (further|second|repeat|re) (review|look|reading|inspection)
-# These are not read if a final report, or a section of the same kind, follows.
+  - (revision|update)
+# These are not read if a final report follows, or there is a final section of the same kind.
 preliminary_sections:
   - (preliminary|prelim|provisional|wet|resident|initial) (impression|findings|conclusion)
   - (preliminary|prelim|provisional|wet|resident) (report|read|reading|interpretation)
   - (impression|findings|conclusion|) (preliminary|prelim)
 # These end an addendum or a preliminary report.
 original_sections:
-  - (original|initial|previous|prior|final) (report|interpretation|reading)
+  - (original|initial|final) (report|interpretation|reading)
   - end (of|) addendum
 # A history above a heading for the findings. Elsewhere these are conclusions.
 referral_sections:

@@ -96,6 +96,13 @@ class Part(NamedTuple):
     """`preliminary` if a later reading replaces it, `addendum` or `correction`, or else ""."""
 
 
+class _Heading(NamedTuple):
+    start: int
+    end: int
+    kind: str
+    name: str
+
+
 def read_headings(lists: Mapping[str, Iterable[str]]) -> Headings:
     """Spell out lists of phrases in the form of headings.yaml. A later list has the last word."""
     headings = {}
@@ -124,7 +131,10 @@ def split_report(
     headings: Headings | None = None,
     describes: Describes = str.strip,
 ) -> list[Part]:
-    """Return every part of the report, in order. The first starts at 0."""
+    """Return every part of the report, in order. The first starts at 0.
+
+    A labeler gives the `headings` that its site has added to, and its own `describes`.
+    """
     text = report.replace("\r\n", " \n").replace("\r", "\n")
     first, last = 0, len(text)
     if as_given:
@@ -132,17 +142,16 @@ def split_report(
         text = _FINAL_REPORT.sub(_spaces, text)
         last = addendum.start() if (addendum := _ADDENDUM.search(text, first)) else last
     text = _RULE.sub(_spaces, text)
-    # Each heading's start, the start of its text, its kind and its name, by the name's place.
-    found = {
-        match.start(group): (*match.span(), _role(match[group]), match[group])
+    found = {  # by where the name starts
+        match.start(group): _Heading(*match.span(), role, match[group])
         for match in _HEADING.finditer(text, first, last)
-        if ((group := match.lastindex or 1) == 1 or as_given) and _role(match[group])
+        if ((group := match.lastindex or 1) == 1 or as_given) and (role := _role(match[group]))
     }
-    if not as_given:
-        for listed in _listed_headings(text, headings or usual_headings(), describes):
-            if listed[2] != "read" or listed[0] not in found:
-                found[listed[0]] = listed
-    last_findings = max((n for n in found if found[n][2] in ("findings", "report")), default=0)
+    headings = {} if as_given else headings or usual_headings()
+    for listed in _listed_headings(text, headings, describes) if headings else ():
+        if listed.kind != "read" or listed.start not in found:
+            found[listed.start] = listed
+    last_findings = max((n for n in found if found[n].kind in ("findings", "report")), default=0)
 
     parts, part, body, begun = [], Part("unheaded", first, ""), first, False
     for start, end, kind, name in map(found.__getitem__, sorted(found)):
@@ -153,6 +162,7 @@ def split_report(
             kind = "history"
         # A heading such as "CHEST:" or "Lungs:" is a part of the section that it stands in.
         is_within = kind in ("view", "read") and part.kind in Sections._fields
+        is_within |= part.kind == "findings" and kind == "report"
         if start < body or is_within or (kind == "read" and part.kind in ("unheaded", "view")):
             continue
         if kind == "correction":
@@ -169,10 +179,8 @@ def split_report(
     return before + parts + [Part("other", last, text[last:], "", "addendum")] * (last < len(text))
 
 
-def _listed_headings(
-    text: str, headings: Headings, describes: Describes
-) -> Iterator[tuple[int, int, str, str]]:
-    """Yield the start, end, kind and name of each listed phrase that stands as a heading does."""
+def _listed_headings(text: str, headings: Headings, describes: Describes) -> Iterator[_Heading]:
+    """Yield each listed phrase that stands as a heading does."""
     matches, is_lower_case, taken = list(_WORD.finditer(text)), text.lstrip()[:1].islower(), 0
     words = tuple(map(_singular, _WORD.findall(text)))
     for number in [n for n, word in enumerate(words) if (word,) in headings]:
@@ -191,24 +199,24 @@ def _listed_headings(
         opens = follows_stop or "\n" in gap
         if not follows_stop and (_LEADS_ON.fullmatch(previous) or gap.strip() == "/"):
             continue
-        following = after["word"] or ""
+        following, end = after["word"] or "", after.end()
         if after["colon"]:
-            if opens or not name.islower() or (is_lower_case and after["colon"] == ":"):
-                yield start, after.end(), kind, name
+            stands = opens or not name.islower() or (is_lower_case and after["colon"] == ":")
         elif not opens or kind == "read" or (following == "of" and kind != "history"):
-            continue
-        elif after["line_end"] is not None:
-            yield start, after.end(), kind, name
-        elif after["stop"]:  # It may only end a sentence that was wrapped.
-            if follows_stop or after["stop"] == ";" or (name.isupper() and not previous.isupper()):
-                yield start, after.end(), kind, name
-        elif after["more"] and (
-            kind in ("addendum", "preliminary")
-            or (kind == "history" and not describes(after["more"]))
-        ):
-            yield start, after.end(), kind, text[start : after.end() - 1]
-        elif kind == "correction" or "addend" in name.lower() or _stands_out(name, following):
-            yield start, end, kind, name
+            stands = False
+        elif after["line_end"] is not None:  # Here and below, it may be a wrapped sentence's end.
+            stands = follows_stop or is_lower_case or not name.islower()
+        elif stop_mark := after["stop"]:
+            stands = follows_stop or stop_mark == ";" or (name.isupper() and not previous.isupper())
+        elif (more := after["more"]) and (
+            kind in ("addendum", "preliminary") or (kind == "history" and not describes(more))
+        ):  # It goes on to a colon: "History of present illness:".
+            stands, name = True, text[start : end - 1]
+        else:
+            needs_no_colon = kind == "correction" or "addend" in name.lower()
+            stands, end = needs_no_colon or _stands_out(name, following), taken
+        if stands:
+            yield _Heading(start, end, kind, name)
 
 
 def _stands_out(name: str, following: str) -> bool:
@@ -220,18 +228,18 @@ def _stands_out(name: str, following: str) -> bool:
 
 def _with_status(parts: list[Part], describes: Describes) -> Iterator[Part]:
     """Mark the parts that a final reading replaces, and those that belong to an addendum."""
-    last = {part.kind: number for number, part in enumerate(parts)}
-    names = [part.heading.lower() for part in parts]
+    is_footer = parts[-1].kind == "original" and not describes(parts[-1].text)  # "FINAL REPORT"
+    last = {part.kind: n for n, part in enumerate(parts[:-1] if is_footer else parts)}
+    names = [part.heading.lower() for part in takewhile(lambda p: p.kind != "addendum", parts)]
     final = next((n for n, name in enumerate(names) if re.match("final (rep|imp)", name)), -1)
-    status, filled = "", set[str]()
+    status, filled = "", set[str]()  # `filled` has the statuses under which anything was said.
     for number, part in enumerate(parts):
         kind, own = part.kind, part.status
         if kind == "preliminary":
             kind = _role(part.heading.upper()) or "other"
             kind = kind if kind in Sections._fields else "report"
             status = "preliminary" if number < last.get("original", 0) else status
-            if number < last.get(kind.replace("report", "findings"), 0):
-                own = "preliminary"
+            own = "preliminary" if kind.replace("report", "findings") in last else own
         elif kind == "addendum":
             status = "addendum"
         # An addendum below the report may have headings of its own. One above it ends at the next.
@@ -239,7 +247,7 @@ def _with_status(parts: list[Part], describes: Describes) -> Iterator[Part]:
             status = ""
         if kind in Sections._fields and number < final <= last.get(kind, 0) and not status:
             own = "preliminary"
-        if "addendum" in last and kind != "history" and describes(part.text):
+        if len(names) < len(parts) and kind != "history" and describes(part.text):
             filled |= {status} - {"preliminary"}
         yield part._replace(kind=kind, status=own if own == "preliminary" else status or own)
 

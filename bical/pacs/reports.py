@@ -35,7 +35,7 @@ _REASONS = (
 _PERSON, _DEVICE = "121006", "121007"
 _NOT_REPORTS = ("126000", "113701", "112000")  # Measurements, radiation doses, and chest CAD.
 
-text = read_text
+text = read_text  # It is called on nearly every line here, and by the writers of drafts.
 
 
 def time_zone(header: Dataset) -> tzinfo | None:

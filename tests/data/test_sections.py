@@ -87,6 +87,10 @@ def test_sections(report, findings, impression, as_given):
         ("RADIOLOGY REPORT\nName: C\nFindings\nA.\nImpression\nB.", "A.", "B."),
         ("IMPRESSION:\nNO ACUTE\nFINDINGS.", "", "NO ACUTE FINDINGS."),
         ("FINDINGS: A. On further review, C.\nIMPRESSION: B.", "A. On further review, C.", "B."),
+        ("IMPRESSION: B.\nPRELIMINARY IMPRESSION: Mass?", "", "B."),
+        ("FINDINGS: A.\nPrior report: C.\nResult: D.", "A. Prior report: C. Result: D.", ""),
+        ("FINDINGS: A.\nUpdate: C.\nIMPRESSION: B.", "A. Update: C.", "B."),
+        ("FINDINGS: Surgical\ncorrection\nIMPRESSION: B.", "Surgical correction", "B."),
         ("FINDINGS: A. Revision wires. Heart: C.", "A. Revision wires. Heart: C.", ""),
     ],
 )

@@ -100,7 +100,7 @@ class _File(BaseModel):
     findings: dict[str, _Finding] = {}
     cues: dict[str, list[str]] = {}
     ignored: list[str] = []
-    headings: dict[str, list[str]] = {}
+    section_lists: dict[str, list[str]] = {}  # `_read` gathers the keys of headings.yaml here.
     grammar: dict[str, list[str]] = {}
     abbreviations: dict[str, list[str]] = {}
 
@@ -219,9 +219,9 @@ def _vocabulary(files: dict[Path, _File], overlay_words: WordSet) -> Vocabulary:
     for path, file in files.items():
         _check_names(path, file, files[BUILT_IN])
         meanings |= _meanings(path, file)
-        for phrases in file.headings.values():
+        for phrases in file.section_lists.values():
             deque(_expand(path, phrases), 0)  # It refuses those that are malformed or too many.
-        own = read_headings(file.headings)
+        own = read_headings(file.section_lists)
         headings = own | headings | {words: kind for words, kind in own.items() if kind}
         for name, finding in file.findings.items():
             fitting, other = contexts[name]
@@ -261,7 +261,7 @@ def _read(path: Path) -> _File:
         content = yaml.load(path.read_text(encoding="utf-8-sig"), Loader=_Loader)
         if isinstance(content, dict):
             lists = {name: content.pop(name) for name in heading_lists() if name in content}
-            content["headings"] = lists
+            content["section_lists"] = lists
         return _File.model_validate(content or {})
     except OSError as error:
         raise BicalError(f"Cannot read labeler.vocabulary {path}: {error.strerror}.") from error
@@ -271,7 +271,7 @@ def _read(path: Path) -> _File:
         raise BicalError(f"The vocabulary {path} is not valid YAML.", str(error)) from error
     except ValidationError as error:
         problem = error.errors()[0]
-        place = ".".join(map(str, problem["loc"])).removeprefix("headings.") or "the top level"
+        place = ".".join(map(str, problem["loc"])).removeprefix("section_lists.") or "the top level"
         expected = {"extra_forbidden": "is not a known key", "list_type": "should be a list"}
         fault = expected.get(problem["type"], "has the wrong form")
         raise BicalError(f"In {path}, {place} {fault}. {BUILT_IN} shows the layout.") from error

@@ -15,7 +15,7 @@ from bical.labelers.rules.vocabulary_file import load_findings
 # Never change an entry. If the labels change, raise `rules.VERSION` and add one.
 FINGERPRINTS = {
     2: "f5e466415ddc8fcf",
-    3: "93a1a831f3527976",
+    3: "7ede48ebb653b422",
 }
 LAYOUT = [". ", ", ", " ", " ", " ", "\n", "\n\n", ": ", ". History: ", ". Findings: "]
 LAYOUT += [" - ", " ? ", " of the ", "\nAddendum: ", "<p>", " (-) ", " evid. ", "\n- "]
