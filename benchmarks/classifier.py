@@ -21,11 +21,10 @@ from sklearn.linear_model import LogisticRegression
 
 from bical.classifier import scores
 from bical.classifier.building import identity
-from bical.classifier.examples import Examples, read_examples
+from bical.classifier.examples import Examples, Splits, assign_parts, read_examples, split_examples
 from bical.classifier.model import new_classifier
-from bical.classifier.review import choose_review
+from bical.classifier.scores import choose_review
 from bical.classifier.settings import ClassifierSettings, ModelSettings, resolve_classifier
-from bical.classifier.splits import Splits, assign_parts, split_examples
 from bical.classifier.train import fine_tune
 from bical.compute.cache import digest
 from bical.compute.files import atomic
