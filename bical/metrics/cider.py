@@ -3,60 +3,38 @@
 That package is not used, as it is a download of 100 MB, nearly all of it Java for other metrics.
 """
 
-import math
-from collections import Counter
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from bical.metrics.protocols import Tokeniser
-from bical.metrics.text import ORDERS, References, each_reference
+from bical.metrics.text import ORDERS, References, each_reference, ngram_counts
 
 _LENGTH_SIGMA = 6.0
-
-_Ngram = tuple[str, ...]
-_Vector = dict[_Ngram, float]
 
 
 def cider(
     references: Sequence[References], generated: Sequence[str], tokens: Tokeniser
 ) -> np.ndarray:
     """Each study's score, from 0 to 10. N-grams that few studies' references have count most."""
-
-    @cache
-    def ngrams(text: str) -> list[Counter[_Ngram]]:
-        found = tokens(text)
-        return [Counter(zip(*(found[k:] for k in range(n)), strict=False)) for n in ORDERS]
-
     studies = [each_reference(own) for own in references]
-    holders: Counter[_Ngram] = Counter()
-    for own in studies:
-        holders.update({ngram for text in own for counts in ngrams(text) for ngram in counts})
+    # The rows below are the generated reports, and then each reference. `study` is its study.
+    study = np.repeat(np.arange(len(studies)), [len(own) for own in studies])
+    of_study = csr_array((np.ones(len(study)), (study, np.arange(len(study)))))
+    wanted = len(generated) + np.arange(len(study))
+    tokenised = [tokens(text) for own in (generated, *studies) for text in own]
 
-    @cache
-    def vectors(text: str) -> list[_Vector]:
-        return [
-            {g: count * math.log(len(studies) / holders.get(g, 1)) for g, count in counts.items()}
-            for counts in ngrams(text)
-        ]
+    cosines = np.zeros(len(study))
+    for _, counts in zip(ORDERS, ngram_counts(tokenised), strict=False):
+        holders = (of_study @ counts[wanted] > 0).sum(axis=0)
+        vectors = (counts * np.log(len(studies) / np.maximum(holders, 1))).tocsr()
+        norms = np.sqrt(vectors.power(2).sum(axis=1))
+        # Repeating an n-gram more often than the reference does gains nothing.
+        overlap = (vectors[study].minimum(vectors[wanted]) * vectors[wanted]).sum(axis=1)
+        cosines += overlap / np.where(overlap > 0, norms[study] * norms[wanted], 1)
 
-    @cache
-    def similarity(reference: str, output: str) -> float:
-        # pycocoevalcap measures a text's length in bigrams.
-        gap = ngrams(output)[1].total() - ngrams(reference)[1].total()
-        cosines = map(_clipped_cosine, vectors(reference), vectors(output))
-        return 10 * math.exp(-(gap**2) / (2 * _LENGTH_SIGMA**2)) * sum(cosines) / len(ORDERS)
-
-    return np.array(
-        [
-            sum(similarity(text, output) for text in own) / len(own)
-            for own, output in zip(studies, generated, strict=True)
-        ]
-    )
-
-
-def _clipped_cosine(wanted: _Vector, written: _Vector) -> float:
-    """Repeating an n-gram more often than the reference does gains nothing."""
-    overlap = sum(min(written[g], weight) * weight for g, weight in wanted.items() if g in written)
-    return overlap and overlap / (math.hypot(*wanted.values()) * math.hypot(*written.values()))
+    # pycocoevalcap measures a text's length in bigrams.
+    lengths = np.array([max(len(own) - 1, 0) for own in tokenised])
+    penalty = np.exp(-((lengths[study] - lengths[wanted]) ** 2) / (2 * _LENGTH_SIGMA**2))
+    return np.asarray(10 * of_study @ (penalty * cosines) / len(ORDERS) / of_study.sum(axis=1))

@@ -67,7 +67,7 @@ def best_fixed_report(reports: Sequence[str], protocol: Protocol) -> str:
         "reference_length": lengths.sum() - lengths,
         "studies": np.full(len(reports), others),
     }
-    for n, counts in zip(ORDERS, _ngram_counts(tokenised), strict=False):
+    for n, counts in zip(ORDERS, ngram_counts(tokenised), strict=False):
         # The kth repeat of an n-gram is matched by every other report that has a kth repeat.
         repeats = (counts > k for k in range(int(counts.data.max(initial=0))))
         matched = (has @ (has.sum(axis=0) - 1) for has in repeats)
@@ -93,13 +93,13 @@ def _tally(pairs: list[tuple[tuple[str, ...], str]], protocol: Protocol) -> np.n
         "reference_length": shortest_first[closest, np.arange(len(pairs))],
         "studies": np.ones(len(pairs)),
     }
-    for n, counts in zip(ORDERS, _ngram_counts(tokens), strict=False):
+    for n, counts in zip(ORDERS, ngram_counts(tokens), strict=False):
         allowed = reduce(lambda one, other: one.maximum(other), (counts[rows] for rows in wanted))
         columns[f"matched_{n}"] = counts[written].minimum(allowed).sum(axis=1)
         columns[f"written_{n}"] = np.maximum(protocol.fewest_ngrams, lengths[written] - n + 1)
 
     tokens = [protocol.rouge_tokens(text) for text in texts]
-    for n, counts in zip((1, 2), _ngram_counts(tokens), strict=False):
+    for n, counts in zip((1, 2), ngram_counts(tokens), strict=False):
         common = np.array([counts[written].minimum(counts[rows]).sum(axis=1) for rows in wanted])
         sizes = np.maximum(counts.sum(axis=1), 1)
         columns[f"rouge_{n}"] = _f_measure(common / sizes[written], common / sizes[wanted])
@@ -107,7 +107,7 @@ def _tally(pairs: list[tuple[tuple[str, ...], str]], protocol: Protocol) -> np.n
     return np.column_stack([columns[name] for name in TALLY_COLUMNS])
 
 
-def _ngram_counts(tokenised: Sequence[Sequence[str]]) -> Iterator[Any]:
+def ngram_counts(tokenised: Sequence[Sequence[str]]) -> Iterator[Any]:
     """Yield sparse counts of shape (texts, distinct n-grams), for n = 1, 2, 3 and so on."""
     from scipy.sparse import csr_array  # The strategies import this file, and work without SciPy.
 
