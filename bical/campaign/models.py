@@ -67,7 +67,8 @@ def untrained_models(ledger: Ledger) -> list[Model]:
     untrained, is_needed, has_test = [], True, len(ledger.usable("test")) > 0
     for model in reversed(planned_models(ledger)):
         untested = has_test and outputs_on_test(ledger, model) is None
-        to_train = not model.saved.exists() and (is_needed or untested)
+        is_trained = model.folder.model.exists() and model.saved.exists()
+        to_train = not is_trained and (is_needed or untested)
         if to_train or untested:
             untrained.append(model)
         is_needed = to_train and model.before is not None

@@ -4,10 +4,15 @@ import logging
 import os
 import shutil
 
+import pandas as pd
 import pytest
 
+from bical.campaign.advance import advance
+from bical.campaign.start import start as start_campaign
+from bical.config.resolve import resolve_settings
 from bical.drafts.models import open_model
 from bical.generator.composed.generator import Composed
+from bical.store import CampaignFolder
 from tests.experiment.runs import run
 from tests.tiny import write_images
 
@@ -26,14 +31,18 @@ def fits(monkeypatch):
 
 
 @pytest.fixture
-def start(models, tmp_path):
+def settings(models, tmp_path):
     images = write_images(tmp_path / "images", 20, 0).paths
     reports = ["The heart is enlarged.", "The lungs are clear."] * 10
-    rows = "".join(f"{image},{report}\n" for image, report in zip(images, reports, strict=True))
-    (tmp_path / "data.csv").write_text(f"image,report\n{rows}")
-    usual = [f"composed.encoder={models / 'dinov2'}", "composed.grid=2", "runtime.device=cpu"]
-    usual += ["strategies=random", "seeds=0", "rounds=2", "batch=4"]
-    return lambda *more: run(tmp_path / "data.csv", tmp_path / "run", [*usual, *more], "composed")
+    pd.DataFrame({"image": images, "report": reports}).to_csv(tmp_path / "data.csv", index=False)
+    tiny = [f"composed.encoder={models / 'dinov2'}", "composed.grid=2", "runtime.device=cpu"]
+    return [*tiny, "strategies=random", "seeds=0", "rounds=2", "batch=4"]
+
+
+@pytest.fixture
+def start(settings, tmp_path):
+    data = tmp_path / "data.csv"
+    return lambda *more: run(data, tmp_path / "run", [*settings, *more], "composed")
 
 
 def test_it_is_fitted_at_first_need_and_pruned_with_its_round(start, fits):
@@ -64,3 +73,18 @@ def test_without_its_images_a_run_says_that_it_drafts_with_the_quick_model(start
     assert "8 of the 8 labelled images are missing or changed" in caplog.text
     shutil.move(tmp_path / "moved", tmp_path / "images")
     assert open_model(folder).folder.name == "drafting-model"
+
+
+def test_a_campaign_fits_and_scores_it_at_once_and_selects_with_the_quick_one(
+    settings, tmp_path, monkeypatch
+):
+    loaded, load = [], Composed.load
+    monkeypatch.setattr(Composed, "load", lambda *both: (loaded.append(both[1].name), load(*both)))
+    table = pd.read_csv(tmp_path / "data.csv").assign(split=["train"] * 16 + ["test"] * 4)
+    table.assign(report=table["report"][:8]).to_csv(tmp_path / "data.csv", index=False)
+    chosen = resolve_settings("composed", overrides=[*settings, "strategies=findings"])
+    start_campaign(tmp_path / "campaign", tmp_path / "data.csv", chosen)
+    advance(CampaignFolder.open(tmp_path / "campaign"))
+    assert loaded == ["drafting-model", "model"]
+    monkeypatch.delattr(Composed, "fit")
+    assert open_model(tmp_path / "campaign").folder.name == "drafting-model"
