@@ -8,9 +8,9 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -121,8 +121,7 @@ def _label_chunk(
         with (folder / "reports.csv").open("w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n")
             writer.writerows([report] for report in reports)
-        with _run_labeler(settings, folder) as process:
-            status = _wait(process, settings.timeout, stop)
+        status = _run_labeler(settings, folder, stop)
         output = (folder / "log").read_text(encoding="utf-8", errors="replace")[-3000:]
         if status is None:
             raise BicalError(
@@ -153,10 +152,9 @@ def _as_input(text: str) -> str:
     return text if letters and letters not in _MISSING else "."
 
 
-@contextmanager
-def _run_labeler(settings: LabelerSettings, folder: Path) -> Iterator[subprocess.Popen]:
-    """Run the labeler on `folder`'s reports, and leave nothing of it running afterwards."""
-    environment = {}
+def _run_labeler(settings: LabelerSettings, folder: Path, stop: threading.Event) -> int | None:
+    """Label `folder`'s reports. Return the exit status, or None if it had to be stopped."""
+    environment, deadline = {}, time.monotonic() + settings.timeout
     if settings.docker_image:
         command = ["docker", "run", "--rm", "--name", folder.name, "-v", f"{folder}:/data"]
         command += [settings.docker_image, "python", *(part.format("/data") for part in _ARGUMENTS)]
@@ -175,20 +173,14 @@ def _run_labeler(settings: LabelerSettings, folder: Path) -> Iterator[subprocess
         ) as process,
     ):
         try:
-            yield process
+            while process.poll() is None and time.monotonic() < deadline and not stop.is_set():
+                stop.wait(0.02)
+            return process.poll()
         finally:
             # A container outlives the client that started it.
             if settings.docker_image and process.poll() is None:
                 with suppress(subprocess.TimeoutExpired):
                     subprocess.run(["docker", "kill", folder.name], capture_output=True, timeout=60)
-
-
-def _wait(process: subprocess.Popen, timeout: float, stop: threading.Event) -> int | None:
-    """Return the exit status, or None if time ran out or another chunk failed."""
-    deadline = time.monotonic() + timeout
-    while process.poll() is None and time.monotonic() < deadline and not stop.wait(0.02):
-        pass
-    return process.poll()
 
 
 def _read_labels(path: Path, rows: int, output: str) -> pd.DataFrame:

@@ -41,7 +41,7 @@ def label_reports(labeler: Labeler, texts: Iterable[str], strict: bool = False) 
 
 def labels_to_show(labeler: Labeler, texts: Iterable[str]) -> pd.DataFrame:
     """Return the labels for a person: No Finding is 1 for a normal report, and otherwise NaN."""
-    if not _is_built_in(labeler):
+    if labeler.name not in BUILT_IN:
         return label_reports(labeler, texts)
     return label_reports(labeler, texts, strict=True).replace({NO_FINDING: {0: np.nan}})
 
@@ -52,7 +52,7 @@ def can_read(labeler: Labeler, texts: Iterable[str]) -> np.ndarray:
     No labeler can read an empty text. Ours read only English, while a plug-in or a trained
     classifier may know any language.
     """
-    reads = _rules_for(labeler).can_read if _is_built_in(labeler) else str.strip
+    reads = _rules_for(labeler).can_read if labeler.name in BUILT_IN else str.strip
     return np.array([bool(reads(text)) for text in texts], dtype=bool)
 
 
@@ -81,14 +81,10 @@ def _is_normal(labeler: Labeler, texts: list[str], labels: pd.DataFrame) -> np.n
         return normal  # There is no text to read.
     if NO_FINDING in labels:
         normal &= labels[NO_FINDING].to_numpy() == 1
-        if not _is_built_in(labeler):
+        if labeler.name not in BUILT_IN:
             return normal  # The user has said what normal means, perhaps in another language.
     rules = _rules_for(labeler)
     return normal & (_cached(f"normal-{rules.name}-{rules.version}", rules.normal, texts) == 1)
-
-
-def _is_built_in(labeler: Labeler) -> bool:
-    return labeler.name in BUILT_IN
 
 
 def _rules_for(labeler: Labeler) -> RulesLabeler:

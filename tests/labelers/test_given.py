@@ -15,7 +15,6 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from bical.campaign import answers, sheets
 from bical.campaign.advance import advance
 from bical.campaign.ledger import Ledger
-from bical.campaign.results import score_campaign
 from bical.campaign.results import write_report as write_campaign_report
 from bical.campaign.room import reader
 from bical.campaign.room.people import opening_links
@@ -160,8 +159,8 @@ def test_a_sheet_has_a_column_for_each_finding(ticking, tmp_path):
     assert not receipt.may_name_somebody and not receipt.unreadable
 
     advance(ticking, further=True)
-    results = score_campaign(ledger := Ledger.read(ticking))
-    page = write_campaign_report(ledger, results, {}, "")
+    results = write_campaign_report(ledger := Ledger.read(ticking))
+    page = ledger.folder.report
     assert results.latest and results.as_json()["controls"]
     assert not TEXT_METRIC.search(visible(page) + " ".join(results.summary()))
     assert results.findings.loc["Effusion", ["training", "test"]].sum() == 3
