@@ -16,7 +16,7 @@ from bical.campaign import answers, label_studio
 from bical.campaign.ledger import Batch, Ledger
 from bical.campaign.matching import COPY_NAME
 from bical.campaign.models import latest_generator
-from bical.campaign.results import latest_against_template
+from bical.campaign.results import why_drafts_are_withheld
 from bical.compute.files import write_text
 from bical.compute.progress import track
 from bical.compute.runtime import Runtime
@@ -192,8 +192,8 @@ def _draft_columns(ledger: Ledger, studies: pd.DataFrame, runtime: Runtime) -> p
     with report_corrupt_files(ledger.folder.path):
         generator = latest_generator(ledger, runtime)
         drafts = write_drafts(generator, Studies.from_table(pool), label=label)
-    if not drafts[0].checked and not (comparison := latest_against_template(ledger)).better:
-        log.warning("Drafts are withheld until the model beats the template. %s", comparison.reason)
+    if not drafts[0].checked and (why := why_drafts_are_withheld(ledger)):
+        log.warning("%s", why)
         return pd.DataFrame()
     columns = {
         # A model that writes free text can repeat a name from the reports that it learnt.

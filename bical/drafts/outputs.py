@@ -1,15 +1,14 @@
-"""The files and the PACS that drafts go to: checked before the work, and written after it."""
+"""Where drafts go: files, a PACS or the terminal. Each is checked before the work is done."""
 
 import os
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from bical.data.io.tables import find_manifests, table_format, write_table
-from bical.drafts.drafting import Drafted, Drafts
+from bical.drafts.drafting import NOTICE, Drafted, Drafts
 from bical.drafts.fhir import Systems, write_bundle
 from bical.drafts.inputs import Request
 from bical.drafts.models import Model
@@ -20,7 +19,7 @@ from bical.pacs.protocol import Address
 from bical.pacs.server import connect
 
 _PAGES = (".html", ".htm")
-_MOST_NAMED = 5
+_MOST_NAMED, _MOST_WARNINGS = 5, 10
 
 
 class UnsentError(BicalError):
@@ -43,9 +42,6 @@ class Outputs:
     fhir: Path | None = None
     send: Address | None = None
     systems: Systems = field(default_factory=Systems)
-
-    def __bool__(self) -> bool:
-        return bool(self.files or self.dicom_sr or self.fhir or self.send)
 
     def check(self, sources: Sequence[Path]) -> None:
         """Refuse an output that is of an unknown kind, cannot be written, or is an input."""
@@ -95,7 +91,18 @@ class Outputs:
             )
 
     def write(self, drafts: Drafts) -> Iterator[str]:
-        """Write each output, and yield lines that say what was written and what was left out."""
+        """Write each output, and yield the lines to print. With no output, they are the drafts."""
+        if self.files or self.dicom_sr or self.fhir or self.send:
+            yield from self._write_each(drafts)
+            yield from _warning_lines(drafts)
+        else:
+            yield from _draft_lines(drafts)
+        if drafts.set_aside_below is not None:
+            count = sum(drafts.is_set_aside(draft) for _, draft in drafts.items)
+            yield f"Set aside: {count:,} of {len(drafts.items):,}."
+        yield NOTICE
+
+    def _write_each(self, drafts: Drafts) -> Iterator[str]:
         for file in self.files:
             with _writing(file):
                 if table_format(file):
@@ -139,11 +146,42 @@ def _has_draft(draft: Draft) -> bool:
     return draft.checked or bool(draft.text.strip())
 
 
-def _left_out(reasons: dict[str, str]) -> Iterator[str]:
-    for reason, count in Counter(reasons.values()).items():
-        ids = [study for study, why in reasons.items() if why == reason][:_MOST_NAMED]
-        more = f" and {count - len(ids):,} more" if count > len(ids) else ""
-        yield f"  Left out, as {reason}: {', '.join(ids)}{more}."
+def _draft_lines(drafts: Drafts) -> Iterator[str]:
+    for request, draft in drafts.items:
+        yield request.id
+        if request.study:
+            aside = ", set aside" if drafts.is_set_aside(draft) else ""
+            yield f"  Priority: {draft.priority:.2f}{aside}"
+            yield "  " + (draft.text or "(Nothing is stated or denied.)").replace("\n", "\n  ")
+        yield from (f"  {note}" for note in draft.side_notes)
+        if draft.warning:
+            yield f"  Warning: {draft.warning}"
+
+
+def _warning_lines(drafts: Drafts) -> Iterator[str]:
+    warned = [(request.id, draft.warning) for request, draft in drafts.items if draft.warning]
+    lines = [f"  {ids}: {warning}" for warning, ids in _name_studies(warned).items()]
+    if warned:
+        yield f"With a warning: {len(warned):,} of {len(drafts.items):,}."
+    yield from lines[:_MOST_WARNINGS]
+    if len(lines) > _MOST_WARNINGS:
+        yield "  The table's column `warning` has the others."
+
+
+def _left_out(reasons: dict[str, str]) -> list[str]:
+    return [f"  Left out, as {why}: {ids}." for why, ids in _name_studies(reasons.items()).items()]
+
+
+def _name_studies(reasons: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Given pairs of an id and a reason, name the first few studies that have each reason."""
+    ids: dict[str, list[str]] = {}
+    for study, reason in reasons:
+        ids.setdefault(reason, []).append(study)
+    return {
+        reason: ", ".join(own[:_MOST_NAMED])
+        + (f" and {len(own) - _MOST_NAMED:,} more" if len(own) > _MOST_NAMED else "")
+        for reason, own in ids.items()
+    }
 
 
 def _check_writable(target: Path, folder: Path) -> None:

@@ -1,22 +1,14 @@
 """`bical draft`."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from flows.cli.options import Device, Overrides, Seed, Strategy, TrainedModel
 from flows.cli.pacs import ADDRESSES, OwnTitle, Timeout
 
-if TYPE_CHECKING:
-    from bical.drafts.drafting import Drafts
-
 app = typer.Typer()
-
-_MOST_WARNINGS, _MOST_NAMED = 10, 3
 
 
 @app.command()
@@ -77,7 +69,7 @@ def draft(
     overrides: Overrides = None,
 ) -> None:
     """Draft reports for new studies, with the model that had the most labels."""
-    from bical.drafts.drafting import NOTICE, make_drafts, printable, set_aside_threshold
+    from bical.drafts.drafting import make_drafts, printable, set_aside_threshold
     from bical.drafts.fhir import Systems
     from bical.drafts.inputs import data_settings, read_requests
     from bical.drafts.models import open_model
@@ -93,38 +85,5 @@ def draft(
     threshold = set_aside_threshold(model, set_aside, evaluation)
     requests = read_requests(images, settings)
     outputs.check_studies(requests)
-    drafts = make_drafts(model, requests, threshold)
-    for line in outputs.write(drafts) if outputs else _drafts(drafts):
+    for line in outputs.write(make_drafts(model, requests, threshold)):
         print(printable(line))
-    for line in _warnings(drafts) if outputs else ():
-        print(printable(line))
-    if threshold is not None:
-        count = sum(drafts.is_set_aside(draft) for _, draft in drafts.items)
-        print(f"Set aside: {count:,} of {len(drafts.items):,}.")
-    print(NOTICE)
-
-
-def _drafts(drafts: Drafts) -> Iterator[str]:
-    for request, draft in drafts.items:
-        yield request.id
-        if request.study:
-            aside = ", set aside" if drafts.is_set_aside(draft) else ""
-            yield f"  Priority: {draft.priority:.2f}{aside}"
-            yield "  " + (draft.text or "(Nothing is stated or denied.)").replace("\n", "\n  ")
-        yield from (f"  {note}" for note in draft.side_notes)
-        if draft.warning:
-            yield f"  Warning: {draft.warning}"
-
-
-def _warnings(drafts: Drafts) -> Iterator[str]:
-    warned: dict[str, list[str]] = {}
-    for request, draft in drafts.items:
-        if draft.warning:
-            warned.setdefault(draft.warning, []).append(request.id)
-    if warned:
-        yield f"With a warning: {sum(map(len, warned.values())):,} of {len(drafts.items):,}."
-    for warning, ids in list(warned.items())[:_MOST_WARNINGS]:
-        more = f" and {len(ids) - _MOST_NAMED:,} more" if len(ids) > _MOST_NAMED else ""
-        yield f"  {', '.join(ids[:_MOST_NAMED])}{more}: {warning}"
-    if len(warned) > _MOST_WARNINGS:
-        yield "  The table's column `warning` has the others."
