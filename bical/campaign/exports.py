@@ -16,7 +16,7 @@ from bical.data import privacy
 from bical.data.io.tables import table_format, write_table
 from bical.data.labels import list_labels, read_answer
 from bical.data.studies import Studies
-from bical.errors import BicalError
+from bical.errors import BicalError, writing
 from bical.evaluation.frozen_training import record_training
 from bical.experiment.rounds import open_generator
 from bical.generator.exported import exporting_class, write_export
@@ -108,20 +108,17 @@ def export_model(ledger: Ledger, out: Path, earlier: str | None = None) -> int:
     settings = ledger.settings.model_copy(update={"runtime": Runtime(device="cpu")})
     examples = Studies.from_table(ledger.studies.loc[ledger.usable("train")[:_IMAGES_COMPARED]])
     kind, precision = ledger.settings.generator.kind, ledger.settings.runtime.encoder_precision
-    try:
-        with report_corrupt_files(ledger.folder.path):
-            write_export(
-                kind,
-                open_generator(settings, model.saved),
-                examples,
-                out,
-                precision,
-                beats_template=latest_against_template(ledger, model).better,
-                source=model.saved,
-                training=record_training(ledger.studies, model.folder, settings),
-            )
-    except OSError as error:
-        raise BicalError(f"{out} cannot be written: {error.strerror or error}.") from None
+    with writing(out), report_corrupt_files(ledger.folder.path):
+        write_export(
+            kind,
+            open_generator(settings, model.saved),
+            examples,
+            out,
+            precision,
+            beats_template=latest_against_template(ledger, model).better,
+            source=model.saved,
+            training=record_training(ledger.studies, model.folder, settings),
+        )
     return len(model.reports)
 
 

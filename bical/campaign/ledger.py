@@ -24,7 +24,7 @@ from bical.data import privacy
 from bical.data.labels import read_answer
 from bical.data.studies import Studies
 from bical.data.verify import file_problems
-from bical.errors import BicalError
+from bical.errors import BicalError, writing
 from bical.labelers.rules import RulesLabeler
 from bical.store import CampaignFolder
 from bical.store.damage import report_corrupt_files
@@ -324,7 +324,7 @@ def add_submission(
     sha256 = hashlib.sha256(original).hexdigest() if original else ""
     entry = Submission(number, now(), reader, file, sha256, **fields)
     target, suffix = folder.submission(number), "".join(Path(file).suffixes[-2:])
-    try:
+    with writing(folder.path):
         with atomic(target) as partial:
             partial.mkdir()
             (partial / "entry.json").write_text(_to_json(entry), encoding="utf-8")
@@ -336,10 +336,6 @@ def add_submission(
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
-    except OSError as error:
-        raise BicalError(
-            f"Cannot write in {folder.path}: {error.strerror}. Put that right, and try again."
-        ) from error
     return number
 
 

@@ -24,7 +24,7 @@ from bical.data import privacy
 from bical.data.findings import NO_FINDING
 from bical.data.io.tables import table_format, write_table
 from bical.data.studies import Studies
-from bical.errors import BicalError
+from bical.errors import BicalError, writing
 from bical.generator.drafts import Draft, names, write_drafts
 from bical.labelers import label_reports, load_labeler
 from bical.report.templating import templates_of
@@ -157,7 +157,7 @@ def copy_images(
     """
     ledger.check_images(images["study"].unique(), further_images=True)
     hidden = suspected = 0
-    try:
+    with writing(folder):
         for image in track(images.to_dict("records"), "Copying images", len(images)):
             source, target = image["image"], folder / image["name"]
             is_suspect = privacy.has_burned_in_text(source)
@@ -167,8 +167,6 @@ def copy_images(
             elif is_suspect or not target.exists():  # A suspect's earlier copy may be the notice.
                 privacy.copy_image(source, target)
                 suspected += is_suspect
-    except OSError as error:
-        raise BicalError(f"{folder} cannot be written: {error.strerror}.") from None
     if hidden:
         log.warning(
             "Images held back, because their headers say that text about the patient is burned "

@@ -30,7 +30,7 @@ from bical.data.splits import split_by_patient
 from bical.data.verify import refuse_if_all_missing
 from bical.data.views import is_lateral
 from bical.encoders.chest_trained import training_data_notes
-from bical.errors import BicalError, report_storage_errors
+from bical.errors import BicalError, report_storage_errors, writing
 from bical.evaluation.forecast import FEWEST_PATIENTS
 from bical.experiment import preflight
 from bical.experiment.runs import fit_budget
@@ -118,19 +118,16 @@ def start(
         "settings": stored_settings(settings.model_copy(update={"data": kept, "batch": batch})),
     }
     studies = to_stored(intake.rows, str(record["salt"]))
-    try:
-        with report_storage_errors(), folder.lock_ledger():
-            _check_free(folder)
-            try:
-                write_parquet(studies.sort_values("id"), folder.studies)
-                folder.write_record(record)
-                return record_intake(folder, intake, filters, intake.rows, data)
-            except BaseException:  # The folder was empty, and a second try must find it so.
-                for path in folder.path.glob("[!.]*"):
-                    remove(path)
-                raise
-    except OSError as error:
-        raise BicalError(f"Cannot write in {folder.path}: {error.strerror}.") from error
+    with writing(folder.path), report_storage_errors(), folder.lock_ledger():
+        _check_free(folder)
+        try:
+            write_parquet(studies.sort_values("id"), folder.studies)
+            folder.write_record(record)
+            return record_intake(folder, intake, filters, intake.rows, data)
+        except BaseException:  # The folder was empty, and a second try must find it so.
+            for path in folder.path.glob("[!.]*"):
+                remove(path)
+            raise
 
 
 def list_data(data: Path, settings: Settings, campaign: Path) -> Dataset:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from bical.drafts.fhir import Systems, write_bundle
 from bical.drafts.inputs import Request
 from bical.drafts.models import Model
 from bical.drafts.page import write_page
-from bical.errors import BicalError
+from bical.errors import BicalError, writing
 from bical.generator.drafts import Draft
 from bical.pacs.protocol import Address
 from bical.pacs.server import connect
@@ -104,7 +104,7 @@ class Outputs:
 
     def _write_each(self, drafts: Drafts) -> Iterator[str]:
         for file in self.files:
-            with _writing(file):
+            with writing(file):
                 if table_format(file):
                     write_table(drafts.table(), file)
                 else:
@@ -113,7 +113,7 @@ class Outputs:
         unfit = {one.id: "it has no draft" for one, draft in drafts.items if not _has_draft(draft)}
         reports = [(one, draft) for one, draft in drafts.items if _has_draft(draft)]
         if self.fhir:
-            with _writing(self.fhir):
+            with writing(self.fhir):
                 count = write_bundle(reports, drafts.model.id, self.fhir, self.systems)
             yield f"Wrote {count:,} FHIR report(s) to {self.fhir}."
             yield from _left_out(unfit)
@@ -128,7 +128,7 @@ class Outputs:
 
         with (
             connect(self.send, sending=True) if self.send else nullcontext() as pacs,
-            _writing(self.dicom_sr) if self.dicom_sr else nullcontext(),
+            writing(self.dicom_sr) if self.dicom_sr else nullcontext(),
         ):
             send = pacs.store if pacs else None
             skipped, unsent = write_structured_reports(reports, model_id, self.dicom_sr, send)
@@ -191,11 +191,3 @@ def _check_writable(target: Path, folder: Path) -> None:
         raise BicalError(f"{target} cannot be written: {nearest} is not a folder.")
     if not os.access(nearest, os.W_OK | os.X_OK):
         raise BicalError(f"{target} cannot be written: there is no permission for {nearest}.")
-
-
-@contextmanager
-def _writing(target: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise BicalError(f"{target} cannot be written: {error.strerror or error}.") from None
