@@ -19,6 +19,7 @@ from bical.campaign import models
 from bical.campaign.ledger import Ledger
 from bical.compute.cache import Memo, digest
 from bical.compute.seeds import derive_rng
+from bical.data.findings import FINDINGS, NO_FINDING
 from bical.errors import storage_error
 from bical.evaluation.controls import fixed_report_scores
 from bical.evaluation.forecast import (
@@ -46,7 +47,8 @@ log = logging.getLogger(__name__)
 
 # Raise the number when a `_Point` or an `Evaluation` is worked out in another way.
 _SCORES = Memo(f"campaign-scores-{__version__}-3")
-_FEWEST_TIMED_REPORTS = 5
+_FEWEST_TIMED_REPORTS, _FEWEST_TO_ADVISE = 5, 30
+_MANY_ABNORMAL = 0.4  # between IU X-Ray's share, where choosing paid, and NIH's, where it did not
 
 _Value = TypeVar("_Value")
 
@@ -126,6 +128,23 @@ class Results:
         return gains, f"{text} {shared_parts.cost_sentence(batch, minutes)}"
 
     @cached_property
+    def choosing_text(self) -> str:
+        """Whether choosing is likely to save labels, by the test sample's abnormal share, or ""."""
+        if len(self.references) < _FEWEST_TO_ADVISE:
+            return ""
+        labels = labels_to_show(self.labeler, self.references)
+        if self.labeler.name == "rules":  # The public data's shares are by CheXpert's findings.
+            labels = labels.filter(FINDINGS)
+        share = labels.drop(columns=NO_FINDING, errors="ignore").eq(1).any(axis="columns").mean()
+        evidence = "under a third had one, choosing studies usually saved labels"
+        if share >= _MANY_ABNORMAL:
+            evidence = "about half had one, choosing studies saved no labels"
+        return (
+            f"Of the test studies, {share:.0%} have a finding. On public data where {evidence} "
+            "over picking at random."
+        )
+
+    @cached_property
     def untrained(self) -> int:
         """How many models must be trained to bring the curve up to date."""
         return len(models.untrained_models(self.ledger))
@@ -185,7 +204,7 @@ class Results:
         if self.latest:
             table = parts.curve_table(self.curve).to_string(index=False)
             said += [f"Scores of the full best-guess reports:\n{table}", self.template_text]
-        return [*said, self.forecast[1], self.next_step()]
+        return list(filter(None, [*said, self.choosing_text, self.forecast[1], self.next_step()]))
 
     def as_json(self) -> dict[str, Any]:
         latest, template, controls = self.latest, self.template, {}
@@ -204,6 +223,7 @@ class Results:
             "template": asdict(template) | verdict,
             "forecast": self.forecast[0].to_dict("records"),
             "forecast_text": self.forecast[1],
+            "choosing_text": self.choosing_text,
             "drafts_withheld": why_drafts_are_withheld(self.ledger, template),
         }
 
@@ -302,9 +322,12 @@ def refresh_report(ledger: Ledger) -> None:
 
 def _sections(results: Results) -> dict[str, list[Block]]:
     gains, gain_text = results.forecast
-    steps = [("plain", "What more reports would bring", gain_text)]
-    steps += [("plain", "Next", results.next_step().replace("`", '"'))]
-    summary: list[Block] = [Conclusions(steps)]
+    said = {
+        "What more reports would bring": gain_text,
+        "Whether choosing saves labels": results.choosing_text,
+        "Next": results.next_step().replace("`", '"'),
+    }
+    summary: list[Block] = [Conclusions([("plain", *item) for item in said.items() if item[1]])]
     if len(gains):
         remark = "The first row is the next batch, and any second doubles the reports."
         summary.append(shared_parts.forecast_table(gains, remark))

@@ -218,7 +218,9 @@ def _describe_test_sample(studies: int, patients: int) -> str:
 
 
 def _one_trial(settings: Settings) -> Settings:
-    usual = "findings" if settings.generator.kind == "composed" else "bical"
+    # Whoever has set the parameters of `findings` means to use it.
+    for_composed = "findings" if "findings" in settings.variants else "novelty"
+    usual = for_composed if settings.generator.kind == "composed" else "bical"
     strategy = settings.strategies[0] if len(settings.strategies) == 1 else usual
     if named_strategy(settings, strategy).kind == FULL_TUNE:
         raise BicalError(f"{strategy} picks no batches. Give another --strategy.")

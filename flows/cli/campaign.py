@@ -57,7 +57,7 @@ def init(
     strategy: Annotated[
         str | None,
         typer.Option(
-            help="The strategy. By default findings, or bical with another preset than composed."
+            help="The strategy. By default novelty, or bical with another preset than composed."
         ),
     ] = None,
     min_age: Annotated[int | None, typer.Option(min=0, help="Leave out younger patients.")] = None,

@@ -1,6 +1,7 @@
 """Campaigns whose models' reports are written here, so that what they deserve is known."""
 
 import json
+import re
 
 import pandas as pd
 import pytest
@@ -159,3 +160,17 @@ def test_every_change_rewrites_the_page_but_does_not_depend_on_it(three_rounds, 
     (three_rounds.path / "report-files").write_text("in the way")
     shown_after("submit", answers)
     assert study in Ledger.read(three_rounds).answers and "could not be rewritten" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("abnormal", "size", "said"),
+    [(6, 30, "20% have a finding.*usually saved"), (15, 30, "50%.*saved no"), (15, 29, "^$")],
+)
+def test_the_advice_on_choosing_follows_the_test_sample(tmp_path, models, abnormal, size, said):
+    # Only the wider list has scoliosis, and the pool is no random sample.
+    reports = [TRUE[0]] * abnormal + ["There is scoliosis."] * (size - abnormal) + [TRUE[1]] * 4
+    split = ["test"] * size + ["train"] * 4
+    data = write_manifest(
+        tmp_path / "data", [f"s{n}" for n in range(size + 4)], split=split, report=reports
+    )
+    assert re.search(said, status(begin(tmp_path / "c", data, models))["choosing_text"])

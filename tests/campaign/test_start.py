@@ -239,7 +239,7 @@ def test_with_no_options_the_plan_fits_the_pool_and_says_what_it_cannot_show(tmp
     ledger = Ledger.read(CampaignFolder(tmp_path / "c"))
     assert (ledger.settings.generator.kind, ledger.settings.strategies) == (
         "composed",
-        ("findings",),
+        ("novelty",),
     )
     assert (ledger.record["budget"], ledger.settings.batch, len(ledger.usable("test"))) == (
         90,
