@@ -18,7 +18,7 @@ from tqdm.auto import tqdm
 from bical.compute.files import locked
 from bical.data.datasets.iu_xray import IMAGES_ARCHIVE, IMAGES_FOLDER, REPORTS_ARCHIVE
 from bical.data.io.archives import unpack
-from bical.errors import BicalError
+from bical.errors import BicalError, writing
 
 log = logging.getLogger(__name__)
 
@@ -58,23 +58,21 @@ def fetch_iu_xray(
     A second call goes on from where the first stopped. `pause` is the first wait between attempts,
     in seconds.
     """
-    try:
-        with (
-            locked(folder / ".fetch.lock", "this download"),
-            # Ranges count the bytes of the file itself, so it must not be compressed again.
-            httpx.Client(
-                headers={"Accept-Encoding": "identity"}, follow_redirects=True, timeout=60
-            ) as client,
-        ):
-            _download(client, source, reports, folder, pause)
-            if (folder / IMAGES_FOLDER).is_dir():
-                log.info("%s is already there. Remove it to fetch it again.", IMAGES_FOLDER)
-            else:
-                _download(client, source, images, folder, pause)
-                _check_space(folder, images.size)
-                unpack(folder / images.name, folder / IMAGES_FOLDER)
-    except OSError as error:
-        raise BicalError(f"Cannot write to {folder}: {error.strerror}.") from error
+    with (
+        writing(folder),
+        locked(folder / ".fetch.lock", "this download"),
+        # Ranges count the bytes of the file itself, so it must not be compressed again.
+        httpx.Client(
+            headers={"Accept-Encoding": "identity"}, follow_redirects=True, timeout=60
+        ) as client,
+    ):
+        _download(client, source, reports, folder, pause)
+        if (folder / IMAGES_FOLDER).is_dir():
+            log.info("%s is already there. Remove it to fetch it again.", IMAGES_FOLDER)
+        else:
+            _download(client, source, images, folder, pause)
+            _check_space(folder, images.size)
+            unpack(folder / images.name, folder / IMAGES_FOLDER)
     return folder
 
 

@@ -12,7 +12,7 @@ from bical.compute.seeds import derive_rng
 from bical.data.datasets.phantom_images import Finding, draw_chest
 from bical.data.findings import FINDINGS, NO_FINDING
 from bical.data.io.tables import find_manifests
-from bical.errors import BicalError
+from bical.errors import BicalError, writing
 
 ID_PREFIX = "phantom-"
 MAX_STUDIES = 100_000
@@ -97,7 +97,7 @@ def write_phantoms(folder: str | Path, studies: int = 600, seed: int = 0) -> Pat
     patients = np.cumsum(derive_rng(seed, "patients").random(studies) > 0.2).tolist()
     table = pd.DataFrame(_row(n, patients[n], findings[n], seed) for n in range(studies))
     content = table.to_csv(index=False, lineterminator="\n").encode()
-    try:
+    with writing(folder):
         for other in find_manifests(folder):
             if other != manifest or other.read_bytes() != content:
                 raise BicalError(f"{folder} already holds another manifest. Choose a new folder.")
@@ -112,8 +112,6 @@ def write_phantoms(folder: str | Path, studies: int = 600, seed: int = 0) -> Pat
         if not finished:
             with atomic(manifest) as partial:
                 partial.write_bytes(content)
-    except OSError as error:
-        raise BicalError(f"{folder} cannot be written to: {error.strerror}.") from None
     return manifest
 
 

@@ -14,7 +14,7 @@ from bical.data.io.tables import (
     table_format,
     write_table,
 )
-from bical.errors import BicalError
+from bical.errors import BicalError, writing
 
 log = logging.getLogger(__name__)
 
@@ -64,10 +64,8 @@ def check_out(out: Path, source: Path, suffixes: tuple[str, ...] = ()) -> None:
         raise BicalError(f"--out {out} must name a {kinds} or .parquet file.")
     if out.exists() and source.exists() and out.samefile(source):
         raise BicalError("--out names the table that is being read. Choose another file.")
-    try:
+    with writing(out):
         make_folder(out.parent)
-    except OSError as error:
-        raise BicalError(f"Cannot write {out}: {error.strerror}.") from None
 
 
 def write_with_columns(table: pd.DataFrame, added: pd.DataFrame, out: Path) -> None:

@@ -19,7 +19,7 @@ from bical.data.io.cells import column_key
 from bical.data.io.json_tables import read_json, read_json_lines
 from bical.data.io.parquet import StoreFile, read_parquet
 from bical.data.io.workbooks import read_workbook, write_workbook
-from bical.errors import BicalError
+from bical.errors import BicalError, writing
 
 FORMATS = {
     ".csv": "csv",
@@ -199,18 +199,15 @@ def write_table(frame: pd.DataFrame, path: str | Path, links: Collection[str] = 
     """
     path = Path(path)
     kind = _known_format(path)
-    try:
-        with atomic(path) as target:
-            if kind == "parquet":
-                frame.to_parquet(target, index=False)
-            elif kind == "xlsx":
-                # Its cells are typed as text, so only what looks guarded needs a guard.
-                write_workbook(frame.apply(_guard, risky=f"'{_FORMULA}"), target, links)
-            else:
-                data, gzipped = _as_bytes(frame, kind), path.suffix.lower() == ".gz"
-                target.write_bytes(gzip.compress(data, 6, mtime=0) if gzipped else data)
-    except OSError as error:
-        raise BicalError(f"{path} cannot be written: {error.strerror or error}.") from None
+    with writing(path), atomic(path) as target:
+        if kind == "parquet":
+            frame.to_parquet(target, index=False)
+        elif kind == "xlsx":
+            # Its cells are typed as text, so only what looks guarded needs a guard.
+            write_workbook(frame.apply(_guard, risky=f"'{_FORMULA}"), target, links)
+        else:
+            data, gzipped = _as_bytes(frame, kind), path.suffix.lower() == ".gz"
+            target.write_bytes(gzip.compress(data, 6, mtime=0) if gzipped else data)
 
 
 def _as_bytes(frame: pd.DataFrame, kind: str) -> bytes:

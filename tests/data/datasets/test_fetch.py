@@ -149,7 +149,7 @@ def test_too_little_room_is_refused_before_downloading(server, tmp_path):
 
 def test_a_file_in_place_of_the_folder(server, tmp_path):
     (tmp_path / "file").touch()
-    with pytest.raises(BicalError, match="Cannot write"):
+    with pytest.raises(BicalError, match="cannot be written"):
         get(server, tmp_path / "file")
 
 
