@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from bical.compute.models import model_size, resolve_model
 from bical.compute.progress import track
@@ -164,7 +163,7 @@ def measure_cost(settings: Settings, sample: LabelledSample) -> Cost | None:
     return None
 
 
-def held_out_ranks(settings: Settings, sample: LabelledSample) -> pd.DataFrame:
+def held_out_probabilities(settings: Settings, sample: LabelledSample) -> pd.DataFrame:
     """Score each fold with a model of the others. Return a row a study and a column a finding."""
     rows, folds = sample.rows, []
     for _, tested in track(rows.groupby("fold"), "Cross-validating"):
@@ -174,25 +173,28 @@ def held_out_ranks(settings: Settings, sample: LabelledSample) -> pd.DataFrame:
             reports = list(map(LabelledReport.of, reports))
         model.fit(Studies.from_table(learnt), reports)
         chances = model.finding_probabilities(Studies.from_table(tested))  # type: ignore[attr-defined]
-        truth = sample.truth.loc[tested.index]
-        ranks = {name: rank_among_controls(chances[name], truth[name] == 1) for name in truth}
-        folds.append(pd.DataFrame(ranks, tested.index))
-    return pd.concat(folds).loc[rows.index]
+        folds.append(chances.set_axis(tested.index))
+    return pd.concat(folds).loc[rows.index, sample.truth.columns]
 
 
-def rank_among_controls(scores: ArrayLike, is_case: ArrayLike) -> np.ndarray:
-    """Rank each score, from 0 to 1, among those of the studies without the finding.
+def _ranks_among_controls(probabilities: pd.DataFrame, sample: LabelledSample) -> pd.DataFrame:
+    """Rank each study, from 0 to 1, among those of its fold that do not have the finding.
 
-    This keeps a fold's AUC, and puts all folds on one scale. Probabilities are not: a fold with
-    many cases gets a model that has seen few, and so expects few, which lowers the pooled AUC.
+    A fold with many cases gets a model that has seen few, and so expects few, which would lower
+    the AUC over all folds. These ranks keep each fold's AUC. They would inflate average precision.
     """
-    controls = np.sort(np.asarray(scores)[~np.asarray(is_case)])
-    below, up_to = controls.searchsorted(scores, "left"), controls.searchsorted(scores, "right")
-    return np.asarray((below + up_to + 1) / (2 * len(controls) + 2))
+    scores, is_control = probabilities.to_numpy(), (sample.truth != 1).to_numpy()
+    ranks = np.empty(scores.shape)
+    for fold in sample.rows.groupby("fold").indices.values():
+        for finding, own in enumerate(scores[fold].T):
+            controls = np.sort(own[is_control[fold, finding]])
+            below, up_to = controls.searchsorted(own, "left"), controls.searchsorted(own, "right")
+            ranks[fold, finding] = (below + up_to + 1) / (2 * len(controls) + 2)
+    return pd.DataFrame(ranks, columns=probabilities.columns)
 
 
-def compare(ranks: Mapping[str, pd.DataFrame], sample: LabelledSample) -> pd.DataFrame:
-    """Score each encoder's `held_out_ranks`, and its difference from the first encoder's.
+def compare(held_out: Mapping[str, pd.DataFrame], sample: LabelledSample) -> pd.DataFrame:
+    """Score each encoder's `held_out_probabilities`, and its difference from the first encoder's.
 
     The index is the measure (`auc` or `average_precision`), the encoder and the finding, or `MEAN`.
     The columns are `value`, `difference`, `low` and `high`. The interval resamples patients, and
@@ -200,12 +202,13 @@ def compare(ranks: Mapping[str, pd.DataFrame], sample: LabelledSample) -> pd.Dat
     """
     patients = sample.rows["patient"].tolist()
     weights = patient_weights(patients, derive_rng(0, "encoders"), _RESAMPLES)
-    scores = [auc_metrics(sample.truth, own, "positive", weights, True) for own in ranks.values()]
-    alpha, table = ALPHA / (len(ranks) - 1), {}
-    for measure in ("auc", "average_precision"):
+    ranks = [_ranks_among_controls(own, sample) for own in held_out.values()]
+    alpha, table = ALPHA / (len(held_out) - 1), {}
+    for measure, inputs in (("auc", ranks), ("average_precision", list(held_out.values()))):
+        scores = [auc_metrics(sample.truth, own, "positive", weights, True) for own in inputs]
         metrics = {MEAN: f"clinical_macro_{measure}"}
         metrics |= {finding: finding_metric(finding, measure) for finding in sample.truth}
-        for encoder, own in zip(ranks, scores, strict=True):
+        for encoder, own in zip(held_out, scores, strict=True):
             for finding, metric in metrics.items():
                 gain = own[metric] - scores[0][metric]
                 ends = interval(gain[0] + _WIDENING * (gain - gain[0]), alpha)

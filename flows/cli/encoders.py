@@ -53,8 +53,10 @@ def compare_encoders(
     images = sample.rows["image"].tolist()
     notes = [training_data_notes(own.composed.encoder, images) for own in candidates.values()]
     if not dry_run:
-        ranks = {name: steps.held_out_ranks(own, sample) for name, own in candidates.items()}
-        comparison = steps.compare(ranks, sample)
+        held_out = {
+            name: steps.held_out_probabilities(own, sample) for name, own in candidates.items()
+        }
+        comparison = steps.compare(held_out, sample)
         _print_scores(comparison, sample)
         if best := steps.winner(comparison):
             _say(

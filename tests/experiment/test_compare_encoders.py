@@ -127,20 +127,31 @@ def test_two_equally_good_encoders_seldom_differ(monkeypatch):
     monkeypatch.setattr(steps, "_RESAMPLES", 100)
     rng, folds, differ = np.random.default_rng(0), np.arange(100) % steps.FOLDS, []
 
-    def ranks(truth):
+    def scores(truth):
         features, held_out = rng.normal(size=(100, 30)) + 0.1 * truth[:, None], np.zeros(100)
         for fold in range(steps.FOLDS):
             learnt = folds != fold
             weights = features[learnt].T @ (truth[learnt] - truth[learnt].mean())
-            held_out[~learnt] = steps.rank_among_controls(
-                features[~learnt] @ weights, truth[~learnt] == 1
-            )
+            held_out[~learnt] = features[~learnt] @ weights
         return pd.DataFrame({"Mass": held_out})
 
     for _ in range(150):
         truth = (rng.random(100) < 0.3) * 1.0
-        rows, labels = pd.DataFrame({"patient": range(100)}), pd.DataFrame({"Mass": truth})
-        both = {"a": ranks(truth), "b": ranks(truth)}
+        rows, labels = (
+            pd.DataFrame({"patient": range(100), "fold": folds}),
+            pd.DataFrame({"Mass": truth}),
+        )
+        both = {"a": scores(truth), "b": scores(truth)}
         mean = steps.compare(both, steps.LabelledSample(rows, labels)).loc["auc", "b", steps.MEAN]
         differ.append(mean["low"] > 0 or mean["high"] < 0)
     assert np.mean(differ) <= 0.08
+
+
+def test_a_model_that_knows_only_the_base_rate_scores_chance():
+    rows = pd.DataFrame({"patient": range(100), "fold": np.arange(100) // 20})
+    truth = pd.DataFrame({"Mass": (rows["patient"] % 20 < 2 + 2 * rows["fold"]) * 1.0})
+    in_other_folds = (truth.sum() - truth.groupby(rows["fold"]).transform("sum")) / 80
+    held_out = {"base rate": in_other_folds, "constant": truth * 0}
+    values = steps.compare(held_out, steps.LabelledSample(rows, truth))["value"]
+    assert values["auc", "base rate", "Mass"] == 0.5
+    assert values["average_precision", "constant", "Mass"] == pytest.approx(0.3)
