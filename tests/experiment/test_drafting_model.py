@@ -76,7 +76,7 @@ def test_without_its_images_a_run_says_that_it_drafts_with_the_quick_model(start
 
 
 def test_a_campaign_fits_and_scores_it_at_once_and_selects_with_the_quick_one(
-    settings, tmp_path, monkeypatch
+    settings, fits, tmp_path, monkeypatch
 ):
     loaded, load = [], Composed.load
     monkeypatch.setattr(Composed, "load", lambda *both: (loaded.append(both[1].name), load(*both)))
@@ -86,5 +86,5 @@ def test_a_campaign_fits_and_scores_it_at_once_and_selects_with_the_quick_one(
     start_campaign(tmp_path / "campaign", tmp_path / "data.csv", chosen)
     advance(CampaignFolder.open(tmp_path / "campaign"))
     assert loaded == ["drafting-model", "model"]
-    monkeypatch.delattr(Composed, "fit")
     assert open_model(tmp_path / "campaign").folder.name == "drafting-model"
+    assert [network for network, _ in fits] == ["drafts", "always"]
