@@ -22,7 +22,7 @@ from bical.data.findings import FINDINGS
 from bical.strategies import Query, Vectors, strategy_class
 from bical.strategies.query import acquire
 
-KINDS = "coreset,typiclust,maxherding,idds,bleuvar,findings"
+KINDS = "coreset,typiclust,maxherding,idds,bleuvar,findings,novelty"
 LIMIT_GB = 1.5
 CLUSTERS, FACTORS = 100, 32
 SENTENCES, WORDS = 300, 500
