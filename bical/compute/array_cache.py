@@ -34,11 +34,13 @@ class ArrayCache:
     """Equal-shaped arrays, stored in shards. `name` identifies how they were computed.
 
     An array that is damaged on disk counts as missing, and so is computed again. If the cache is
-    not `required`, arrays that cannot be written to it are kept in memory.
+    not `required`, arrays that cannot be written to it are kept in memory. A `transient` cache
+    writes nothing, and keeps in memory only what the last `fill` asked for.
     """
 
-    def __init__(self, name: str, required: bool = True) -> None:
-        self._folder, self._required = cache_folder() / "arrays" / name, required
+    def __init__(self, name: str, required: bool = True, transient: bool = False) -> None:
+        self.folder, self._required = cache_folder() / "arrays" / name, required
+        self._transient = transient
         self._shards: set[Path] = set()
         self._unchecked: dict[bytes, list[_Place]] = defaultdict(list)
         self._sound: dict[str, _Place | np.ndarray] = {}
@@ -57,9 +59,17 @@ class ArrayCache:
         if not self._missing(keys):
             return 0
         with ExitStack() as stack:
-            with writing_to_cache(self._required):
-                stack.enter_context(locked(self._folder / "lock", description.lower()))
-                sweep(self._folder)
+            if self._transient:
+                asked = set(keys)
+                self._sound = {
+                    key: place
+                    for key, place in self._sound.items()
+                    if key in asked or isinstance(place, _Place)
+                }
+            else:
+                with writing_to_cache(self._required):
+                    stack.enter_context(locked(self.folder / "lock", description.lower()))
+                    sweep(self.folder)
             missing = self._missing(keys)
             shards = [missing[start : start + SHARD] for start in range(0, len(missing), SHARD)]
             for rows, inputs in zip(
@@ -101,8 +111,8 @@ class ArrayCache:
     def _index_new_shards(self) -> None:
         found: set[Path] = set()
         with suppress(OSError):  # `fill` then says why the cache cannot be used.
-            claim_folder(self._folder.parent)
-            found = set(self._folder.glob("[!.]*.npy"))
+            claim_folder(self.folder.parent)
+            found = set(self.folder.glob("[!.]*.npy"))
         for shard in sorted(found - self._shards):
             with suppress(OSError):  # It has just been deleted, or it is another account's.
                 for key, place in _places(shard, shard.stat().st_ctime_ns):
@@ -115,11 +125,14 @@ class ArrayCache:
                 "An encoder gave features that are not finite. Its files may be damaged: download "
                 "it again, or choose another model."
             )
+        if self._transient:
+            self._sound.update(zip(keys, values, strict=True))
+            return
         fields = [("key", "S32"), ("value", values.dtype, values.shape[1:]), ("checksum", "<u4")]
         records = np.empty(len(keys), fields)
         records["key"], records["value"] = keys, values
         records["checksum"] = [_checksum(record.tobytes(), records.dtype) for record in records]
-        shard = self._folder / f"{uuid.uuid4().hex}.npy"
+        shard = self.folder / f"{uuid.uuid4().hex}.npy"
         stored: Any = values
         with writing_to_cache(self._required):
             with atomic(shard) as path:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from bical.compute.memory import keep_freed_memory
 from bical.compute.options import option
+from bical.compute.progress import track
 from bical.errors import BicalError
 
 if TYPE_CHECKING:
@@ -81,6 +82,24 @@ class Runtime:
             )
         if not self.deepspeed and (self.ranks or 1) > 1:
             raise BicalError("runtime.ranks above 1 needs runtime.deepspeed=true.")
+
+    def on_each_core(self, work: Callable[[T], R], items: Iterable[T], title: str = "") -> list[R]:
+        """Map `work` over the items, with each core taking items of its own.
+
+        That is faster than sharing every matrix product, and the result does not depend on the
+        number of cores. With a `title`, it shows its progress.
+        """
+        import torch
+
+        usual, items = torch.get_num_threads(), list(items)
+        cores = self.threads or int(os.environ.get(ENCODING_THREADS, usual))
+        pool = ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,))
+        try:
+            results = pool.map(work, items)
+            return list(track(results, title, len(items)) if title else results)
+        finally:
+            pool.shutdown(cancel_futures=True)
+            torch.set_num_threads(usual)
 
     def torch_device(self) -> torch.device:
         """Return the device, and set this process up to run models on it."""

@@ -36,6 +36,8 @@ class Study(NamedTuple):
     """The make and model of the X-ray machine."""
     id: str = ""
     """What the data calls the study. The user's own features are found by it."""
+    patient: str = ""
+    """A model's held-out scores leave out all of a patient's studies together."""
 
     @property
     def view(self) -> str:
@@ -61,18 +63,20 @@ class Studies:
         """Make a study of each row.
 
         `image`, `view` and `digest` describe the main image, and `other_images` is a list of dicts
-        with those three keys. That column, `indication`, `age` and `machine` may be missing.
+        with those three keys. That column, `indication`, `age`, `machine` and `patient_id` may be
+        missing.
         """
         main = zip(*(table[name].tolist() for name in ("image", "view", "digest")), strict=True)
         others = table.get("other_images", [()] * len(table))
-        details = table.reindex(columns=["indication", "age", "machine"]).astype(object)
+        details = table.reindex(columns=["indication", "age", "machine", "patient_id"])
+        details = details.astype(object)
         rows = details.where(details.notna(), None).to_numpy().tolist()
         ids, members = map(str, table.get("id", table.index).tolist()), []
         for name, first, rest, row in zip(ids, main, others, rows, strict=True):
-            indication, age, machine = row
+            indication, age, machine, patient = row
             further = [StudyImage(image["image"], image["view"], image["digest"]) for image in rest]
             images = (StudyImage(*first), *further)
-            members.append(Study(images, indication or "", age, machine or "", name))
+            members.append(Study(images, indication or "", age, machine or "", name, patient or ""))
         return cls(tuple(members))
 
     @cached_property

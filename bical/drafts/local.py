@@ -24,7 +24,6 @@ from bical.generator.exported import EXPORT_RECORD, TrainingRecord, write_export
 from bical.generator.familiarity import KnownImages, KnownKinds
 
 _MOST_IMAGES = 800
-_USUAL_SHARE, _MARGIN = 0.99, 1.1
 
 
 def check_local(model: Model, target: Path) -> None:
@@ -51,12 +50,11 @@ def write_local_copy(model: Model, local: LabelledStudies, target: Path) -> None
         trained = _with_thresholds(load_trained(folder), model, local)
         sample = studies[:: len(studies) // _MOST_IMAGES + 1]
         images = np.concatenate(list(model.generator.main_images(sample)))
-        usual = np.quantile(trained.model.scaler.distances(images), _USUAL_SHARE) * _MARGIN
         trained = replace(
             trained,
             known_kinds=KnownKinds.of(studies),
             known_images=KnownImages.fit(images.reshape(len(images), -1, images.shape[-1])),
-            usual_distance=max(float(usual), 1.0),
+            usual_distance=trained.model.scaler.usual_distance(images, fitted_to_them=False),
         )
         save_trained(trained, folder)
         # With no id in its record, the copy takes one from its files.
@@ -81,7 +79,7 @@ def _with_thresholds(trained: Trained, model: Model, local: LabelledStudies) -> 
     scale[places], shift[places] = slope / spread, intercept - slope * centre / spread
     calibrated = expit(scores * scale[places] + shift[places])
 
-    old, before = trained.model, trained.thresholds
+    before = trained.thresholds
     critical = [n for n in findings if before[n].critical or n.casefold() == ALWAYS_CRITICAL]
     thresholds = {
         name: Thresholds(0, own.suggest_from, critical=own.critical) for name, own in before.items()
@@ -89,10 +87,5 @@ def _with_thresholds(trained: Trained, model: Model, local: LabelledStudies) -> 
     thresholds |= thresholds_of(truth, calibrated, calibrated, critical, weights=weights)
     # A finding that the model never saw has no sentence to be said in.
     unseen = set(findings) - {NO_FINDING, *trained.wording.statements}
-    new = replace(
-        old,
-        weights=old.weights * scale,
-        distance_weights=old.distance_weights * scale,
-        intercepts=old.intercepts * scale + shift,
-    )
+    new = trained.model.rescaled(scale, shift)
     return replace(trained, model=new, thresholds=thresholds | {n: before[n] for n in unseen})

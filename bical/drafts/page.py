@@ -88,7 +88,7 @@ def _heat_maps(generator: Any, items: Sequence[Drafted]) -> list[dict[str, np.nd
     for (_, draft), maps in zip(items, generator.heat_maps(studies), strict=True):
         by_finding = dict(zip(generator.findings, maps, strict=True))
         named = [one.finding for one in draft.stated + draft.suggested if one.finding in by_finding]
-        named = named if maps[0].size > 1 else []  # A user's own features have no places.
+        named = [name for name in named if np.ptp(by_finding[name])]  # A flat map shows nothing.
         chosen.append({name: by_finding[name] for name in named[:_MOST_MAPS]})
     return chosen
 

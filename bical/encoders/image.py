@@ -1,9 +1,7 @@
 """A frozen image encoder. Each image's features are computed once, and then cached."""
 
-import os
 import time
 from collections.abc import Callable, Collection, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +13,7 @@ import torch
 from bical.compute.array_cache import ArrayCache
 from bical.compute.cache import digest, file_digests
 from bical.compute.models import resolve_model
-from bical.compute.runtime import ENCODING_THREADS, Runtime, in_batches
+from bical.compute.runtime import Runtime, in_batches
 from bical.data.studies import Studies, Study, StudyImage
 from bical.encoders import chess
 from bical.encoders.backbone import load_backbone
@@ -54,13 +52,15 @@ class ImageEncoder:
         model: VisionModel | None = None,
         also: Encoding | None = None,
         needs_cache: bool = True,
+        transient: bool = False,
     ) -> None:
         """`model` takes the place of the pretrained model that `encoding` names.
 
         If `also` reads inner layers of the same model, each pass caches those features too.
-        Without `needs_cache`, features that the cache cannot store are kept in memory.
+        Without `needs_cache`, features that the cache cannot store are kept in memory. If it is
+        `transient`, none are stored.
         """
-        self.encoding, self._runtime = encoding, runtime
+        self.encoding, self._runtime, self._transient = encoding, runtime, transient
         self._given, self._also, self._needs_cache = model, also, needs_cache
 
     @classmethod
@@ -95,19 +95,19 @@ class ImageEncoder:
         def read(rows: list[int]) -> tuple[Studies, np.ndarray]:
             return studies[rows], self._read(studies[rows], optional)
 
-        return self._cache.fill(studies.cache_keys, self._compute, "Encoding images", read)
+        return self.cache.fill(studies.cache_keys, self._compute, "Encoding images", read)
 
     def features(self, studies: Studies) -> np.ndarray:
         """Return the features of each study's main image. `read_out` gives their shape."""
         self.prepare(studies)
-        return self._cache.get(studies.cache_keys)
+        return self.cache.get(studies.cache_keys)
 
     def embed(self, studies: Studies) -> np.ndarray:
         """Return (N, width): the last layer's summary of each study's main image."""
         self.prepare(studies)
         keys = studies.cache_keys
         chunks = (keys[start : start + 1024] for start in range(0, len(keys), 1024))
-        return np.concatenate([self._cache.get(chunk)[:, 0].copy() for chunk in chunks])
+        return np.concatenate([self.cache.get(chunk)[:, 0].copy() for chunk in chunks])
 
     def encode(
         self, images: Iterable[StudyImage], optional: Collection[str] = ()
@@ -116,12 +116,17 @@ class ImageEncoder:
 
         An image that cannot be read is an error, unless its digest is `optional`: it is left out.
         """
+        studies = self.readable(images, optional)
+        return dict(zip(studies.digests, self.cache.get(studies.cache_keys), strict=True))
+
+    def readable(self, images: Iterable[StudyImage], optional: Collection[str]) -> Studies:
+        """Encode the images as `encode` does, and return a study for each that could be read."""
         wanted = {image.digest: Study((image,)) for image in images}
         while True:
             studies = Studies(tuple(wanted.values()))
             try:
                 self.prepare(studies, optional)
-                return dict(zip(wanted, self._cache.get(studies.cache_keys), strict=True))
+                return studies
             except _UnreadableImagesError as error:
                 wanted = {key: study for key, study in wanted.items() if key not in error.digests}
 
@@ -164,14 +169,14 @@ class ImageEncoder:
         batches = _run_batches(encode, len(pixels), self._runtime)
         features = [np.concatenate(parts) for parts in zip(*batches, strict=True)]
         if other:
-            other._cache.fill(studies.cache_keys, features[1].__getitem__, "Encoding images")
+            other.cache.fill(studies.cache_keys, features[1].__getitem__, "Encoding images")
         return features[0]
 
     @cached_property
     def _sharing_the_pass(self) -> "ImageEncoder | None":
         if not (self._also and self._also.depths and self._also.encoder == self.encoding.encoder):
             return None
-        other = ImageEncoder(self._also, self._runtime)
+        other = ImageEncoder(self._also, self._runtime, needs_cache=self._needs_cache)
         return other if other.preprocessing == self.preprocessing else None
 
     @cached_property
@@ -182,33 +187,26 @@ class ImageEncoder:
         return backbone.to(self._runtime.torch_device(), self._runtime.encoder_dtype())
 
     @cached_property
-    def _cache(self) -> ArrayCache:
+    def cache(self) -> ArrayCache:
+        return ArrayCache(self.cache_name, self._needs_cache, self._transient)
+
+    @cached_property
+    def cache_name(self) -> str:
+        """It identifies everything that the features depend on."""
         inputs = (self.model.fingerprint, self.preprocessing, PIXELS_VERSION)
         depths, grid = self.encoding.depths, self.encoding.grid
         dtype = self._runtime.encoder_dtype()
         if depths:
-            name = f"patch-features-{digest(*inputs, (depths, grid, dtype, INNER_LAYERS_VERSION))}"
-        else:
-            precision = [] if dtype == torch.float32 else ["bf16"]
-            name = f"image-features-{digest(*inputs, grid, *precision)}"
-        return ArrayCache(name, required=self._needs_cache)
+            return f"patch-features-{digest(*inputs, (depths, grid, dtype, INNER_LAYERS_VERSION))}"
+        precision = [] if dtype == torch.float32 else ["bf16"]
+        return f"image-features-{digest(*inputs, grid, *precision)}"
 
 
 def _run_batches(
     encode: Callable[[slice], list[np.ndarray]], count: int, runtime: Runtime
 ) -> list[list[np.ndarray]]:
-    """Call `encode` on slices of `range(count)`.
-
-    On a CPU each core takes batches of its own. That is faster than sharing every matrix product,
-    and the result does not depend on the number of cores.
-    """
+    """Call `encode` on slices of `range(count)`."""
     if runtime.torch_device().type == "cuda":
         return list(in_batches(count, runtime.inference_batch, encode))
-    usual = torch.get_num_threads()
-    cores = runtime.threads or int(os.environ.get(ENCODING_THREADS, usual))
     slices = [slice(start, start + _CPU_BATCH) for start in range(0, count, _CPU_BATCH)]
-    try:
-        with ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-            return list(pool.map(encode, slices))
-    finally:
-        torch.set_num_threads(usual)
+    return runtime.on_each_core(encode, slices)

@@ -24,22 +24,23 @@ def is_table(encoder: str) -> bool:
 def read_embeddings(path: Path, ids: Sequence[str]) -> np.ndarray:
     """Read (len(ids), D) from a Parquet or .npz file with `id` and `embedding`."""
     try:
-        status = path.stat()
-        embeddings = _read(path, (status.st_mtime_ns, status.st_size))
+        embeddings = _read(path, table_stamp(path))
     except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile) as error:
         raise BicalError(f"Cannot read embeddings from {path}. {_SHAPE}", str(error)) from error
-    if len(repeated := embeddings.index[embeddings.index.duplicated()]):
+    if not embeddings.index.is_unique:
+        repeated = embeddings.index[embeddings.index.duplicated()]
         raise BicalError(
             f"{path} repeats {len(repeated)} id(s). {_SHAPE}", "\n".join(repeated[:20])
         )
-    if len(missing := pd.Index(ids).difference(embeddings.index)):
+    rows = embeddings.index.get_indexer(pd.Index(ids))
+    if len(missing := pd.Index(ids)[rows < 0].unique()):
         raise BicalError(
             f"{path} lacks {len(missing)} id(s). Add a row for each of these studies: bical cannot "
             "compute your embeddings from an image.",
             "\n".join(missing[:20]),
         )
     try:
-        vectors = np.stack(list(embeddings.loc[list(ids)])).astype(np.float32)
+        vectors = np.stack(list(embeddings.iloc[rows])).astype(np.float32)
     except (ValueError, TypeError) as error:
         raise BicalError(f"The embeddings in {path} are not all of one length. {_SHAPE}") from error
     if vectors.ndim != 2 or not vectors.shape[1] or not np.isfinite(vectors).all():
@@ -47,8 +48,16 @@ def read_embeddings(path: Path, ids: Sequence[str]) -> np.ndarray:
     return vectors
 
 
+def table_stamp(path: Path) -> tuple[int, ...]:
+    """Return numbers that change whenever the file does, or none if there is no such file."""
+    if not path.is_file():
+        return ()
+    status = path.stat()
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size
+
+
 @lru_cache(maxsize=1)
-def _read(path: Path, stamp: tuple[int, int]) -> pd.Series:
+def _read(path: Path, stamp: tuple[int, ...]) -> pd.Series:
     """A model asks for a few studies at a time, so the file is kept until its `stamp` changes."""
     if path.suffix.lower() == ".npy":
         raise ValueError("A .npy file has no ids. Use numpy.savez(FILE, id=..., embedding=...).")

@@ -9,7 +9,6 @@ import pandas as pd
 
 from bical.compute.runtime import Runtime
 from bical.data.studies import Studies
-from bical.encoders.settings import Encoding
 from bical.errors import BicalError
 from bical.generator.model_checks import ModelUse
 
@@ -54,12 +53,6 @@ class Traits:
     model_uses: tuple[ModelUse, ...] = ()
     """The job of each of `models`, so that one that cannot do it is refused before its weights
     are downloaded."""
-    frozen_features: Encoding | None = None
-    """The image features that it reads. The pass that embeds images for a strategy caches them."""
-
-    def __post_init__(self) -> None:
-        read = (use.features for use in self.model_uses if use.features)
-        object.__setattr__(self, "frozen_features", self.frozen_features or next(read, None))
 
 
 class Generator(Protocol):

@@ -5,58 +5,80 @@ labelled study the score of a model that never saw it, at no further cost.
 """
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
-BLOCK = 10_000
-"""One fit takes memory with the square of its rows, so more than this many are fitted in blocks."""
+
+class RidgeFit(NamedTuple):
+    weights: np.ndarray
+    """(features, outputs)."""
+    intercepts: np.ndarray
+    held_out: np.ndarray
+    """(N, outputs): each row's prediction by a model that saw no row of its group."""
 
 
 def ridge(
-    vectors: torch.Tensor, targets: np.ndarray, penalty: float, *, centred: bool = False
+    products: np.ndarray,
+    targets: np.ndarray,
+    penalty: float,
+    *,
+    groups: np.ndarray | None = None,
+    centred: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Fit (N, features) vectors to (N, outputs) targets, in the dual form.
+    """Fit (N, outputs) targets in the dual form, from the vectors' (N, N) dot products.
 
-    Return the dual coefficients, and each row's prediction from all the other rows. Both are
-    (N, outputs), and the weights are `vectors.T @ duals`. The intercept is a further feature that
-    is always 1, unless the caller has `centred` the vectors and the targets instead.
+    Return the dual coefficients, and each row's prediction from all the rows outside its group.
+    Both are (N, outputs), and the weights are `vectors.T @ duals`. Without `groups`, each row is
+    its own group. The intercept is a further feature that is always 1, unless the caller has
+    `centred` the vectors and the targets instead.
     """
-    used = vectors.numpy().compress(vectors.any(0).numpy(), axis=1)
-    # NumPy computes only half of a symmetric product.
-    system = torch.from_numpy(used @ used.T).double() + (0 if centred else 1)
+    system = torch.from_numpy(products).double() + (0 if centred else 1)
     system.diagonal().add_(penalty)
-    inverse = torch.cholesky_inverse(torch.linalg.cholesky(system))
-    duals, diagonal = (inverse @ torch.from_numpy(targets)).numpy(), inverse.diagonal().numpy()
+    inverse = torch.cholesky_inverse(torch.linalg.cholesky(system)).numpy()
+    duals, diagonal = inverse @ targets, inverse.diagonal()
     if centred:  # Each row has then had a share of 1 / N in the mean, which must be left out too.
         diagonal = np.maximum(diagonal - 1 / (len(targets) * penalty), 1e-9 / penalty)
-    return duals, targets - duals / diagonal[:, None]
+    errors = duals / diagonal[:, None]
+    if groups is not None:
+        names, sizes = np.unique(groups, return_counts=True)
+        for rows in (np.flatnonzero(groups == name) for name in names[sizes > 1]):
+            errors[rows] = np.linalg.solve(inverse[np.ix_(rows, rows)], duals[rows])
+    return duals, targets - errors
 
 
-def blocks_of(count: int) -> list[np.ndarray]:
-    """Deal the rows into as few blocks as will hold them, so that each is like the whole."""
-    number = -(-count // BLOCK)
-    return [np.arange(first, count, number) for first in range(number)]
+def blocks_of(groups: np.ndarray, size: int) -> list[np.ndarray]:
+    """Deal the rows into equal blocks of at most `size`, and keep a group's rows together.
+
+    `groups` has a number for each row. Each block is like the whole, whatever the rows' order.
+    """
+    number = -(-len(groups) // size)
+    order = np.lexsort((groups, groups % number))
+    return [np.sort(rows) for rows in np.array_split(order, number)]
 
 
 def ridge_in_blocks(
-    vectors_of: Callable[[int], torch.Tensor],
+    vectors_of: Callable[[np.ndarray], np.ndarray],
+    products_of: Callable[[np.ndarray], np.ndarray],
     blocks: Sequence[np.ndarray],
     targets: np.ndarray,
     penalty: float,
-) -> tuple[np.ndarray, np.ndarray]:
-    """As `ridge`, for the mean of one model a block. Its time grows in line with the rows.
+    groups: np.ndarray,
+) -> RidgeFit:
+    """Fit the mean of one model a block, so that time grows in line with the rows.
 
-    `vectors_of` gives the vectors of the block with this number.
+    The two functions give the vectors and the dot products of a block's rows.
     """
-    duals, held_out = np.zeros_like(targets), np.zeros_like(targets)
-    weights = []
-    for number, rows in enumerate(blocks):
-        vectors = vectors_of(number)
-        duals[rows], held_out[rows] = ridge(vectors, targets[rows], penalty)
-        if len(blocks) > 1:
-            weights.append(vectors.T @ torch.from_numpy(duals[rows]).float())
-    for number, own in enumerate(weights):  # The other blocks' models never saw these rows.
-        rows, others = blocks[number], torch.stack(weights).sum(0) - own
-        held_out[rows] += (vectors_of(number) @ others).numpy() + duals.sum(0) - duals[rows].sum(0)
-    return duals / len(blocks), held_out / len(blocks)
+    held_out, weights, intercepts = np.zeros_like(targets), [], []
+    for rows in blocks:
+        duals, held_out[rows] = ridge(
+            products_of(rows), targets[rows], penalty, groups=groups[rows]
+        )
+        weights.append((duals.T.astype(np.float32) @ vectors_of(rows)).T)
+        intercepts.append(duals.sum(0))
+    total, offset = np.sum(weights, 0), np.sum(intercepts, 0)
+    if len(blocks) > 1:  # The other blocks' models never saw a block's rows.
+        for rows, own, intercept in zip(blocks, weights, intercepts, strict=True):
+            held_out[rows] += vectors_of(rows) @ (total - own) + offset - intercept
+    return RidgeFit(total / len(blocks), offset / len(blocks), held_out / len(blocks))

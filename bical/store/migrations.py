@@ -20,6 +20,8 @@ REMOVED_SETTINGS = {
 }
 """The settings that earlier releases had, each with the one value that is now used."""
 
+_EARLIER_COMPOSED = {"findings_model": 1, "patch_network": "never"}
+
 # Version 1 stored a hash of the rules labeler's source code and of any vocabulary file.
 _RELEASED_RULES = "26c47c4fc98b"
 
@@ -33,7 +35,7 @@ def earlier_defaults(preset: str | None) -> Record:
     if preset == "demo":
         trained = {"generator": {"kind": "encoder-decoder"}, "training": {"batch": 8, "epochs": 14}}
         return {"data": data, **trained}
-    composed = {"depths": [0.33, 0.5, 0.67], "patch_network": "never"}
+    composed = {"depths": [0.33, 0.5, 0.67], **_EARLIER_COMPOSED}
     return {"data": data, "batch": 100, "composed": composed if preset == "composed" else {}}
 
 
@@ -89,8 +91,8 @@ def campaign_from_version_2(record: Record) -> Record:
 
 
 def _with_todays_settings(record: Record) -> Record:
-    """The releases had no patch network. `join_run` warns of any `removed_settings`."""
+    """The releases had another findings model. `join_run` warns of any `removed_settings`."""
     settings, changed = drop_removed_settings(record["settings"])
     if "composed" in settings:
-        settings["composed"]["patch_network"] = "never"
+        settings["composed"] |= _EARLIER_COMPOSED
     return record | {"settings": settings, "removed_settings": changed}

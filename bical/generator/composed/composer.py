@@ -39,7 +39,9 @@ def compose(
         statement = wording.statements[finding]
         sentence = statement.findings if finding in stated else statement.hedged
         known_as = wording.built_in(finding)
-        slots[_slot(wording, known_as)].append((position(known_as), mark(finding, sentence)))
+        slots[_slot(wording.template, known_as)].append(
+            (position(known_as), mark(finding, sentence))
+        )
     conclusions = [
         mark(name, wording.statements[name].impression) for name in named if name in stated
     ]
@@ -62,9 +64,14 @@ def under_headings(wording: Wording, findings: str, impression: str) -> str:
 
 def contradicts(finding: str, text: str, denials: Mapping[str, list[str]]) -> bool:
     """Whether a normal sentence, or a part of one, cannot stand beside this finding."""
+    return _is_about(finding, text) or finding in denials.get(text, ())
+
+
+@lru_cache(maxsize=1 << 14)
+def _is_about(finding: str, text: str) -> bool:
     known = lexicon()
     entry, subjects = known.entry(finding), known.subjects_of(text)
-    if OVERALL in subjects or finding in denials.get(text, ()) or names(finding, text):
+    if OVERALL in subjects or names(finding, text):
         return True
     if not entry.contradicts:  # it could be anywhere, so no anatomy is called normal
         return not known.anatomy.isdisjoint(words_of(text))
@@ -114,15 +121,17 @@ def _normal_sentences(
     return [*slots, []]
 
 
+@lru_cache(maxsize=1024)
 def position(finding: str) -> int:
     """Where the finding's sentence goes in a report."""
     return lexicon().position(lexicon().entry(finding).contradicts[:1])
 
 
-def _slot(wording: Wording, finding: str) -> int:
+@lru_cache(maxsize=1024)
+def _slot(template: tuple[str, ...], finding: str) -> int:
     """The sentence of the template on the finding's subject, or else the first on a later one."""
     known = lexicon()
-    subjects = [known.subjects_of(sentence) for sentence in wording.template]
+    subjects = [known.subjects_of(sentence) for sentence in template]
     home = known.entry(finding).contradicts[:1]
     same = (slot for slot, own in enumerate(subjects) if home and home[0] in own)
     later = (

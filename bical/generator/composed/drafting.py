@@ -1,6 +1,7 @@
 """Writing a draft: the findings that the model may state, and the denials that it has earned."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from functools import cache, partial
 
 import pandas as pd
@@ -23,7 +24,9 @@ def drafts_from(
 ) -> list[Draft]:
     """Return a draft for each row. `probabilities` has a column a finding."""
     findings = [name for name in probabilities.columns if name != NO_FINDING]
-    denials_for = cache(partial(_denials, wording, findings))
+    denies = cache(lambda text: denied_by(text, findings, wording))
+    denials_for = cache(partial(_denials, wording, findings, denies))
+    sentences_of = cache(partial(_prediction, wording))
     critical, drafts = tuple(name for name in findings if thresholds[name].critical), []
     for row in probabilities.to_dict("records"):
         chances = {name: 1 - p if name == ANYTHING_ELSE else p for name, p in row.items()}
@@ -39,7 +42,7 @@ def drafts_from(
             impression, denied = wording.impression, set(findings)
         else:
             impression = " ".join(filter(None, map(wording.conclusions.get, stated)))
-        predictions = {name: _prediction(name, row[name], wording) for name in named}
+        predictions = {name: replace(sentences_of(name), probability=row[name]) for name in named}
         drafts.append(
             Draft(
                 under_headings(wording, body, impression),
@@ -109,12 +112,13 @@ def _calls_something_normal(words: list[str]) -> bool:
 
 
 def _denials(
-    wording: Wording, findings: list[str], unlikely: frozenset[str], named: frozenset[str]
+    wording: Wording,
+    findings: list[str],
+    denies: Callable[[str], set[str]],
+    unlikely: frozenset[str],
+    named: frozenset[str],
 ) -> dict[str, set[str]]:
     """Return as much of the template as may be said, and what each of those sentences denies."""
-
-    def denies(text: str) -> set[str]:
-        return denied_by(text, findings, wording)
 
     def is_unearned(text: str) -> bool:
         is_contradicted = any(
@@ -153,11 +157,11 @@ def _findings_section(wording: Wording, denials: list[str], stated: list[str]) -
     return " ".join(dict.fromkeys(text for _, text in lines))
 
 
-def _prediction(finding: str, probability: float, wording: Wording) -> Prediction:
+def _prediction(wording: Wording, finding: str) -> Prediction:
     sentence = wording.statements[finding].findings
     sided = with_sides(sentence, lexicon().entry(wording.built_in(finding)))
     conclusion, built_in = wording.conclusions.get(finding, ""), wording.renamed.get(finding, "")
-    return Prediction(finding, probability, sentence, sided, conclusion, built_in)
+    return Prediction(finding, None, sentence, sided, conclusion, built_in)
 
 
 def _put_in(text: str, finding: str, sentence: str) -> str:

@@ -1,25 +1,24 @@
 """The findings model: ridge regression on frozen features, calibrated on held-out scores.
 
-With a few positives of each finding, a closed form does better than training. It also gives each
-labelled study the score of a model that never saw it, at no further cost.
-
-Findings share what they learn in three ways, which matter most when labels are few:
+A model that drafts adds the scores of a network over the patches. Findings share what they learn in
+four ways, of which the first three matter most when labels are few:
 
 - A study's target is raised if its report reads like those that have the finding.
 - Each target is mixed with how abnormal the study is overall.
 - An image that is far from the average one scores higher for every finding.
+- A finding's score draws on the others' scores, as far as its held-out errors follow them.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import torch
 
 from bical.data.findings import NO_FINDING
+from bical.data.studies import Studies
 from bical.generator.composed.calibration import (
     class_weights,
     fit_logistic,
@@ -27,214 +26,245 @@ from bical.generator.composed.calibration import (
     stratum_weights,
 )
 from bical.generator.composed.terms import inverse_frequencies, term_counts, tf_idf
-from bical.generator.composed.views import FRONTAL, LATERAL, StudyFeatures
-from bical.generator.ridge import blocks_of, ridge, ridge_in_blocks
+from bical.generator.composed.tuning import Tuning
+from bical.generator.composed.vectors import Rows, Scaler, Vectors
+from bical.generator.ridge import RidgeFit, blocks_of, ridge, ridge_in_blocks
 
-_INDICATION_BUCKETS, _REPORT_BUCKETS = 4096, 8192
-
-
-@dataclass(frozen=True)
-class Tuning:
-    """Chosen by cross-validation in benchmarks/findings_model.py."""
-
-    penalty: float = 1.25
-    lateral: float = 0.3
-    """The weight of the lateral view in the kernel, where the frontal view has 1."""
-    indication: float = 0.25
-    report_text: float = 3.0
-    """The weight in a target of what the report's words predict, where its label has 1."""
-    overall: float = 0.3
-    """The weight in a target of the overall abnormality, at 100 labels. It fades with more."""
-    distance: float = 0.4
-    """The weight in a score of the distance from the average image, at 100 labels."""
-
-
-@dataclass(frozen=True)
-class Scaler:
-    """Turns a study's features into one vector, in which whatever is missing counts as average."""
-
-    mean: np.ndarray
-    """(2, grid, grid, width), as is `spread`. A view that was never seen has infinite spread."""
-    spread: np.ndarray
-    word_weights: np.ndarray
-    word_mean: np.ndarray
-    gains: np.ndarray
-    """What the frontal view, the lateral view and the indication are multiplied by."""
-
-    @classmethod
-    def fit(cls, studies: StudyFeatures, tuning: Tuning) -> "Scaler":
-        mean = np.zeros(studies.images.shape[1:], np.float32)
-        spread = np.full_like(mean, np.inf)
-        for view in (FRONTAL, LATERAL):
-            images = torch.from_numpy(studies.images[studies.present[:, view], view]).float()
-            if len(images) > 1:
-                mean[view] = images.mean(0)
-                own = (images - torch.from_numpy(mean[view])).square_().mean(0).sqrt()
-                # The floor keeps a feature that happened not to vary from swamping the others.
-                spread[view] = own + 0.05 * own.mean() + 1e-6
-        counts = term_counts(studies.indications, _INDICATION_BUCKETS)
-        weights = inverse_frequencies(counts)
-        words = tf_idf(counts, weights)
-        word_mean = words.sum(0) / words.any(1).sum().clamp(min=1)
-        gains = np.sqrt([1, tuning.lateral, tuning.indication], dtype=np.float32)
-        return cls(mean, spread, weights.numpy(), word_mean.numpy(), gains)
-
-    def standardise(self, images: np.ndarray, view: int) -> torch.Tensor:
-        """(N, grid, grid, width) to (N, features), with a mean square of about 1."""
-        mean, spread = torch.from_numpy(self.mean[view]), torch.from_numpy(self.spread[view])
-        copy = torch.from_numpy(images).to(torch.float32, copy=True)
-        return copy.sub_(mean).div_(spread).flatten(1)
-
-    def distances(self, images: np.ndarray) -> np.ndarray:
-        """How far each of (N, grid, grid, width) is from the average frontal image. Usually 1."""
-        return self.standardise(images, FRONTAL).square_().mean(1).sqrt().numpy()
-
-    def __call__(self, studies: StudyFeatures) -> tuple[torch.Tensor, np.ndarray]:
-        """(N, features), and the log of each frontal image's distance from the average one."""
-        parts, distances = [], []
-        for view in (FRONTAL, LATERAL):
-            images = self.standardise(studies.images[:, view], view)
-            lengths = images.norm(dim=1).clamp(min=1e-6)
-            used = torch.from_numpy(studies.present[:, view]) & (lengths > 1e-6)
-            parts.append(images.mul_((used * float(self.gains[view]) / lengths)[:, None]))
-            distances.append((lengths / images.shape[1] ** 0.5).log() * used)
-        counts = term_counts(studies.indications, _INDICATION_BUCKETS)
-        words = tf_idf(counts, torch.from_numpy(self.word_weights))
-        words = (words - torch.from_numpy(self.word_mean)) * words.any(1, keepdim=True)
-        vectors = torch.cat([*parts, words * float(self.gains[-1])], 1)
-        return vectors, distances[FRONTAL].numpy()
+_REPORT_BUCKETS = 8192
+_PATCH_SHARES = np.linspace(0, 0.7, 8)
+_FEWEST_PATIENTS = 10
 
 
 @dataclass(frozen=True)
 class FindingsModel:
-    """A study's log-odds are `vector @ weights + distance * distance_weights + intercepts`."""
+    """A study's log-odds are a weighted sum of its vector, its distance and its patch scores."""
 
     scaler: Scaler
     weights: np.ndarray
     """(features, findings)."""
     distance_weights: np.ndarray
     intercepts: np.ndarray
+    patch_weights: np.ndarray | None = None
+    """(findings, findings), for the patch scores less the `patch_means`."""
+    patch_means: np.ndarray | None = None
 
-    def probabilities(self, studies: StudyFeatures) -> np.ndarray:
-        """(N, findings)."""
-        return self.from_vectors(*self.scaler(studies))
-
-    def from_vectors(self, vectors: torch.Tensor, distances: np.ndarray) -> np.ndarray:
-        scores = (vectors @ torch.from_numpy(self.weights)).double().numpy()
-        return sigmoid(scores + distances[:, None] * self.distance_weights + self.intercepts)
+    def probabilities(self, rows: Rows, patch_scores: np.ndarray | None = None) -> np.ndarray:
+        """(N, findings). A study whose patch scores are NaN counts as average in them."""
+        logits = (rows.vectors @ self.weights[self.scaler.used]).astype(float) + self.intercepts
+        logits += rows.distances[:, None] * self.distance_weights
+        if patch_scores is not None:
+            centred = patch_scores - self.patch_means
+            logits += np.where(np.isnan(patch_scores), 0, centred) @ self.patch_weights
+        return sigmoid(logits)
 
     def with_dropout(self, rng: np.random.Generator) -> "FindingsModel":
         """The model with half of its features left out, and the rest counted twice."""
         kept = rng.integers(0, 2, (len(self.weights), 1)).astype(np.float32)
         return replace(self, weights=2 * kept * self.weights)
 
-    def contributions(self, studies: StudyFeatures) -> np.ndarray:
-        """(N, 2, findings, grid, grid): what each cell of each view adds to the log-odds."""
-        shape, count = self.scaler.mean.shape, self.scaler.mean.size
-        vectors = self.scaler(studies)[0][:, :count].reshape(-1, *shape)
-        weights = torch.from_numpy(self.weights[:count]).reshape(*shape, -1)
-        return torch.einsum("nvyxc,vyxcf->nvfyx", vectors, weights).numpy()
+    def rescaled(self, scale: np.ndarray, shift: np.ndarray) -> "FindingsModel":
+        """The model whose log-odds are `scale` times this one's, plus `shift`."""
+        return replace(
+            self,
+            weights=(self.weights * scale).astype(np.float32),
+            distance_weights=self.distance_weights * scale,
+            intercepts=self.intercepts * scale + shift,
+            patch_weights=None if self.patch_weights is None else self.patch_weights * scale,
+        )
+
+
+class TrainingSet(NamedTuple):
+    studies: Studies
+    """The labelled studies, and then the rest of the pool's sample."""
+    labels: pd.DataFrame
+    reports: Sequence[str]
+    pool: np.ndarray
+    """The rows of `studies` that are a random sample of the pool."""
+    groups: np.ndarray
+    """A number for each labelled study. Those with the same number are held out together."""
+
+    @classmethod
+    def of(
+        cls,
+        labelled: Studies,
+        labels: pd.DataFrame,
+        reports: Sequence[str],
+        pool: Studies,
+        tuning: Tuning,
+    ) -> "TrainingSet":
+        known = set(labelled)
+        studies = Studies((*labelled, *(study for study in pool if study not in known)))
+        row_of = {study: row for row, study in enumerate(studies)}
+        patients = [study.patient.casefold() or row for row, study in enumerate(labelled)]
+        groups = pd.factorize(pd.Series(patients, dtype=object))[0]
+        if not tuning.by_patient or groups.max() + 1 < _FEWEST_PATIENTS:
+            groups = np.arange(len(labelled))
+        return cls(studies, labels, reports, np.array([row_of[study] for study in pool]), groups)
+
+    @property
+    def values(self) -> np.ndarray:
+        """The labels as numbers. An uncertain one counts as a half."""
+        return np.asarray((self.labels == 1).to_numpy() + 0.5 * (self.labels == -1).to_numpy())
 
 
 class Fit(NamedTuple):
     model: FindingsModel
     held_out: np.ndarray
-    """(labelled, findings): probabilities that leave each study's own label out."""
+    """(labelled, findings): probabilities that leave the labels of each study's patient out."""
     population: np.ndarray
     """(pool, findings): the same for the labelled studies of the pool, and the rest's own."""
 
 
 def fit_findings(
-    studies: StudyFeatures,
-    labels: pd.DataFrame,
-    reports: Sequence[str],
-    pool: np.ndarray,
+    vectors: Vectors,
+    data: TrainingSet,
     tuning: Tuning,
+    patch_scores: np.ndarray | None = None,
     abnormal_share: float | None = None,
 ) -> Fit:
-    """The first of `studies` have `labels` and `reports`. The rows `pool` are a random sample."""
-    count, blocks = len(labels), blocks_of(len(labels))
-    parts = [*blocks, np.arange(count, len(studies))]  # The last has the unlabelled studies.
-    scaler = Scaler.fit(studies[np.r_[parts[0], parts[-1]]], tuning)
-    all_distances = np.zeros(len(studies), np.float32)
+    """`patch_scores` has a row for each of the studies, held out for the labelled ones, or NaN.
 
-    @lru_cache(maxsize=2 if len(blocks) == 1 else 0)
-    def vectors_of(part: int) -> torch.Tensor:
-        """Also fills in the part's `all_distances`. Only a fit of one block keeps its vectors."""
-        vectors, all_distances[parts[part]] = scaler(studies[parts[part]])
-        return vectors
-
-    present = (labels == 1).to_numpy()
+    Its column for No Finding scores the opposite: whether any patch is abnormal.
+    """
+    count, present = len(data.labels), (data.labels == 1).to_numpy()
     # Every sign of abnormality speaks against No Finding.
-    signs = np.where(labels.columns == NO_FINDING, -1.0, 1.0)
-    rarity = 1 / np.sqrt(present.sum(0) + 5)
-    scarcity = min(100 / count, 1)
+    signs = np.where(data.labels.columns == NO_FINDING, -1.0, 1.0)
+    rarity, scarcity = signs / np.sqrt(present.sum(0) + 5), min(100 / count, 1)
+    blocks = blocks_of(data.groups, tuning.block)
 
-    targets = np.zeros(labels.shape)
+    targets = np.zeros(present.shape)
     for rows in blocks:
-        targets[rows] = _soft_labels(labels.iloc[rows], [reports[row] for row in rows], tuning)
-    overall = _standard(targets[:, signs > 0].sum(1)) - 0.5 * _standard(
-        targets[:, signs < 0].sum(1)
-    )
-    mixing = signs * tuning.overall * np.sqrt(50 * scarcity) * rarity
+        targets[rows] = _soft_labels(data.values[rows], [data.reports[n] for n in rows], tuning)
+    overall = _standard(targets[:, signs > 0].sum(1))
+    overall -= 0.5 * _standard(targets[:, signs < 0].sum(1))
+    mixing = tuning.overall * np.sqrt(50 * scarcity) * rarity
     targets = _standard(targets) + mixing * _standard(overall)[:, None]
-    duals, held_out = ridge_in_blocks(vectors_of, blocks, targets, tuning.penalty)
-    distances = all_distances[:count]
+    others = vectors.of(data.studies[count:])
+    fitted, distances, skew = _fit_ridge(vectors, data, others, blocks, targets, tuning)
 
-    per_score = 1 / (held_out.std(0) + 1e-6)
-    per_distance = signs * tuning.distance * np.sqrt(10) * scarcity * rarity
-    per_distance /= distances.std() + 1e-2
-    scores = held_out * per_score + distances[:, None] * per_distance
-    centre, spread = scores.mean(0), scores.std(0) + 1e-2
+    # From here on, each step is a linear map, which is applied to the scores and to the weights.
+    per_score = 1 / (fitted.held_out.std(0) + 1e-6)
+    per_distance = tuning.distance * np.sqrt(10) * scarcity * rarity / (distances.std() + 1e-2)
+    scores = fitted.held_out * per_score + distances[:, None] * per_distance
+    patch_means = per_patch = None
+    if patch_scores is not None:
+        patch_means = np.nanmean(patch_scores[:count], 0)
+        centred = np.nan_to_num(patch_scores[:count] - patch_means)
+        per_patch = signs * _patch_odds(scores, signs * centred, present) / (centred.std(0) + 1e-6)
+        scores += centred * per_patch
+    mix, scores = _borrow(scores, present, data.groups, tuning.borrowing)
+    weights = np.zeros((len(vectors.scaler.used), len(signs)), np.float32)
+    weights[vectors.scaler.used] = fitted.weights * per_score @ mix
+    model = FindingsModel(
+        vectors.scaler,
+        weights,
+        per_distance @ mix,
+        fitted.intercepts * per_score @ mix,
+        None if per_patch is None else per_patch[:, None] * mix,
+        patch_means,
+    )
+
     if abnormal_share is None:
-        skew = _likeness_to_labelled(vectors_of, parts, count, pool)
-        importance = stratum_weights(skew[:count], skew[pool])
+        importance = stratum_weights(skew[:count], skew[data.pool])
     else:
         importance = class_weights(present[:, signs > 0].any(1), abnormal_share)
+    centre, spread = scores.mean(0), scores.std(0) + 1e-2
     slopes, intercepts = fit_logistic((scores - centre) / spread, present, importance)
-    slopes /= spread
-    intercepts -= slopes * centre
-
-    duals *= slopes * per_score
-    weights = _weighted_sum(vectors_of, blocks, torch.from_numpy(duals).float()).numpy()
-    model = FindingsModel(scaler, weights, slopes * per_distance, intercepts + duals.sum(0))
-    labelled = sigmoid(scores * slopes + intercepts)
-    others = model.from_vectors(vectors_of(len(blocks)), all_distances[count:])
-    return Fit(model, labelled, np.concatenate([labelled, others])[pool])
+    scale, shift = slopes / spread, intercepts - slopes / spread * centre
+    model, held_out = model.rescaled(scale, shift), sigmoid(scores * scale + shift)
+    rest = model.probabilities(others, None if patch_scores is None else patch_scores[count:])
+    return Fit(model, held_out, np.concatenate([held_out, rest])[data.pool])
 
 
-def _weighted_sum(
-    vectors_of: Callable[[int], torch.Tensor], parts: list[np.ndarray], weights: torch.Tensor
-) -> torch.Tensor:
-    """Return `vectors.T @ weights`, without holding all the vectors at once."""
-    return torch.stack([vectors_of(n).T @ weights[rows] for n, rows in enumerate(parts)]).sum(0)
+def _fit_ridge(
+    vectors: Vectors,
+    data: TrainingSet,
+    others: Rows,
+    blocks: list[np.ndarray],
+    targets: np.ndarray,
+    tuning: Tuning,
+) -> tuple[RidgeFit, np.ndarray, np.ndarray]:
+    """Also return the labelled studies' distances, and every study's likeness to the labelled.
 
+    The likeness is its place on the line from the pool's mean to the labelled studies' mean. Both
+    are worked out here, so that no block is read again for them.
+    """
+    count = len(targets)
+    distances, places = np.zeros(count, np.float32), np.zeros(len(data.studies), np.float32)
+    shares = -np.bincount(data.pool, minlength=len(places)).astype(np.float32) / len(data.pool)
+    shares[blocks[0]] += 1 / len(blocks[0])  # One block is sample enough of the labelled studies.
 
-def _likeness_to_labelled(
-    vectors_of: Callable[[int], torch.Tensor],
-    parts: list[np.ndarray],
-    labelled: int,
-    pool: np.ndarray,
-) -> np.ndarray:
-    """Where each study lies on the line from the pool's mean to that of the first `labelled`."""
-    shares = -np.bincount(pool, minlength=sum(map(len, parts))) / len(pool)
-    shares[:labelled] += 1 / labelled
-    own = torch.from_numpy(shares).float()
-    line, places = _weighted_sum(vectors_of, parts, own), torch.zeros_like(own)
-    for number, rows in enumerate(parts):
-        vectors = vectors_of(number)
+    @lru_cache(maxsize=1)
+    def read(rows: tuple[int, ...]) -> Rows:
+        return vectors.of(data.studies[rows])
+
+    counted = np.flatnonzero(shares[:count]) if len(blocks) > 1 else blocks[0]
+    line = shares[counted] @ read(tuple(counted)).vectors + shares[count:] @ others.vectors
+
+    def place(rows: np.ndarray | slice, own: np.ndarray) -> None:
         # Leave each study out of both means, or labelled studies would score too high.
-        places[rows] = vectors @ line - own[rows] * vectors.norm(dim=1) ** 2
-    return places.numpy()
+        places[rows] = own @ line - shares[rows] * np.einsum("nd,nd->n", own, own)
+
+    def products_of(rows: np.ndarray) -> np.ndarray:
+        block = read(tuple(rows))
+        distances[rows] = block.distances
+        place(rows, block.vectors)
+        return vectors.products(data.studies[rows], block.vectors)
+
+    place(slice(count, None), others.vectors)
+    penalty = max(tuning.penalty_per_root * np.sqrt(len(blocks[0])), tuning.least_penalty)
+    fitted = ridge_in_blocks(
+        lambda rows: read(tuple(rows)).vectors, products_of, blocks, targets, penalty, data.groups
+    )
+    return fitted, distances, places
 
 
-def _soft_labels(labels: pd.DataFrame, reports: Sequence[str], tuning: Tuning) -> np.ndarray:
-    """Each label, an uncertain one as a half, plus what the other reports' words predict of it."""
-    values = (labels == 1).to_numpy() + 0.5 * (labels == -1).to_numpy()
-    counts = term_counts(reports, _REPORT_BUCKETS, pairs=True)
-    words = tf_idf(counts, inverse_frequencies(counts))
+def _patch_odds(scores: np.ndarray, patch_scores: np.ndarray, present: np.ndarray) -> float:
+    """Return the weight of the patch scores, beside 1, at which the sum ranks best."""
+
+    def mean_auc(share: float) -> float:
+        ranks = pd.DataFrame((1 - share) * _standard(scores) + share * _standard(patch_scores))
+        cases, others = present.sum(0), (~present).sum(0)
+        wins = (ranks.rank().to_numpy() * present).sum(0) - cases * (cases + 1) / 2
+        # A finding with few cases has a noisy AUC, so it counts for less.
+        return float((wins / (cases + 20) / (others + 20)).sum())
+
+    share = max(_PATCH_SHARES, key=mean_auc)
+    return float(share / (1 - share))
+
+
+def _borrow(
+    scores: np.ndarray, present: np.ndarray, groups: np.ndarray, freedom: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a matrix that mixes the findings' scores, and the mixed scores, again held out.
+
+    It is a ridge regression, on all the scores, of what a finding's own score leaves unexplained.
+    """
+    means, spreads, labels = scores.mean(0), scores.std(0) + 1e-6, _standard(present)
+    standard = (scores - means) / spreads
+    own = (standard * labels).mean(0).clip(0.05)
+    errors, identity = labels - standard * own, np.eye(len(own))
+    inverse = freedom * np.linalg.inv(freedom * standard.T @ standard + identity)
+    borrowed = inverse @ standard.T @ errors
+    # Take out what each study's patient added to the fit, to first order.
+    held_out, leverage = standard @ borrowed, standard @ inverse
+    for column in range(len(own)):
+        sums = np.zeros((groups.max() + 1, len(own)))
+        np.add.at(sums, groups, standard * errors[:, [column]])
+        held_out[:, column] -= np.einsum("nf,nf->n", leverage, sums[groups])
+    mix = identity + borrowed / spreads[:, None] * spreads / own
+    return mix, means @ mix + (standard + held_out / own) * spreads
+
+
+def _soft_labels(values: np.ndarray, reports: Sequence[str], tuning: Tuning) -> np.ndarray:
+    """Return each label, plus what the other reports' words predict of it."""
     centred = values - values.mean(0)
-    return np.asarray(centred + tuning.report_text * ridge(words, centred, 1.0)[1])
+    counts = term_counts(reports, _REPORT_BUCKETS, pairs=True)
+    weights = inverse_frequencies(counts)
+    words = tf_idf(counts[:, weights > 0], weights[weights > 0]).numpy()
+    if not words.size:  # The labels came without reports.
+        return np.asarray(centred)
+    return np.asarray(centred + tuning.report_text * ridge(words @ words.T, centred, 1.0)[1])
 
 
 def _standard(values: np.ndarray) -> np.ndarray:

@@ -2,9 +2,9 @@
 
 import logging
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import ClassVar
 
@@ -16,41 +16,41 @@ from bical.compute.runtime import Runtime
 from bical.compute.seeds import derive_rng
 from bical.data.findings import NO_FINDING, RENAMED
 from bical.data.studies import Studies
-from bical.encoders.image import ImageEncoder
 from bical.encoders.settings import Encoding
-from bical.encoders.table import is_table, read_embeddings
+from bical.encoders.table import is_table
 from bical.errors import BicalError
 from bical.generator.composed.composer import compose
 from bical.generator.composed.decisions import decide
 from bical.generator.composed.drafting import drafts_from
-from bical.generator.composed.findings import Scaler, Tuning, fit_findings
+from bical.generator.composed.findings import TrainingSet, fit_findings
 from bical.generator.composed.learning import learn_wording, misread
+from bical.generator.composed.patches import PatchEncoder, PatchScorer, fit_patches, worth_a_map
 from bical.generator.composed.saving import Trained, load_trained, save_trained
 from bical.generator.composed.settings import ComposedOptions
 from bical.generator.composed.thresholds import thresholds_of
-from bical.generator.composed.views import (
-    FRONTAL,
-    LATERAL,
-    StudyFeatures,
-    from_vectors,
-    gather,
-    view_centres,
+from bical.generator.composed.tuning import TUNINGS
+from bical.generator.composed.vectors import (
+    CHUNK,
+    Rows,
+    Vectors,
+    fit_vectors,
+    sketch,
+    stored_vectors,
 )
+from bical.generator.composed.views import FRONTAL, FeatureReader
 from bical.generator.composed.wording import SiteWording, read_site_file
 from bical.generator.composed.words import spelt_as
 from bical.generator.drafts import Draft, names
 from bical.generator.familiarity import UNFAMILIAR_IMAGE, KnownImages, KnownKinds
 from bical.generator.interface import PROBABILITY, Context, Traits
 from bical.generator.model_checks import image_encoder_use
-from bical.generator.ridge import BLOCK
 
 log = logging.getLogger(__name__)
 
 
 _TOO_LITTLE_EVIDENCE = "The model has too little evidence to state or deny any finding."
-_CHUNK = 512
 _EXPORTED_ENCODER = "encoder"
-_USUAL_SHARE, _MARGIN = 0.99, 1.1
+_POOL_SAMPLE = 1000
 _FEWEST_KNOWN, _MOST_KNOWN = 300, 800
 
 
@@ -65,8 +65,10 @@ class Composed:
 
     def __init__(self, settings: ComposedSettings, context: Context) -> None:
         self._options, self._context = settings.options, context
-        self._encoder = ImageEncoder(_encoding(self._options), context.runtime)
+        self._reader = FeatureReader(_encoding(self._options), context.runtime)
         self._learnt: Trained | None = None
+        self._vectors: Vectors | None = None
+        self._patches: PatchScorer | None = None
 
     @staticmethod
     def traits(settings: ComposedSettings) -> Traits:
@@ -78,7 +80,6 @@ class Composed:
         return Traits(
             models=(options.encoder,),
             model_uses=(image_encoder_use("composed.encoder", _encoding(options)),),
-            frozen_features=_encoding(options),
             files=files,
             uses_labeler=True,
             uses_whole_study=options.other_views or options.indication,
@@ -105,51 +106,56 @@ class Composed:
     @property
     def encoder_name(self) -> str:
         """The hub name or the folder of its frozen encoder."""
-        return self._encoder.encoding.encoder
+        return self._reader.encoder.encoding.encoder
 
     def fit(self, studies: Studies, reports: Sequence[str]) -> pd.DataFrame:
         """Fit afresh, in one step. The loss is the log loss of the held-out probabilities."""
-        options, label = self._options, self._context.label
-        studies, reports = _readable(studies, reports, label)
-        labels = label(reports)
+        options, label, runtime = self._options, self._context.label, self._context.runtime
+        studies, reports, strict = _readable(studies, reports, label)
+        labels, tuning = label(reports), TUNINGS[options.findings_model]
         critical = _critical(labels, options)
-        pool = self._context.pool() if self._context.pool else studies
+        pool = self._context.pool() if self._context.pool else _sample(studies, _POOL_SAMPLE)
         studies, pool = (_as_read(some, options) for some in (studies, pool))
-        # The labelled studies come first, and then the rest of the pool's sample.
-        known = set(studies)
-        everything = Studies((*studies, *(study for study in pool if study not in known)))
-        row_of = {study: row for row, study in enumerate(everything)}
-        pool_rows = np.array([row_of[study] for study in pool])
+        data = TrainingSet.of(studies, labels, reports, pool, tuning)
 
-        self._encoder = ImageEncoder(_encoding(options), self._context.runtime)
-        if self._table:
-            features, centres = self._own_features(everything), np.empty(0, np.float32)
-        else:
-            images = self._encode(everything)
-            centres = view_centres(everything, images)
-            features = gather(everything, images, centres)
+        reader = self._reader = FeatureReader(_encoding(options), runtime)
+        scaled_on = pool if tuning.scaled_on_pool else _sample(data.studies, tuning.block)
+        vectors, usual_distance = fit_vectors(reader, scaled_on, tuning)
+        scorer = patch_scores = None
+        if options.patch_network == "always" and not reader.table:
+            is_frontal = [rows.main_is_frontal for _, rows in vectors.in_chunks(data.studies)]
+            arguments = (data, np.concatenate(is_frontal), self._context.seed)
+            scorer, patch_scores = (
+                fit_patches(_encoding(options), runtime, *arguments) or (None,) * 2
+            )
         model, held_out, population = fit_findings(
-            features, labels, reports, pool_rows, Tuning(), options.abnormal_share
+            vectors, data, tuning, patch_scores, options.abnormal_share
         )
 
-        # A draft's No Finding must be safe to call normal. The best guess keeps CheXpert's.
-        strict = label(reports, strict=True)[labels.columns]
         decisions = decide(labels, held_out, population, options)
         site, assessed = _site_wording(options), decisions.assessed
         wording = learn_wording(reports, labels, assessed, label, site, options.headings)
+        # A round's model seldom drafts, so all rounds share one description of the pool's images.
+        known = data.studies[: max(len(studies), _FEWEST_KNOWN)]
+        known = pool if options.patch_network == "drafts" else known
+        self._vectors, self._patches = vectors, scorer
         self._learnt = Trained(
-            self._encoder.encoding,
+            _encoding(options),
             model,
-            centres,
-            _usual_distance(model.scaler, features),
+            vectors.centres,
+            usual_distance,
             decisions,
             wording,
             len(studies),
-            thresholds_of(strict, held_out, population, critical, options.abnormal_share),
+            # A draft's No Finding must be safe to call normal. The best guess keeps CheXpert's.
+            thresholds_of(
+                strict[labels.columns], held_out, population, critical, options.abnormal_share
+            ),
             misread(wording, label),
             KnownKinds.of(studies),
             # Telling another site from disease takes an image's separate cells.
-            None if self._table else _known_images(features, len(studies)),
+            None if reader.table else _known_images(vectors, _sample(known, _MOST_KNOWN)),
+            scorer and scorer.network,
         )
         right = np.where(labels == 1, held_out, 1 - held_out)
         return pd.DataFrame({"step": [1], "loss": [-np.log(right.clip(1e-9)).mean()]})
@@ -179,7 +185,7 @@ class Composed:
 
     def finding_probabilities(self, studies: Studies) -> pd.DataFrame:
         """A row a study and a column a finding, without the cost of drafts."""
-        chunks = [self._trained.model.probabilities(chunk) for chunk in self._chunks(studies)]
+        chunks = [self._trained.model.probabilities(*chunk) for chunk in self._chunks(studies)]
         return pd.DataFrame(np.concatenate(chunks), columns=self.findings)
 
     def generate_with_dropout(self, studies: Studies, passes: int, seed: int) -> pd.DataFrame:
@@ -188,28 +194,36 @@ class Composed:
         models = [model.with_dropout(derive_rng(seed, number)) for number in range(passes)]
         tables = []
         for chunk in self._chunks(studies):
-            drafts = [self._best_guesses(thinned.probabilities(chunk)) for thinned in models]
+            drafts = [self._best_guesses(thinned.probabilities(*chunk)) for thinned in models]
             table = pd.concat(drafts, keys=range(passes), names=["pass"]).reset_index("pass")
             tables.append(table.sort_index(kind="stable"))
         return pd.concat(tables, ignore_index=True)[["generated", "log_probability", "pass"]]
 
     def embed(self, studies: Studies) -> np.ndarray:
-        """(studies, width): the main image's features, averaged over the grid."""
-        means = [images.mean((1, 2), np.float32) for images in self.main_images(studies)]
-        return np.concatenate(means)
+        """(studies, width): the frontal image as the ridge regression reads it, in fewer numbers.
+
+        Version 1 of the findings model gives the main image's features, averaged over the grid.
+        """
+        if self._options.findings_model == 1 or self._reader.table or not self._learnt:
+            means = [images.mean((1, 2), np.float32) for images in self.main_images(studies)]
+            return np.concatenate(means)
+        width = self._trained.model.scaler.mean[FRONTAL].size
+        return np.concatenate(
+            [sketch(rows.vectors[:, :width]) for rows, _ in self._chunks(studies)]
+        )
 
     def heat_maps(self, studies: Studies) -> np.ndarray:
-        """(studies, findings, grid, grid): what each part of the main image adds to the log-odds.
+        """(studies, findings, rows, columns): each part's share in the patch network's score.
 
-        The grid covers the whole image, from the top left. A map is a hint at what moved the
-        model, and not a localisation: every cell's features depend on the whole image.
+        The grid covers the whole main image, from the top left. A map that is not worth showing
+        is all zeros.
         """
-        main_only = (study._replace(images=study.images[:1], indication="") for study in studies)
-        maps = []
-        for chunk in self._chunks(Studies(tuple(main_only))):
-            views = np.where(chunk.present[:, FRONTAL], FRONTAL, LATERAL)
-            maps.append(self._trained.model.contributions(chunk)[np.arange(len(chunk)), views])
-        return np.concatenate(maps)
+        known_as, thresholds = self._trained.wording.built_in, self._trained.thresholds
+        is_shown = [worth_a_map(known_as(n), thresholds[n].positives) for n in self.findings]
+        if not (self._patches and any(is_shown)):
+            return np.zeros((len(studies), len(is_shown), 1, 1))
+        is_frontal = np.concatenate([rows.main_is_frontal for rows, _ in self._chunks(studies)])
+        return self._patches.heat_maps(studies) * np.outer(is_frontal, is_shown)[..., None, None]
 
     def doubts(self, studies: Studies, as_batch: bool) -> list[str]:
         """Say why each study is outside what the model learnt from, or give "" if it is not."""
@@ -229,24 +243,21 @@ class Composed:
 
     def main_images(self, studies: Studies) -> Iterator[np.ndarray]:
         """Yield the features of the studies' main images, as chunks of (N, grid, grid, width)."""
-        if self._table:
-            yield from (chunk.images[:, FRONTAL] for chunk in self._chunks(studies))
-        else:
-            for start in range(0, len(studies), _CHUNK):
-                yield self._encoder.features(studies[start : start + _CHUNK])
+        for start in range(0, len(studies), CHUNK):
+            yield self._reader.main_images(studies[start : start + CHUNK])
 
     def save(self, folder: Path) -> None:
         save_trained(self._trained, folder)
 
     def load(self, folder: Path) -> None:
-        self._learnt = load_trained(folder)
-        encoding = self._learnt.encoding
-        if self._table and is_table(encoding.encoder):  # The file may have moved since.
-            encoding = self._encoder.encoding
-        self._encoder = ImageEncoder(encoding, self._context.runtime)
+        trained = load_trained(folder)
+        encoding = trained.encoding
+        if self._reader.table and is_table(encoding.encoder):  # The file may have moved since.
+            encoding = self._reader.encoder.encoding
+        self._take_on(trained, FeatureReader(encoding, self._context.runtime))
 
     def export(self, folder: Path, examples: Studies) -> None:
-        if self._table:
+        if self._reader.table:
             raise BicalError(
                 "This model learnt from your own features, so it cannot read an image and cannot "
                 "be exported. Add the new studies to the file that composed.encoder names, and "
@@ -264,12 +275,18 @@ class Composed:
 
     @classmethod
     def open_export(cls, folder: Path, runtime: Runtime) -> "Composed":
-        generator = cls(ComposedSettings(), Context(runtime))
-        generator._learnt = load_trained(folder)
-        encoder = str(folder.absolute() / _EXPORTED_ENCODER)
-        encoding = replace(generator._learnt.encoding, encoder=encoder)
-        generator._encoder = ImageEncoder(encoding, runtime, needs_cache=False)
+        generator, trained = cls(ComposedSettings(), Context(runtime)), load_trained(folder)
+        encoding = replace(trained.encoding, encoder=str(folder.absolute() / _EXPORTED_ENCODER))
+        generator._take_on(trained, FeatureReader(encoding, runtime, needs_cache=False))
         return generator
+
+    def _take_on(self, trained: Trained, reader: FeatureReader) -> None:
+        self._learnt, self._reader, self._vectors, self._patches = trained, reader, None, None
+        if network := trained.network:
+            # Only a run that uses the network in every round reads the same patches again.
+            grid, stores = reader.encoder.encoding, self._options.patch_network == "always"
+            encoder = PatchEncoder(grid, self._context.runtime, network.projection, stores)
+            self._patches = PatchScorer(network, encoder)
 
     @property
     def _trained(self) -> Trained:
@@ -277,35 +294,19 @@ class Composed:
             raise BicalError("The composed generator writes nothing until it has been trained.")
         return self._learnt
 
-    @property
-    def _table(self) -> Path | None:
-        """The file of the user's own features, if those stand in for an encoder's."""
-        name = self._encoder.encoding.encoder
-        return Path(name) if is_table(name) else None
-
-    def _own_features(self, studies: Studies) -> StudyFeatures:
-        assert self._table
-        return from_vectors(studies, read_embeddings(self._table, [study.id for study in studies]))
-
-    def _encode(self, studies: Studies) -> Mapping[str, np.ndarray]:
-        """A further image that cannot be read counts as absent."""
-        images = [image for study in studies for image in study.images]
-        further = {image.digest for image in images} - set(studies.digests)
-        return self._encoder.encode(images, optional=further)
-
-    def _chunks(self, studies: Studies) -> Iterator[StudyFeatures]:
-        for start in range(0, len(studies), _CHUNK):
-            some = _as_read(studies[start : start + _CHUNK], self._options)
-            if not self._table:
-                yield gather(some, self._encode(some), self._trained.view_centres)
-            elif (own := self._own_features(some)).images[
-                0
-            ].size == self._trained.model.scaler.mean.size:
-                yield own
-            else:
-                raise BicalError(
-                    f"The model learnt from vectors of another length than those in {self._table}."
-                )
+    def _chunks(self, studies: Studies) -> Iterator[tuple[Rows, np.ndarray | None]]:
+        """Yield what the findings model reads: vectors, and any patch scores."""
+        trained = self._trained
+        if self._vectors is None:
+            self._vectors = stored_vectors(self._reader, trained.model.scaler, trained.view_centres)
+        for start in range(0, len(studies), CHUNK):
+            some = _as_read(studies[start : start + CHUNK], self._options)
+            # The patches come first, as their pass over a new image also gives its grid.
+            scores = self._patches.scores(some) if self._patches else None
+            rows = self._vectors.of(some)
+            if scores is not None:
+                scores = np.where(rows.main_is_frontal[:, None], scores, np.nan)
+            yield rows, scores
 
     def _best_guesses(self, probabilities: np.ndarray) -> pd.DataFrame:
         decisions, wording = self._trained.decisions, self._trained.wording
@@ -348,11 +349,19 @@ def _as_read(studies: Studies, options: ComposedOptions) -> Studies:
     return Studies(tuple(read))
 
 
+def _sample(studies: Studies, most: int) -> Studies:
+    return studies[:: -(-len(studies) // most)]
+
+
 def _readable(
     studies: Studies, reports: Sequence[str], label: Callable[..., pd.DataFrame]
-) -> tuple[Studies, list[str]]:
-    """Leave out the reports that the labeler cannot read, which would count as normal."""
-    rows = np.flatnonzero(label(reports, strict=True)[NO_FINDING].notna())
+) -> tuple[Studies, list[str], pd.DataFrame]:
+    """Leave out the reports that the labeler cannot read, which would count as normal.
+
+    Also return the others' strict labels.
+    """
+    strict = label(reports, strict=True)
+    rows = np.flatnonzero(strict[NO_FINDING].notna())
     if not len(rows):
         raise BicalError(
             "The labeler can read none of the labelled reports, so there are no findings to learn. "
@@ -360,26 +369,14 @@ def _readable(
         )
     if left_out := len(reports) - len(rows):
         log.warning("Not learning from %d report(s) that the labeler cannot read", left_out)
-    return studies[rows], [reports[row] for row in rows.tolist()]
+    return studies[rows], [reports[row] for row in rows.tolist()], strict.iloc[rows]
 
 
-def _known_images(studies: StudyFeatures, labelled: int) -> KnownImages | None:
-    """Describe the labelled frontal images. While they are few, some of the pool's are added."""
-    rows = np.flatnonzero(studies.present[: max(labelled, _FEWEST_KNOWN), FRONTAL])
-    rows = rows[:: len(rows) // _MOST_KNOWN + 1]
-    return KnownImages.fit(_cells(studies.images[rows, FRONTAL]))
+@lru_cache(maxsize=1)
+def _known_images(vectors: Vectors, studies: Studies) -> KnownImages | None:
+    features = vectors.reader.features(studies, vectors.centres)
+    return KnownImages.fit(_cells(features.images[features.present[:, FRONTAL], FRONTAL]))
 
 
 def _cells(images: np.ndarray) -> np.ndarray:
     return images.reshape(len(images), images.shape[1] * images.shape[2], images.shape[3])
-
-
-def _usual_distance(scaler: Scaler, studies: StudyFeatures) -> float:
-    rows = np.flatnonzero(studies.present[:, FRONTAL])
-    images = studies.images[rows[:: len(rows) // BLOCK + 1], FRONTAL]
-    if len(images) < 3:
-        return 1.0
-    # The scaler was fitted to these very images, so a new one lies further out.
-    inflation = np.sqrt((len(images) + 1) / (len(images) - 2))
-    usual = np.quantile(scaler.distances(images), _USUAL_SHARE) * inflation * _MARGIN
-    return max(float(usual), 1.0)

@@ -47,7 +47,7 @@ def learn_wording(
     sentences = [report_sentences(report) for report in reports]
     if headings is None:
         sample = reports[::step]
-        headings = 2 * sum(any(find_sections(report)) for report in sample) > len(sample)
+        headings = 2 * sum(map(_has_headings, sample)) > len(sample)
     unassessed = [name for name in labels.columns if name not in (*assessed, NO_FINDING)]
     renamed = dict(labels.attrs.get(RENAMED, {}))
     undenied = [renamed.get(name, name) for name in unassessed]
@@ -56,11 +56,12 @@ def learn_wording(
 
     spelt = spelt_as(site.statements, labels.columns, "composed.template")
     given = dict(zip(spelt, site.statements.values(), strict=True))
-    statements = {}
     seen = [name for name in unassessed if (labels[name] == 1).any()]
-    for finding in [*assessed, *seen]:
-        positive = [sentences[row] for row in (labels[finding].to_numpy() == 1).nonzero()[0]]
-        statements[finding] = _statement(finding, positive, given.get(finding, {}), wording, label)
+    positives = {
+        name: [sentences[row] for row in (labels[name].to_numpy() == 1).nonzero()[0]]
+        for name in [*assessed, *seen]
+    }
+    statements = _statements(positives, given, wording, label)
     conclusions = {
         name: texts["impression"]
         for name, texts in given.items()
@@ -87,6 +88,11 @@ def misread(wording: Wording, label: Label) -> list[str]:
 
     rows = zip(findings, found, strict=True)
     return [name for name, row in rows if is_misread(name, list(columns[row]))]
+
+
+@lru_cache(maxsize=1 << 14)
+def _has_headings(report: str) -> bool:
+    return any(find_sections(report))
 
 
 def _normal_wording(
@@ -179,16 +185,34 @@ def _check_normal(
     return [text for text in dict.fromkeys(sentences) if not abnormal[text]], denials
 
 
-def _statement(
-    finding: str,
-    reports: list[tuple[str, ...]],
-    given: Mapping[str, str],
+def _statements(
+    positives: Mapping[str, list[tuple[str, ...]]],
+    given: Mapping[str, Mapping[str, str]],
     normal: Wording,
     label: Label,
-) -> Statement:
-    """The commonest sentences of these reports that the labeler reads back, for each section."""
+) -> dict[str, Statement]:
+    """For each section, take a finding's commonest sentence that the labeler reads back."""
+    full, short = {}, {}
+    for name, reports in positives.items():
+        full[name], short[name] = _candidates(normal.built_in(name), reports)
+
+    def choose(section: str, candidates: dict[str, list[str]], wanted: int) -> dict[str, str]:
+        best = _read_back(candidates, wanted, normal, label)
+        return {name: given.get(name, {}).get(section) or text for name, text in best.items()}
+
+    findings = choose("findings", {name: full[name] + short[name] for name in full}, 1)
+    impressions, hedges = choose("impression", short, 1), {}
+    for name, impression in impressions.items():
+        noun = short[name][-1] if "impression" in given.get(name, {}) else impression
+        hedges[name] = [f"Possible {noun.lower()}", f"{noun[:-1]} cannot be excluded."]
+    hedged = choose("hedged", hedges, -1)
+    return {name: Statement(findings[name], impressions[name], hedged[name]) for name in positives}
+
+
+def _candidates(finding: str, reports: list[tuple[str, ...]]) -> tuple[list[str], list[str]]:
+    """Return whole sentences and short ones that state the finding. The plainest come last."""
     known = lexicon()
-    entry = known.entry(normal.built_in(finding))
+    entry = known.entry(finding)
     counts = Counter(
         plain
         for report in reports
@@ -198,23 +222,24 @@ def _statement(
     ranked = [sentence for sentence, _ in counts.most_common()]
     full = [text for text in ranked if "is" in words_of(text)][:_MOST_CANDIDATES]
     short = [text for text in ranked if known.grammar.isdisjoint(words_of(text))][:_MOST_CANDIDATES]
-    full.append(entry.sentence or there_is(entry.phrase))
-    short.append(as_sentence(entry.phrase))
+    return [*full, entry.sentence or there_is(entry.phrase)], [*short, as_sentence(entry.phrase)]
 
-    def best(candidates: list[str], wanted: int) -> str:
-        """The first that gives the wanted label and no other finding, or else the plainest."""
-        trials = [{finding: Statement(text, text, text)} for text in candidates]
-        drafts = [compose(replace(normal, statements=trial), [finding]).text for trial in trials]
-        read = label(drafts).drop(columns=NO_FINDING, errors="ignore")
-        right = read[finding] == wanted
-        alone = ~read.drop(columns=finding).isin([1, -1]).any(axis="columns")
-        return candidates[int((2 * right + (right & alone)).to_numpy().argmax())]
 
-    impression = given.get("impression") or best(short, 1)
-    noun = short[-1] if "impression" in given else impression
-    hedges = [f"Possible {noun.lower()}", f"{noun[:-1]} cannot be excluded."]
-    return Statement(
-        findings=given.get("findings") or best([*full, *short], 1),
-        impression=impression,
-        hedged=given.get("hedged") or best(hedges, -1),
-    )
+def _read_back(
+    candidates: Mapping[str, list[str]], wanted: int, normal: Wording, label: Label
+) -> dict[str, str]:
+    """For each finding, the first sentence that gives the wanted label and no other finding."""
+    pairs = [(name, text) for name, texts in candidates.items() for text in texts]
+    drafts = [
+        compose(replace(normal, statements={name: Statement(text, text, text)}), [name]).text
+        for name, text in pairs
+    ]
+    table = label(drafts).drop(columns=NO_FINDING, errors="ignore")
+    merits = {}
+    for (name, text), read in zip(pairs, table.to_numpy(), strict=True):
+        is_own = table.columns == name
+        is_right, is_alone = read[is_own][0] == wanted, not (abs(read[~is_own]) == 1).any()
+        merits[name, text] = (is_right, is_right and is_alone)
+    return {
+        name: max(texts, key=lambda text: merits[name, text]) for name, texts in candidates.items()
+    }

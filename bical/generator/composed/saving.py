@@ -11,9 +11,11 @@ from bical.compute.records import Record, RecordFormat
 from bical.encoders.settings import Encoding
 from bical.errors import DamagedError
 from bical.generator.composed.decisions import Decisions
-from bical.generator.composed.findings import FindingsModel, Scaler
+from bical.generator.composed.findings import FindingsModel
+from bical.generator.composed.patches import PatchNetwork
 from bical.generator.composed.summary import summary
 from bical.generator.composed.thresholds import SUGGEST_FROM, Thresholds, upper_bound
+from bical.generator.composed.vectors import Scaler
 from bical.generator.composed.wording import Wording
 from bical.generator.familiarity import KnownImages, KnownKinds
 
@@ -35,8 +37,13 @@ def _add_thresholds(record: Record) -> Record:
     return record | {"thresholds": thresholds, "misread": misread, "known_kinds": {}}
 
 
-RECORD = RecordFormat("composed model", "composed.json", [_add_thresholds])
-_ARRAYS, _KNOWN = "findings.npz", "known_"
+def _add_mirror(record: Record) -> Record:
+    """Version 3 may also have a patch network."""
+    return record | {"mirror": 0.0}
+
+
+RECORD = RecordFormat("composed model", "composed.json", [_add_thresholds, _add_mirror])
+_ARRAYS, _KNOWN, _NETWORK = "findings.npz", "known_", "network_"
 
 
 @dataclass(frozen=True)
@@ -56,18 +63,23 @@ class Trained:
     """The findings that the labeler does not read back from their sentences."""
     known_kinds: KnownKinds
     known_images: KnownImages | None
+    network: PatchNetwork | None
 
 
 def save_trained(trained: Trained, folder: Path) -> None:
     """Also write learnt.md and wording.yaml, which are for people and are never read back."""
     model = trained.model
-    arrays = vars(model) | vars(model.scaler)
-    del arrays["scaler"]
+    own = vars(model) | vars(model.scaler)
+    arrays = {name: array for name, array in own.items() if isinstance(array, np.ndarray)}
+    if network := trained.network:
+        weights = {_NETWORK + name: array for name, array in network.weights.items()}
+        arrays |= weights | {"projection": network.projection}
     if trained.known_images:
         arrays |= {_KNOWN + name: array for name, array in vars(trained.known_images).items()}
     np.savez(folder / _ARRAYS, view_centres=trained.view_centres, **arrays)
     record = {
         "encoding": asdict(trained.encoding),
+        "mirror": model.scaler.mirror,
         "usual_distance": trained.usual_distance,
         "decisions": asdict(trained.decisions),
         "wording": asdict(trained.wording),
@@ -86,13 +98,10 @@ def load_trained(folder: Path) -> Trained:
     record = RECORD.read(folder)
     try:
         with np.load(folder / _ARRAYS) as stored:
-            arrays = dict(stored)
+            arrays = dict(stored, mirror=record["mirror"])
         scaler = Scaler(**{field.name: arrays.pop(field.name) for field in fields(Scaler)})
-        known = {
-            name.removeprefix(_KNOWN): arrays.pop(name)
-            for name in list(arrays)
-            if name.startswith(_KNOWN)
-        }
+        known, weights = _take(arrays, _KNOWN), _take(arrays, _NETWORK)
+        network = PatchNetwork(arrays.pop("projection"), weights) if weights else None
         centres, encoding = arrays.pop("view_centres"), record["encoding"]
         return Trained(
             Encoding(**encoding | {"depths": tuple(encoding["depths"])}),
@@ -106,8 +115,15 @@ def load_trained(folder: Path) -> Trained:
             record["misread"],
             KnownKinds(**record["known_kinds"]),
             KnownImages(**known) if known else None,
+            network,
         )
     except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
         raise DamagedError(
             f"The model in {folder} is damaged. Restore it from a backup."
         ) from error
+
+
+def _take(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
+    """Remove the arrays whose names have this prefix, and return them without it."""
+    names = [name for name in arrays if name.startswith(prefix)]
+    return {name.removeprefix(prefix): arrays.pop(name) for name in names}

@@ -33,7 +33,9 @@ def split_sentences(text: str) -> list[str]:
 @lru_cache(maxsize=1 << 14)
 def report_sentences(report: str) -> tuple[str, ...]:
     """The distinct sentences of the findings and impression, or of a report without headings."""
-    sections = [section for section in find_sections(report, keep_unheaded=True) if section] or [report]
+    sections = [section for section in find_sections(report, keep_unheaded=True) if section] or [
+        report
+    ]
     found = (sentence for section in sections for sentence in split_sentences(section))
     return tuple(dict.fromkeys(sentence for sentence in found if len(sentence) <= _LONGEST))
 
@@ -70,6 +72,7 @@ def without_details(sentence: str) -> str | None:
     return as_sentence(text) if kept else None
 
 
+@lru_cache(maxsize=1 << 16)
 def states_only(sentence: str, entry: Entry) -> bool:
     """Whether a sentence names this finding and says nothing more."""
     known, words = lexicon(), words_of(sentence)

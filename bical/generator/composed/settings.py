@@ -32,6 +32,13 @@ class ComposedOptions:
         "When the slower network over every patch is added to the ridge regression: only in a "
         "model that drafts, in every round too, or never.",
     )
+    findings_model: int = option(
+        2,
+        "The version of the findings model. A run or campaign from bical 0.2 keeps version 1, "
+        "which is slower and less accurate.",
+        ge=1,
+        le=2,
+    )
     other_views: bool = option(True, "Also read a study's lateral and further images.")
     indication: bool = option(True, "Also read a study's indication.")
     critical: tuple[str, ...] = option(

@@ -3,8 +3,10 @@
 import re
 import zlib
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 
+import numpy as np
 import torch
 
 # The first letters stand for a word, so that "pneumothoraces" is "pneumothorax". A run of X marks
@@ -14,16 +16,24 @@ _STEM = re.compile(r"\b(?!xx)([^\W\d_]{2,7})[^\W\d_]*")
 
 def term_counts(texts: Sequence[str], buckets: int, pairs: bool = False) -> torch.Tensor:
     """(N, buckets): the damped count of each word and, with `pairs`, of each two in a row."""
-    places = []
-    for row, text in enumerate(texts):
-        terms = _STEM.findall(text.lower())
-        if pairs:
-            terms += [" ".join(pair) for pair in pairwise(terms)]
-        places += [row * buckets + zlib.crc32(term.encode()) % buckets for term in terms]
-    found, counts = torch.tensor(places, dtype=torch.long).unique(return_counts=True)
-    table = torch.zeros(len(texts) * buckets)
-    table[found] = 1 + counts.log()
-    return table.view(len(texts), buckets)
+    found = [_buckets_of(text, buckets, pairs) for text in texts]
+    rows = np.repeat(np.arange(len(texts)), [len(own) for own, _ in found])
+    table = torch.zeros(len(texts), buckets)
+    if len(rows):
+        columns, counts = (
+            torch.from_numpy(np.concatenate(part)) for part in zip(*found, strict=True)
+        )
+        table[rows, columns] = 1 + counts.log()
+    return table
+
+
+@lru_cache(maxsize=1 << 14)
+def _buckets_of(text: str, buckets: int, pairs: bool) -> tuple[np.ndarray, np.ndarray]:
+    terms = _STEM.findall(text.lower())
+    if pairs:
+        terms += [" ".join(pair) for pair in pairwise(terms)]
+    hashed = np.array([zlib.crc32(term.encode()) % buckets for term in terms], np.int64)
+    return np.unique(hashed, return_counts=True)
 
 
 def inverse_frequencies(counts: torch.Tensor) -> torch.Tensor:

@@ -38,7 +38,8 @@ def fit_predictor(guide: Any, features: torch.Tensor, present: torch.Tensor) -> 
     guide.scale.copy_(torch.where(spread > 1e-4, spread, 1.0))
     points, present = guide.unit(features).double().cpu(), present.cpu()
     targets = (present.double() - present.double().mean(0)).numpy()
-    fits = [ridge(points, targets, penalty, centred=True) for penalty in _PENALTIES]
+    products = (points @ points.T).numpy()
+    fits = [ridge(products, targets, penalty, centred=True) for penalty in _PENALTIES]
     variance = targets.var(0).clip(min=1e-9)
     duals, held_out = min(fits, key=lambda fit: (np.square(fit[1] - targets) / variance).mean())
     # Scores are in units of each finding's spread, so that their margins can be ranked together.

@@ -1,21 +1,21 @@
 import numpy as np
 import pytest
-import torch
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from bical.generator.composed.calibration import fit_logistic, safe_risk, sigmoid, thresholds
-from bical.generator.ridge import ridge, ridge_in_blocks
+from bical.generator.ridge import blocks_of, ridge, ridge_in_blocks
 
 
-def test_held_out_scores_equal_refitting_without_each_row():
+@pytest.mark.parametrize("groups", [np.arange(12), np.array([3, 0, 3, 1, 1, 3, 2, 4, 5, 6, 0, 7])])
+def test_held_out_scores_equal_refitting_without_each_group(groups):
     rng = np.random.default_rng(0)
     points, targets = rng.normal(size=(12, 30)), rng.normal(size=(12, 2))
-    held_out = ridge(torch.from_numpy(points), targets, 0.7)[1]
+    held_out = ridge(points @ points.T, targets, 0.7, groups=groups)[1]
     with_constant = np.c_[points, np.ones(12)]
     for row in range(12):
-        rest = np.delete(with_constant, row, 0), np.delete(targets, row, 0)
-        slow = Ridge(0.7, fit_intercept=False).fit(*rest).predict(with_constant[[row]])
-        assert held_out[row] == pytest.approx(slow[0])
+        rest = groups != groups[row]
+        slow = Ridge(0.7, fit_intercept=False).fit(with_constant[rest], targets[rest])
+        assert held_out[row] == pytest.approx(slow.predict(with_constant[[row]])[0])
 
 
 def test_with_many_labels_platt_scaling_is_logistic_regression():
@@ -56,14 +56,19 @@ def test_few_studies_cannot_show_that_misses_are_rare():
 def test_held_out_scores_of_blocks_equal_the_mean_of_models_that_never_saw_the_row():
     rng = np.random.default_rng(0)
     points, targets = rng.normal(size=(12, 30)).astype(np.float32), rng.normal(size=(12, 2))
-    blocks = [np.arange(first, 12, 3) for first in range(3)]
-    held_out = ridge_in_blocks(lambda n: torch.from_numpy(points[blocks[n]]), blocks, targets, 0.7)
+    groups = np.arange(12) // 2
+    blocks = blocks_of(groups, 5)
+    assert [groups[rows].tolist() for rows in blocks] == [[0, 0, 3, 3], [1, 1, 4, 4], [2, 2, 5, 5]]
+    fit = ridge_in_blocks(
+        points.__getitem__, lambda rows: points[rows] @ points[rows].T, blocks, targets, 0.7, groups
+    )
     with_constant = np.c_[points, np.ones(12)]
     for row in range(12):
+        rests = [rows[groups[rows] != groups[row]] for rows in blocks]
         slow = [
             Ridge(0.7, fit_intercept=False)
-            .fit(with_constant[rows[rows != row]], targets[rows[rows != row]])
+            .fit(with_constant[rows], targets[rows])
             .predict(with_constant[[row]])[0]
-            for rows in blocks
+            for rows in rests
         ]
-        assert held_out[1][row] == pytest.approx(np.mean(slow, 0), abs=1e-4)
+        assert fit.held_out[row] == pytest.approx(np.mean(slow, 0), abs=1e-4)

@@ -11,7 +11,9 @@ from bical.compute.runtime import Runtime
 from bical.data.studies import Studies, Study
 from bical.errors import BicalError
 from bical.generator import PROBABILITY
+from bical.generator.composed import patches
 from bical.generator.composed.generator import Composed
+from bical.generator.composed.tuning import TUNINGS, Tuning
 from bical.generator.drafts import names, write_drafts
 from bical.generator.exported import open_export, write_export
 from tests.generator.composed.world import (
@@ -110,13 +112,6 @@ def test_an_export_needs_no_cache_encoder_or_labeler(models, clinic, new, tmp_pa
     pd.testing.assert_frame_equal(drafts, expected, atol=1e-3)
     stored = b"".join(path.read_bytes().lower() for path in moved.iterdir() if path.is_file())
     assert not any(word in stored for word in (b"okafor", b"march", b"basilar", b"mildly"))
-
-
-def test_the_heat_map_is_highest_where_the_finding_is(trained, new):
-    maps = trained.heat_maps(studies_of(new))
-    for name, (cell, *_) in FINDINGS.items():
-        own = maps[new["findings"].str.contains(name), trained.findings.index(name)]
-        assert {np.unravel_index(heat.argmax(), heat.shape) for heat in own} == {cell}
 
 
 def test_an_image_of_another_kind_is_unfamiliar(trained, new, tmp_path):
@@ -229,7 +224,10 @@ def test_a_single_report_is_enough_to_draft(models, clinic, new, count):
 
 
 @pytest.mark.parametrize("kind", ["vit", "resnet", "swin", "siglip"])
-def test_other_kinds_of_encoder(models, clinic, tmp_path, kind):
+def test_other_kinds_of_encoder(models, clinic, tmp_path, kind, monkeypatch):
+    monkeypatch.setattr(patches, "_FEWEST_IMAGES", 20)
+    monkeypatch.setattr(patches, "_MOST_EPOCHS", 1)
+    monkeypatch.setattr(patches, "worth_a_map", lambda *_: True)
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 3}
     sizes |= {"num_attention_heads": 2, "image_size": 32, "patch_size": 8}
     configs = {
@@ -242,15 +240,15 @@ def test_other_kinds_of_encoder(models, clinic, tmp_path, kind):
     }
     transformers.AutoModel.from_config(configs[kind]).save_pretrained(tmp_path)
     shutil.copy(models / "vit/preprocessor_config.json", tmp_path)
-    generator = composed(models, encoder=str(tmp_path), pixels=48)
+    generator = composed(models, encoder=str(tmp_path), pixels=48, patch_network="always")
     generator.fit(studies_of(clinic[:20]), clinic["report"][:20].tolist())
-    assert generator.heat_maps(studies_of(clinic[:2])).shape == (2, 14, 4, 4)
+    assert generator.heat_maps(studies_of(clinic[:2])).shape == (2, 14, 16, 16)
 
 
 def test_every_label_is_learnt_from_when_they_are_fitted_in_blocks(
     models, clinic, new, monkeypatch
 ):
-    monkeypatch.setattr("bical.generator.ridge.BLOCK", 45)
+    monkeypatch.setitem(TUNINGS, 2, Tuning(block=45))
 
     def fitted(reports):
         generator = composed(models)

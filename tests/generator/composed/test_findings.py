@@ -6,12 +6,9 @@ import numpy as np
 import pandas as pd
 
 from bical.data.findings import FINDINGS
-from bical.data.studies import Studies, Study
 from bical.generator.composed.drafting import accept, drafts_from
-from bical.generator.composed.findings import Scaler, Tuning
 from bical.generator.composed.learning import learn_wording, misread
 from bical.generator.composed.thresholds import Thresholds
-from bical.generator.composed.views import from_vectors
 from bical.generator.composed.wording import SiteWording
 from bical.labelers import label_reports
 from bical.labelers.rules import RulesLabeler
@@ -59,13 +56,6 @@ def test_each_further_finding_is_stated_contradicted_and_denied():
             for sided in stating.stated[0].sided.values():
                 assert label([sided]).at[0, finding] == 1
     assert "No scoliosis" not in draft(wording, "Osteopenia").text
-
-
-def test_own_features_are_not_changed_by_reading_them():
-    vectors = np.random.default_rng(0).normal(5, 3, (9, 4)).astype(np.float32)
-    features = from_vectors(Studies((Study(()),) * 9), vectors)
-    Scaler.fit(features, Tuning())(features)
-    np.testing.assert_array_equal(features.images[:, 0, 0, 0], vectors)
 
 
 def test_no_strategy_buys_a_picture_twice_from_own_features(tmp_path):
