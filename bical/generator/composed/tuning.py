@@ -11,7 +11,7 @@ class Tuning:
     lateral: float = 0.3
     """The weight of the lateral view in the kernel, where the frontal view has 1."""
     indication: float = 0.25
-    edge: float = 0.5
+    edge: float = 0.6
     """The weight of the cells at the frontal image's edge, where the middle has 1."""
     mirror: float = 0.25
     """Each frontal cell gains this share of the cell on the other side of the chest."""

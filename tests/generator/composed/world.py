@@ -16,9 +16,9 @@ LABELER = RulesLabeler()
 # By finding: its cell of a 4 × 4 grid, and what a report says with and without it.
 FINDINGS = {
     "Cardiomegaly": ((2, 1), "The heart is mildly enlarged.", "The heart is normal in size."),
-    "Atelectasis": ((0, 0), "Stable left basilar atelectasis.", "The lungs are clear."),
+    "Atelectasis": ((1, 0), "Stable left basilar atelectasis.", "The lungs are clear."),
     "Pleural Effusion": (
-        (3, 3),
+        (3, 2),
         "There is a small right pleural effusion. No pneumothorax.",
         "No pleural effusion or pneumothorax.",
     ),
