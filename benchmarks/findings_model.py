@@ -1,191 +1,161 @@
-"""The search for the findings model of `composed`, on the training and validation studies alone.
+"""How well the findings model ranks at two hospitals, and whether its heat maps beat a fixed map.
 
-    python benchmarks/findings_model.py MANIFEST WORK_FOLDER [--skip WORD ...]
+    python benchmarks/findings_model.py DATA WORK_FOLDER [--only WORD ...]
 
-Each candidate differs from the first in one way. All are fitted on the same random sets of 100
-and of 1,000 studies and scored on the other studies, so their differences are paired. Features and
-scores are kept in the work folder, and a second start goes on where the first one stopped.
+DATA holds iu_cxr and nih_cxr, each with a manifest.csv, and nih_cxr/boxes.csv. The patients are
+dealt into five folds. Each fold is scored by a model of 1,000 random studies of the others, or of
+all of them. Every fit's outputs are kept in the work folder, so a second start goes on from there.
 """
 
 import argparse
-import json
-from dataclasses import dataclass, replace
+import time
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-import torch
-from sklearn.metrics import f1_score, roc_auc_score
+from scipy.stats import binomtest
+from sklearn.metrics import average_precision_score, roc_auc_score
 
-import bical
-from bical.compute.array_cache import SHARD
-from bical.compute.files import atomic, write_text
-from bical.compute.models import resolve_model
+from bical.compute.files import write_parquet
+from bical.config.resolve import resolve_settings
+from bical.config.settings import Settings
 from bical.data.findings import NO_FINDING
-from bical.encoders.backbone import load_backbone
-from bical.encoders.pixels import Preprocessing
-from bical.encoders.read_outs import drop_layers_after, every_layer, patch_grids, pool_layers
-from bical.generator.composed.decisions import decide
-from bical.generator.composed.findings import Tuning, fit_findings
-from bical.generator.composed.settings import ComposedOptions
-from bical.generator.composed.views import StudyFeatures
+from bical.data.intake import load_studies
+from bical.data.splits import split_by_patient
+from bical.data.studies import Studies
+from bical.experiment.rounds import open_generator, run_labeler
+from bical.experiment.runs import prepare_data
+from bical.generator.composed import generator
+from bical.generator.composed.tuning import TUNINGS
+from bical.labelers import label_reports
+from bical.labelers.given import LabelledReport
+from bical.labelers.loading import for_dataset
 
-SPLITS = {100: 6, 1000: 4}
-
-
-@dataclass(frozen=True)
-class Pass:
-    """One pass of an encoder over one image of each study, for all its layers and grids."""
-
-    encoder: str = "facebook/dinov2-small"
-    pixels: int = 224
-    view: str = "frontal"
-    mirrored: bool = False
-
-    @property
-    def name(self) -> str:
-        name = f"{Path(self.encoder).name}-{self.pixels}-{self.view}"
-        return f"{name}-mirrored" if self.mirrored else name
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """The encoders are compared on frontal images, since laterals would double the cost."""
-
-    frontal: tuple[Pass, ...] = (Pass(),)
-    """The features of several passes are averaged."""
-    lateral: Pass | None = None
-    layers: tuple[int, ...] = (4, 6, 8)
-    grid: int = 5
-    tuning: Tuning = Tuning()  # noqa: RUF009 (it is frozen)
-
-
-def tuned(**changes: float) -> Candidate:
-    return Candidate(tuning=Tuning(**changes))
-
-
-LATERAL = Pass(view="lateral")
-CANDIDATES = {
-    "DINOv2-small, 224 px, layers 4, 6 and 8, 5 × 5, no lateral": Candidate(),
-    "With the lateral (the default)": Candidate(lateral=LATERAL),
-    "No indication": tuned(indication=0),
-    "No sharing between findings": tuned(report_text=0, overall=0, distance=0),
-    "No learning from the reports' words": tuned(report_text=0),
-    "Layer 12 alone": Candidate(layers=(12,)),
-    "One cell, not 5 × 5": Candidate(grid=1),
-    "336 px": Candidate((Pass(pixels=336),)),
-    "SigLIP-base": Candidate((Pass("google/siglip-base-patch16-224"),)),
-    "DINOv2-base": Candidate((Pass("facebook/dinov2-base"),)),
-    "Averaged with the mirrored image": Candidate((Pass(), Pass(mirrored=True))),
+DRAFTING = "The model that drafts"
+CANDIDATES: dict[str, tuple[dict, dict]] = {
+    DRAFTING: ({"patch_network": "always"}, {}),
+    "A round's model": ({}, {}),
+    "Version 1": ({"findings_model": 1}, {}),
+    "Without the edge's weights": ({}, {"edge": 1}),
+    "Without the mirrored cells": ({}, {"mirror": 0}),
+    "Without borrowing": ({}, {"borrowing": 0}),
+    "In two blocks": ({}, {"block": 1500}),
 }
+"""Each has its settings, and its changes to the constants."""
+SITES = {"iu_cxr": [], "nih_cxr": ["data.columns.labels=findings"]}
+CASES = [("nih_cxr", "1000"), ("iu_cxr", "1000"), ("nih_cxr", "all")]
+FOLDS, SIDE = 5, 16
 
 
 @cache
-def read_studies(manifest: Path) -> pd.DataFrame:
-    """A row a study, with its first `frontal` and `lateral` image. The test split is left out."""
-    rows = pd.read_csv(manifest, dtype=str, keep_default_na=False).query("split != 'test'")
-    images = rows.drop_duplicates(["study_id", "view"]).pivot(
-        index="study_id", columns="view", values="image"
-    )
-    return rows.drop_duplicates("study_id").join(images, on="study_id").reset_index(drop=True)
+def read_site(folder: Path) -> tuple[Settings, pd.DataFrame, pd.DataFrame, Studies]:
+    """Return the settings, all studies with their folds, their labels, and a run's pool sample."""
+    settings = resolve_settings("composed", overrides=SITES[folder.name])
+    dataset = load_studies(folder, settings.data, needs_reports=True).dataset
+    settings = settings.model_copy(update={"labeler": for_dataset(settings.labeler, dataset)})
+    parts = []
+    for split in ("test", "validation"):
+        scoring = settings.scoring.model_copy(update={"split": split})
+        parts.append(prepare_data(folder, settings.model_copy(update={"scoring": scoring})).studies)
+    rows = pd.concat(parts).drop_duplicates("id").set_index("id", drop=False).sort_index()
+    sizes = {str(number): len(rows) // FOLDS for number in range(1, FOLDS)}
+    rows["fold"] = split_by_patient(rows, rows["digest"], sizes, 1).replace("train", "0")
+    labels = label_reports(run_labeler(settings), rows["report"]).set_axis(rows.index) == 1
+    sample = rows[rows["split"] == "train"].sort_values("digest", kind="stable")[:1000]
+    return settings, rows, labels, Studies.from_table(sample)
 
 
-def feature_file(work: Path, pass_: Pass, layers: tuple[int, ...], grid: int) -> Path:
-    return work / f"{pass_.name}-layers-{'-'.join(map(str, layers))}-grid-{grid}.npy"
+def fit_fold(folder: Path, size: str, name: str, fold: str) -> pd.DataFrame:
+    """Return the fold's probabilities, and the strongest cell of each heat map."""
+    settings, rows, _, sample = read_site(folder)
+    options, constants = CANDIDATES[name]
+    settings = settings.model_copy(update={"composed": replace(settings.composed, **options)})
+    tested, learnt = rows[rows["fold"] == fold], rows[rows["fold"] != fold]
+    if size != "all":
+        learnt = learnt.sample(int(size), random_state=int(fold)).sort_index()
+    reports = [LabelledReport.of(r) if settings.labeler.given else r for r in learnt["report"]]
+    model, studies = open_generator(settings, pool=lambda: sample), Studies.from_table(tested)
+    with patch.dict(TUNINGS, {2: replace(TUNINGS[2], **constants)}):
+        history = model.fit(Studies.from_table(learnt), reports)
+    table = model.finding_probabilities(studies).set_axis(tested.index)
+    if name == DRAFTING and (folder / "boxes.csv").exists():
+        with patch.object(generator, "worth_a_map", return_value=True):
+            cells = model.heat_maps(studies).reshape(*table.shape, -1).argmax(2)
+        table = table.join(pd.DataFrame(cells, table.index, table.columns).add_prefix("cell "))
+    return table.assign(labels=len(learnt), expected_loss=history["loss"].item()).reset_index()
 
 
-@torch.no_grad()
-def encode(manifest: Path, work: Path, pass_: Pass) -> None:
-    """Write what any candidate needs of this pass. A study without the view gets zeros."""
-    users = [c for c in CANDIDATES.values() if pass_ in (*c.frontal, c.lateral)]
-    layouts = sorted({(candidate.layers, candidate.grid) for candidate in users})
-    layers = sorted({layer for own, _ in layouts for layer in own})
-    folder = resolve_model(pass_.encoder).path
-    preprocessing = replace(Preprocessing.of_model(folder), size=pass_.pixels)
-    backbone = load_backbone(folder).bfloat16()
-    drop_layers_after(backbone, layers[-1])
+def scores(folder: Path, outputs: pd.DataFrame) -> dict[str, float]:
+    """IU's seven commonest findings count, and NIH's with ten cases in each fold on average."""
+    _, rows, labels, _ = read_site(folder)
+    cases = labels.drop(columns=NO_FINDING, errors="ignore").sum()
+    names = cases.nlargest(7).index if folder.name == "iu_cxr" else cases.index[cases >= 10 * FOLDS]
 
-    files = read_studies(manifest)[pass_.view]
-    pooled: dict[tuple, list[torch.Tensor]] = {layout: [] for layout in layouts}
-    paths = [str(manifest.parent / name) for name in files.dropna()]
-    for start in range(0, len(paths), 4):
-        if start % (4 * SHARD) == 0:
-            print(f"{pass_.name}: {start:,} of {len(paths):,}", flush=True)
-        images = np.stack([preprocessing.read_one(path) for path in paths[start : start + 4]])
-        pixels = preprocessing.normalise(torch.from_numpy(images)).bfloat16()
-        output = every_layer(backbone, pixels.flip(3) if pass_.mirrored else pixels)
-        tokens = patch_grids(output.hidden_states, layers)
-        for own, grid in layouts:
-            cells = pool_layers([tokens[layers.index(layer)] for layer in own], grid).half()
-            pooled[own, grid].append(cells.flip(2) if pass_.mirrored else cells)
-    for layout, parts in pooled.items():
-        features = np.zeros((len(files), *parts[0].shape[1:]), np.float16)
-        features[files.notna()] = torch.cat(parts)
-        with atomic(feature_file(work, pass_, *layout)) as path:
-            np.save(path, features)
+    def mean(metric, ids: pd.Index) -> float:
+        return metric(labels.loc[ids, names], outputs.loc[ids, names])
+
+    folds = [own.index for _, own in rows.groupby("fold")]
+    right = outputs[labels.columns].where(labels, 1 - outputs[labels.columns])
+    return {
+        "Labels": outputs["labels"].mean(),
+        "AUC": np.mean([mean(roc_auc_score, ids) for ids in folds]),
+        "Average precision": np.mean([mean(average_precision_score, ids) for ids in folds]),
+        "AUC, test split": mean(roc_auc_score, rows.index[rows["split"] == "test"]),
+        "Log loss, held out": outputs["expected_loss"].mean(),
+        "Log loss, real": -np.log(right).mean(axis=None),
+    }
 
 
-def study_features(manifest: Path, work: Path, candidate: Candidate) -> StudyFeatures:
-    def read(pass_: Pass) -> np.ndarray:
-        path = feature_file(work, pass_, candidate.layers, candidate.grid)
-        if not path.exists():
-            encode(manifest, work, pass_)
-        return np.load(path)
+def pointing(folder: Path, outputs: pd.DataFrame) -> pd.DataFrame:
+    """How often the strongest cell's centre is in a radiologist's box.
 
-    frontal = np.mean([read(pass_) for pass_ in candidate.frontal], 0)
-    lateral = read(candidate.lateral) if candidate.lateral else np.zeros_like(frontal)
-    images = np.stack([frontal, lateral], 1)
-    indications = read_studies(manifest)["indication"].tolist()
-    return StudyFeatures(images, images[:, :, 0, 0].any(-1), indications)
-
-
-def cross_validate(manifest: Path, studies: StudyFeatures, tuning: Tuning) -> list[dict]:
-    reports = read_studies(manifest)["report"]
-    labels, results = bical.label(reports), []
-    abnormal = labels.columns != NO_FINDING
-    for size, splits in SPLITS.items():
-        for split in range(splits):
-            pool, scored = np.split(np.random.default_rng(split).permutation(len(labels)), [1000])
-            known, texts = labels.iloc[pool[:size]], reports[pool[:size]].tolist()
-            fit = fit_findings(studies[pool], known, texts, np.arange(len(pool)), tuning)
-            decisions = decide(known, fit.held_out, fit.population, ComposedOptions())
-            probabilities = fit.model.probabilities(studies[scored])
-            stated = probabilities >= decisions.state_from
-            stated[:, ~abnormal] = ~(probabilities >= decisions.hedge_from).any(1, keepdims=True)
-            truth = (labels.iloc[scored] == 1).to_numpy()
-            auc = roc_auc_score(truth[:, abnormal], probabilities[:, abnormal])
-            f1 = f1_score(truth, stated, average="macro", zero_division=0)
-            results.append({"labels": size, "split": split, "AUC": auc, "Macro F1": f1})
-    return results
+    The fixed map points at the cell that the most boxes of the other folds hold.
+    """
+    rows, centres = read_site(folder)[1], (np.arange(SIDE) + 0.5) / SIDE
+    boxes = pd.read_csv(folder / "boxes.csv").replace({"Infiltrate": "Infiltration"})
+    table = {}
+    for finding, own in boxes[boxes["id"].isin(rows.index)].groupby("finding"):
+        left, top, width, height = (own[[c]].to_numpy() for c in ("left", "top", "width", "height"))
+        down, across = (
+            (start <= centres) & (centres <= start + length)
+            for start, length in ((top, height), (left, width))
+        )
+        inside = pd.DataFrame((down[:, :, None] & across[:, None]).reshape(len(own), -1), own["id"])
+        inside = inside.groupby(level=0).any()
+        folds, at = rows.loc[inside.index, "fold"], np.arange(len(inside))
+        best = {fold: inside[folds != fold].sum().idxmax() for fold in folds.unique()}
+        fixed = inside.to_numpy()[at, folds.map(best)]
+        ours = inside.to_numpy()[at, outputs.loc[inside.index, f"cell {finding}"]]
+        differ = max(int((ours != fixed).sum()), 1)
+        chance = binomtest(int((ours & ~fixed).sum()), differ, alternative="greater").pvalue
+        cases = read_site(folder)[2][finding].mean() * outputs["labels"].mean()
+        table[finding] = (len(at), round(cases), ours.mean(), fixed.mean(), chance)
+    columns = ["Images", "Cases learnt from", "Heat map", "Fixed map", "p"]
+    return pd.DataFrame.from_dict(table, "index", columns=columns)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("manifest", type=Path, help="IU X-Ray, with a row an image and a split.")
+    parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--skip", nargs="*", default=[], help="Words in candidates to leave out.")
-    arguments = parser.parse_args()
-
-    tables = {}
-    for name, candidate in CANDIDATES.items():
-        path = arguments.work / f"{name}.json"
-        if not path.exists() and not any(word in name for word in arguments.skip):
-            studies = study_features(arguments.manifest, arguments.work, candidate)
-            results = cross_validate(arguments.manifest, studies, candidate.tuning)
-            write_text(json.dumps(results), path)
-        if path.exists():
-            tables[name] = pd.read_json(path).set_index(["labels", "split"])
-
-    print("| Candidate | AUC, 100 | Macro F1, 100 | AUC, 1,000 | Macro F1, 1,000 |")
-    print("|---|---|---|---|---|")
-    first = next(iter(tables.values()))
-    for name, table in tables.items():
-        means, errors = table.groupby("labels").mean(), (table - first).groupby("labels").sem()
-        pairs = zip(means.to_numpy().ravel(), errors.to_numpy().ravel(), strict=True)
-        cells = [f"{mean:.3f} ± {error:.3f}" if error else f"{mean:.3f}" for mean, error in pairs]
-        print(f"| {name} | {' | '.join(cells)} |")
-    print("\n± is the standard error of the difference from the first row, over the splits.")
+    parser.add_argument("--only", nargs="*", default=[""], help="Words in the candidates to run.")
+    given = parser.parse_args()
+    for site, size in CASES:
+        folder, table = given.data / site, {}
+        for name in [name for name in CANDIDATES if any(word in name for word in given.only)]:
+            files = [given.work / f"{site}-{size}-{name}-{fold}.parquet" for fold in range(FOLDS)]
+            for fold, file in enumerate(files):
+                if not file.exists():
+                    write_parquet(fit_fold(folder, size, name, str(fold)), file)
+                    print(time.strftime("%X"), file.stem, flush=True)
+            outputs = pd.concat(map(pd.read_parquet, files)).set_index("id").sort_index()
+            table[name] = scores(folder, outputs)
+            if outputs.columns.str.startswith("cell ").any():
+                print(f"\nHeat maps, {size}\n{pointing(folder, outputs).round(3).to_string()}")
+        print(f"\n{site}, {size}\n{pd.DataFrame(table).T.round(4).to_string()}\n", flush=True)
 
 
 if __name__ == "__main__":
