@@ -14,10 +14,10 @@ from bical.generator import PROBABILITY
 from bical.generator.composed import patches
 from bical.generator.composed.generator import Composed
 from bical.generator.composed.tuning import TUNINGS, Tuning
+from bical.generator.composed.vectors import fit_vectors
 from bical.generator.drafts import names, write_drafts
 from bical.generator.exported import open_export, write_export
 from tests.generator.composed.world import (
-    FINDINGS,
     NORMAL,
     composed,
     studies_of,
@@ -197,7 +197,7 @@ def test_a_known_share_corrects_studies_that_were_chosen_by_their_reports(models
 
 def test_a_finding_with_too_few_labels_is_never_ruled_out_or_stated_flatly(models, clinic, new):
     generator = composed(models, min_positives=100)
-    generator.fit(studies_of(clinic[:60]), clinic["report"][:60].tolist())
+    generator.fit(studies_of(clinic[:90]), clinic["report"][:90].tolist())
     drafts, has = generator.generate(studies_of(new)), new["findings"].str.contains("Effusion")
     assert drafts["generated"][has].str.contains("effusion [check].", regex=False).all()
     assert not drafts["generated"][~has].str.contains("effusion").any()
@@ -227,7 +227,7 @@ def test_a_single_report_is_enough_to_draft(models, clinic, new, count):
 def test_other_kinds_of_encoder(models, clinic, tmp_path, kind, monkeypatch):
     monkeypatch.setattr(patches, "_FEWEST_IMAGES", 20)
     monkeypatch.setattr(patches, "_MOST_EPOCHS", 1)
-    monkeypatch.setattr(patches, "worth_a_map", lambda *_: True)
+    monkeypatch.setattr(patches, "_FEWEST_CASES_FOR_A_MAP", 1)
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 3}
     sizes |= {"num_attention_heads": 2, "image_size": 32, "patch_size": 8}
     configs = {
@@ -263,3 +263,15 @@ def test_every_label_is_learnt_from_when_they_are_fitted_in_blocks(
         assert (
             changed[PROBABILITY + "Fracture"].mean() > 2 * written[PROBABILITY + "Fracture"].mean()
         )
+
+
+def test_a_fit_does_not_depend_on_the_fits_before_it(models, clinic, new):
+    def probabilities(*rounds):
+        fit_vectors.cache_clear()
+        for rows in rounds:
+            generator = composed(models, pool=lambda: studies_of(clinic[:90]))
+            generator.fit(studies_of(clinic[rows]), clinic["report"][rows].tolist())
+        return generator.finding_probabilities(studies_of(new))
+
+    last = slice(10, 80)
+    assert probabilities(slice(30), slice(20, 60), last).equals(probabilities(last))
