@@ -92,8 +92,7 @@ def find_neighbours(
 def embed_with_generator(round_: Round) -> Embedded:
     """The generator's encoder changes as it trains, so this is done again in each round."""
     model: Any = round_.selecting_model()
-    embed = getattr(model, "sketch", model.embed) if round_.needs.sketch else model.embed
-    ids, vectors = round_.pool.rows.index.to_numpy(), embed(round_.pool.studies)
+    ids, vectors = round_.pool.rows.index.to_numpy(), model.embed(round_.pool.studies)
     if k := round_.needs.neighbours:
         nearest, furthest = nearest_and_furthest(vectors, k, round_.settings.runtime.torch_device())
         write_arrays(round_.folder.neighbours, id=ids, nearest=nearest, furthest=furthest)

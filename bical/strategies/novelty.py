@@ -32,7 +32,6 @@ class Novelty(Findings):
     needs: ClassVar[Needs] = Needs(
         image_embeddings=True,
         image_encoder="generator",
-        sketch=True,
         labelled=True,
         labelled_findings=True,
         finding_probabilities=True,

@@ -20,8 +20,6 @@ class Needs:
     """How many nearest and furthest images it needs for each study."""
     image_encoder: str | None = None
     """The encoder for embeddings and neighbours. None means the run's `encoders.image`."""
-    sketch: bool = False
-    """With the encoder `generator`, take its `sketch` in place of `embed`, if it has one."""
     generations: bool = False
     """Generated reports for the candidates, and for their neighbours if those are needed."""
     text_embeddings: bool = False

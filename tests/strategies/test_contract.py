@@ -9,6 +9,7 @@ import pytest
 from bical.errors import BicalError
 from bical.strategies import kinds, strategy_class
 from bical.strategies.badge import BADGE
+from bical.strategies.novelty import Novelty
 from bical.strategies.query import acquire
 from tests.strategies.world import make_world
 
@@ -50,7 +51,7 @@ def test_the_seed_decides_and_row_order_does_not(strategy, collapsed):
 def test_ties_are_broken_by_the_seed(strategy):
     world = make_world(collapsed=True)
     first, second = (acquire(strategy, world.query(strategy, 9, seed)) for seed in (0, 1))
-    if reads_outputs(strategy.needs) and not strategy.needs.sketch:  # The images still differ.
+    if reads_outputs(strategy.needs) and not isinstance(strategy, Novelty):  # Its images differ.
         # A random draw is no tie.
         drawn = isinstance(strategy, BADGE) | (first.get("reason") == "random")
         assert (first["tie"] | drawn).all()

@@ -67,7 +67,7 @@ def test_a_test_studys_report_never_becomes_a_sentence(rows, settings, tmp_path)
 
 @pytest.mark.slow
 def test_every_strategy_runs_or_is_refused_by_name(rows, settings, tmp_path):
-    able = "random,bical,nsp,ensp,ensv,bleuvar,coreset,typiclust,maxherding,idds,full-tune"
+    able = "random,bical,nsp,ensp,ensv,bleuvar,coreset,typiclust,maxherding,idds,novelty,full-tune"
     out = run_on(rows, tmp_path / "run", [*settings, f"strategies={able}"])
     assert set(table(out, "metrics")["strategy"]) == set(able.split(","))
     run_on(rows, tmp_path / "own", [*settings, "strategies=bical", "encoders.image=generator"])
