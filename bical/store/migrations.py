@@ -41,7 +41,8 @@ def earlier_defaults(preset: str | None) -> Record:
 
 def drop_removed_settings(values: Mapping[str, Any], prefix: str = "") -> tuple[Record, Record]:
     """Return the values without the removed settings, and those of them that had been changed."""
-    kept, changed = {}, {}
+    kept: Record = {}
+    changed: Record = {}
     for key, value in values.items():
         name = f"{prefix}{key}"
         if isinstance(value, Mapping):

@@ -123,11 +123,7 @@ class Composed:
         vectors, usual_distance = fit_vectors(reader, scaled_on, tuning)
         scorer = patch_scores = None
         if options.patch_network == "always" and not reader.table:
-            is_frontal = [rows.main_is_frontal for _, rows in vectors.in_chunks(data.studies)]
-            arguments = (data, np.concatenate(is_frontal), self._context.seed)
-            scorer, patch_scores = (
-                fit_patches(_encoding(options), runtime, *arguments) or (None,) * 2
-            )
+            scorer, patch_scores = fit_patches(vectors, data, runtime, self._context.seed)
         model, held_out, population = fit_findings(
             vectors, data, tuning, patch_scores, options.abnormal_share
         )
@@ -155,7 +151,7 @@ class Composed:
             KnownKinds.of(studies),
             # Telling another site from disease takes an image's separate cells.
             None if reader.table else _known_images(vectors, _sample(known, _MOST_KNOWN)),
-            scorer and scorer.network,
+            scorer.network if scorer else None,
         )
         right = np.where(labels == 1, held_out, 1 - held_out)
         return pd.DataFrame({"step": [1], "loss": [-np.log(right.clip(1e-9)).mean()]})

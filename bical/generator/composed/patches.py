@@ -21,6 +21,7 @@ from bical.data.studies import Studies
 from bical.encoders.image import ImageEncoder
 from bical.encoders.settings import Encoding
 from bical.generator.composed.findings import TrainingSet
+from bical.generator.composed.vectors import Vectors
 
 _FEWEST_IMAGES = 200
 _SIDE, _WIDTH, _HIDDEN, _FOLDS = 16, 192, 64, 4
@@ -129,15 +130,17 @@ class PatchScorer:
 
 
 def fit_patches(
-    grid: Encoding, runtime: Runtime, data: TrainingSet, is_frontal: np.ndarray, seed: int
-) -> tuple[PatchScorer, np.ndarray] | None:
-    """Train on the labelled studies whose main image `is_frontal`, unless they are too few.
+    vectors: Vectors, data: TrainingSet, runtime: Runtime, seed: int
+) -> tuple[PatchScorer, np.ndarray] | tuple[None, None]:
+    """Train on the labelled studies whose main image is frontal, unless they are too few.
 
     Also return scores for all of `data.studies`, as `fit_findings` takes them.
     """
+    is_frontal = np.concatenate([rows.main_is_frontal for rows in vectors.in_chunks(data.studies)])
     count, frontals = len(data.labels), np.flatnonzero(is_frontal)
+    grid = vectors.reader.encoder.encoding
     if is_frontal[:count].sum() < _FEWEST_IMAGES:
-        return None
+        return None, None
     # The pool's sample seldom changes, so neither do the projection and the cached patches.
     sample = data.pool[is_frontal[data.pool]]
     projection = _fit_projection(grid, runtime, data.studies[sample if len(sample) else frontals])
@@ -145,7 +148,7 @@ def fit_patches(
     frontals = frontals[encoder.available(data.studies[frontals])]
     rows = frontals[frontals < count]
     if len(rows) < _FEWEST_IMAGES or len(np.unique(data.groups[rows])) < _FOLDS:
-        return None
+        return None, None
     targets = np.where(data.labels.columns == NO_FINDING, 1 - data.values, data.values)
     scores = np.full((len(data.studies), targets.shape[1]), np.nan)
     weights, scores[rows] = _cross_validate(
@@ -202,7 +205,7 @@ def _cross_validate(
         weights = _train(encoder.cache, keys[rest], targets[rest], derive_seed(seed, number))
         for start in range(0, len(own), _BATCH):
             rows = own[start : start + _BATCH]
-            held_out[rows] = _scores(weights, encoder.cache.get(keys[rows]))
+            held_out[rows] = _scores(weights, encoder.cache.get(keys[rows].tolist()))
         return weights
 
     fitted = runtime.on_each_core(fit_fold, range(_FOLDS), "Training the patch network")
@@ -213,7 +216,7 @@ def _cross_validate(
 def _train(cache: ArrayCache, keys: np.ndarray, targets: np.ndarray, seed: int) -> Weights:
     """Each batch is read from the cache, so memory does not grow with the labels."""
     rng, wanted = torch.Generator().manual_seed(seed), torch.from_numpy(targets).float()
-    width, findings = cache.get(keys[:1]).shape[-1], targets.shape[1]
+    width, findings = cache.get([keys[0]]).shape[-1], targets.shape[1]
     odds = (wanted.sum(0) + 1) / ((1 - wanted).sum(0) + 1)
     positive_weight = odds**-_POSITIVE_WEIGHT_POWER
     decayed = {
@@ -226,8 +229,8 @@ def _train(cache: ArrayCache, keys: np.ndarray, targets: np.ndarray, seed: int) 
     weights = decayed | {"bias": (odds * positive_weight).log()}
     for tensor in weights.values():
         tensor.requires_grad_()
-    groups = [{"params": decayed.values()}, {"params": [weights["bias"]], "weight_decay": 0}]
-    optimiser = torch.optim.AdamW(groups, weight_decay=_WEIGHT_DECAY, fused=True)
+    optimiser = torch.optim.AdamW(decayed.values(), weight_decay=_WEIGHT_DECAY, fused=True)
+    optimiser.add_param_group({"params": [weights["bias"]], "weight_decay": 0})
     epochs = min(max(_IMAGES_TO_SEE // len(keys), _FEWEST_EPOCHS), _MOST_EPOCHS)
     steps = -(-len(keys) // _BATCH)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
@@ -237,7 +240,7 @@ def _train(cache: ArrayCache, keys: np.ndarray, targets: np.ndarray, seed: int) 
         for rows in torch.randperm(len(keys), generator=rng).tensor_split(steps):
             # Dropping a feature from the whole image keeps its neighbours from standing in for it.
             kept = torch.rand(len(rows), 1, 1, width, generator=rng) > _DROPOUT
-            inputs = torch.from_numpy(cache.get(keys[rows.numpy()])).float()
+            inputs = torch.from_numpy(cache.get(keys[rows.numpy()].tolist())).float()
             inputs *= kept / (_STEPS_PER_UNIT * (1 - _DROPOUT))
             loss = functional.binary_cross_entropy_with_logits(
                 _pooled(weights, inputs), wanted[rows], pos_weight=positive_weight

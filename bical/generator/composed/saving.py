@@ -4,6 +4,7 @@ import zipfile
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -70,7 +71,7 @@ def save_trained(trained: Trained, folder: Path) -> None:
     """Also write learnt.md and wording.yaml, which are for people and are never read back."""
     model = trained.model
     own = vars(model) | vars(model.scaler)
-    arrays = {name: array for name, array in own.items() if isinstance(array, np.ndarray)}
+    arrays: dict[str, Any] = {n: array for n, array in own.items() if isinstance(array, np.ndarray)}
     if network := trained.network:
         weights = {_NETWORK + name: array for name, array in network.weights.items()}
         arrays |= weights | {"projection": network.projection}

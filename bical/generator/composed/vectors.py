@@ -50,7 +50,7 @@ class Scaler:
                 # The floor keeps a feature that happened not to vary from swamping the others.
                 spread[view] = own + 0.05 * own.mean() + 1e-6
         # The edges show mostly shoulders, abdomen and markers.
-        line = 1 - (1 - tuning.edge) * np.linspace(-1, 1, mean.shape[1]) ** 2
+        line = 1 - (1 - tuning.edge) * np.linspace(-1, 1, len(mean[FRONTAL])) ** 2
         spread[FRONTAL] /= np.outer(line, line)[..., None] / np.square(line).mean()
         counts = term_counts(studies.indications, _INDICATION_BUCKETS)
         weights = inverse_frequencies(counts)
@@ -80,7 +80,7 @@ class Scaler:
     def __call__(self, studies: StudyFeatures) -> tuple[np.ndarray, np.ndarray]:
         """(N, used features), and the log of each frontal image's distance from the average one."""
         parts, distances = [], torch.zeros(len(studies))
-        for view in np.flatnonzero(np.isfinite(self.spread[:, 0, 0, 0])):
+        for view in np.flatnonzero(np.isfinite(self.spread[:, 0, 0, 0])).tolist():
             images = self._standardise(studies.images[:, view], view)
             lengths = images.flatten(1).norm(dim=1).clamp(min=1e-6)
             seen = torch.from_numpy(studies.present[:, view]) & (lengths > 1e-6)
@@ -91,7 +91,7 @@ class Scaler:
             gains = seen * float(self.gains[view]) / lengths
             parts.append(images.flatten(1).mul_(gains[:, None]))
         known = self.word_weights > 0
-        counts = term_counts(studies.indications, _INDICATION_BUCKETS)[:, known]
+        counts = term_counts(studies.indications, _INDICATION_BUCKETS)[:, torch.from_numpy(known)]
         words = tf_idf(counts, torch.from_numpy(self.word_weights[known]))
         words = (words - torch.from_numpy(self.word_mean[known])) * words.any(1, keepdim=True)
         return torch.cat([*parts, words * float(self.gains[-1])], 1).numpy(), distances.numpy()
@@ -143,10 +143,9 @@ class Vectors:
                 self._kept.update(zip(studies[some], zip(*read, strict=True), strict=True))
         return rows
 
-    def in_chunks(self, studies: Studies) -> Iterator[tuple[Studies, Rows]]:
+    def in_chunks(self, studies: Studies) -> Iterator[Rows]:
         for start in range(0, len(studies), CHUNK):
-            some = studies[start : start + CHUNK]
-            yield some, self.of(some)
+            yield self.of(studies[start : start + CHUNK])
 
     def products(self, studies: Studies, vectors: np.ndarray) -> np.ndarray:
         """Return the dot products of the studies' `vectors`, and reuse those of the last call."""
@@ -175,7 +174,7 @@ class Vectors:
 
 def sketch(vectors: np.ndarray) -> np.ndarray:
     """Add up features with fixed random signs (a count sketch), which nearly keeps dot products."""
-    signs = derive_rng(0, "sketch").choice(np.float32([-1, 1]), vectors.shape[1])
+    signs = derive_rng(0, "sketch").choice(np.array([-1, 1], np.float32), vectors.shape[1])
     folded = np.zeros((len(vectors), _SKETCH_WIDTH), np.float32)
     for start in range(0, vectors.shape[1], _SKETCH_WIDTH):
         part = vectors[:, start : start + _SKETCH_WIDTH] * signs[start : start + _SKETCH_WIDTH]

@@ -222,7 +222,7 @@ def _vocabulary(files: dict[Path, _File], overlay_words: WordSet) -> Vocabulary:
         for phrases in file.section_lists.values():
             deque(_expand(path, phrases), 0)  # It refuses those that are malformed or too many.
         own = read_headings(file.section_lists)
-        headings = own | headings | {words: kind for words, kind in own.items() if kind}
+        headings = {**own, **headings} | {words: kind for words, kind in own.items() if kind}
         for name, finding in file.findings.items():
             fitting, other = contexts[name]
             contexts[name] = (
