@@ -31,7 +31,7 @@ from bical.generator.composed.vectors import Rows, Scaler, Vectors
 from bical.generator.ridge import RidgeFit, blocks_of, ridge, ridge_in_blocks
 
 _REPORT_BUCKETS = 8192
-_PATCH_SHARES = np.linspace(0, 0.7, 8)
+_PATCH_SHARES, _USUAL_PATCH_SHARE = np.linspace(0, 0.7, 8), 0.6
 _FEWEST_PATIENTS = 10
 
 
@@ -220,7 +220,7 @@ def _fit_ridge(
 
 
 def _patch_odds(scores: np.ndarray, patch_scores: np.ndarray, present: np.ndarray) -> float:
-    """Return the weight of the patch scores, beside 1, at which the sum ranks best."""
+    """Return the weight of the patch scores, beside 1, by how well the sum ranks."""
 
     def mean_auc(share: float) -> float:
         ranks = pd.DataFrame((1 - share) * _standard(scores) + share * _standard(patch_scores))
@@ -229,7 +229,9 @@ def _patch_odds(scores: np.ndarray, patch_scores: np.ndarray, present: np.ndarra
         # A finding with few cases has a noisy AUC, so it counts for less.
         return float((wins / (cases + 20) / (others + 20)).sum())
 
-    share = max(_PATCH_SHARES, key=mean_auc)
+    # The best share is a noisy guess, and too low: a held-out score is that of one network, where
+    # a new study gets the mean of all. So it is drawn towards a fixed one.
+    share = 0.6 * max(_PATCH_SHARES, key=mean_auc) + 0.4 * _USUAL_PATCH_SHARE
     return float(share / (1 - share))
 
 
