@@ -1,4 +1,4 @@
-"""What the drafts of `composed` say on IU X-Ray, and at a second hospital, as means of 3 seeds.
+"""What the drafts of `composed` say on IU X-Ray, as means of 3 seeds, and one model's at NIH.
 
     python benchmarks/composed.py DATA WORK_FOLDER [--split validation] [--nih 900]
 
@@ -13,15 +13,16 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import roc_auc_score
 
 import bical
 
 RUNS = {
     "1,000 random": {"strategies": "random", "rounds": 1, "batch": 1000},
-    "1,000 by findings": {"strategies": "findings", "rounds": 5, "batch": 200},
+    "1,000 by novelty": {"strategies": "novelty", "rounds": 5, "batch": 200},
     "300 random": {"strategies": "random", "rounds": 1, "batch": 300},
     "100 random": {"strategies": "random", "rounds": 1, "batch": 100},
-    "100 by findings": {"strategies": "findings", "rounds": 2, "batch": 50},
+    "100 by novelty": {"strategies": "novelty", "rounds": 2, "batch": 50},
 }
 SEEDS = [0, 1, 2]
 LUNG_FINDINGS = ["Lung Lesion", "Lung Opacity", "Edema", "Consolidation", "Pneumonia"]
@@ -46,7 +47,9 @@ def figures(drafts: pd.DataFrame, reports: pd.Series) -> dict[str, float]:
     clear = drafts["draft"].str.contains(r"\blungs?\b.*\bclear\b|\bclear lungs", case=False)
     denied = (read == 0).to_numpy() | cells(drafts["denied"], findings)
     denied |= np.outer(clear, findings.isin(LUNG_FINDINGS))
+    commonest = (truth == 1).sum().nlargest(7).index
     return {
+        "AUC of 7": roc_auc_score(truth[commonest] == 1, drafts["probability: " + commonest]),
         "Stated in 100": 100 * stated.sum() / len(real),
         "Right in 100": 100 * (stated & real).sum() / len(real),
         "Real denied": (denied & real).sum() / real.sum(),
@@ -108,7 +111,7 @@ def main() -> None:
                 shown = drafts[["draft", "suggested", "warning"]]
                 shown.assign(report=reports.to_numpy()).to_csv(work / "drafts.csv")
             at_home.append((name, figures(drafts, reports)))
-            if name.startswith("1,000") and arguments.nih:
+            if not away and arguments.nih:
                 drafts = bical.draft(run, work / "nih.csv", seed=seed)
                 away.append((name, elsewhere(drafts, nih_findings[drafts["id"]])))
     show(f"IU X-Ray's {arguments.split} split", at_home)

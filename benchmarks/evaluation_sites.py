@@ -2,9 +2,10 @@
 
 python benchmarks/evaluation_sites.py DATA OUT
 
-DATA holds iu_cxr and nih_cxr. Each model learns from 1,000 random studies. OUT gets a model card
-for each direction with the model as it is, on all studies, and one for its local copy. The table
-compares the two on the half of the patients who did not set the copy's thresholds.
+DATA holds iu_cxr and nih_cxr. Each model learns from 1,000 random studies, without the patch
+network, which would encode every image three more times. OUT gets a model card for each direction
+with the model as it is, on all studies, and one for its local copy. The table compares the two on
+the half of the patients who did not set the copy's thresholds.
 """
 
 import shutil
@@ -16,7 +17,13 @@ import pandas as pd
 import bical
 
 SITES = {"iu_cxr": [], "nih_cxr": ["data.columns.labels=findings"]}
-TRAINING = ["strategies=random", "seeds=0", "rounds=1", "batch=1000"]
+TRAINING = [
+    "strategies=random",
+    "seeds=0",
+    "rounds=1",
+    "batch=1000",
+    "composed.patch_network=never",
+]
 METRICS = ["auc", "sensitivity", "specificity", "stated_sensitivity", "stated_ppv", "cases_denied"]
 
 

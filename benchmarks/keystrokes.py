@@ -27,16 +27,17 @@ import pandas as pd
 from bical.campaign.room.assistance import common_sentences, put_in
 from bical.campaign.room.statistics import read_findings
 from bical.campaign.room.text import Text
-from bical.config.stored import read_stored_settings
+from bical.config.stored import recorded_settings
 from bical.data.findings import NO_FINDING
 from bical.data.studies import Studies
-from bical.experiment.rounds import open_generator
+from bical.experiment.rounds import Round, open_generator
+from bical.experiment.training import fit_drafting_model
 from bical.generator.composed.composer import contradicts
 from bical.generator.composed.sentences import is_normal
 from bical.generator.composed.wording import read_site_file
 from bical.generator.drafts import Draft, write_drafts
 from bical.labelers.rules import RulesLabeler
-from bical.store import RoundFolder, RunFolder
+from bical.store import RunFolder
 from bical.store.tables import read_studies
 
 LABELER = RulesLabeler()
@@ -107,11 +108,12 @@ def with_draft(reader: Reader, text: Text, real: Text, draft: Draft, typist: Typ
     return pressed + reader(text, real, typist)
 
 
-def count_keys(run: RunFolder, folder: RoundFolder) -> list[dict[str, Any]]:
+def count_keys(round_: Round) -> list[dict[str, Any]]:
     """Return a row for each test study and reader, with the keys for each kind of help."""
+    run, folder = round_.run, round_.folder
     studies = read_studies(run.studies).query("split == 'test'")
     reports = pd.read_parquet(run.reports).set_index("id")["report"]
-    generator = open_generator(read_stored_settings(run.record()["settings"]), folder.model)
+    generator = open_generator(round_.settings, fit_drafting_model(round_))
     drafts = write_drafts(generator, Studies.from_table(studies))
     site = read_site_file(folder.model / "wording.yaml")
     template = Text(" ".join(site.template), site.impression)
@@ -140,7 +142,8 @@ def main() -> None:
     for trial, folder in run.finished_rounds():
         is_wanted = trial.strategy == arguments.strategy and folder.model.exists()
         if is_wanted and len(pd.read_parquet(folder.labelled)) == arguments.labels:
-            rows += [row | {"seed": trial.seed} for row in count_keys(run, folder)]
+            round_ = Round(run, trial, folder.number, recorded_settings(run))
+            rows += [row | {"seed": trial.seed} for row in count_keys(round_)]
     if not rows:
         parser.error(f"The run has no {arguments.strategy} model of {arguments.labels} labels.")
     table = pd.DataFrame(rows)
