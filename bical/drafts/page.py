@@ -81,15 +81,16 @@ def _urgency(item: Drafted) -> tuple[bool, float, int]:
 
 def _heat_maps(generator: Any, items: Sequence[Drafted]) -> list[dict[str, np.ndarray]]:
     """Give each draft the maps of the findings that it states or suggests."""
-    if not (items and hasattr(generator, "heat_maps")):
-        return [{} for _ in items]
-    studies = Studies(tuple(request.study for request, _ in items if request.study))
-    chosen = []
-    for (_, draft), maps in zip(items, generator.heat_maps(studies), strict=True):
-        by_finding = dict(zip(generator.findings, maps, strict=True))
+    chosen: list[dict[str, np.ndarray]] = [{} for _ in items]
+    rows = [row for row, (_, draft) in enumerate(items) if draft.stated or draft.suggested]
+    if not (rows and hasattr(generator, "heat_maps")):
+        return chosen
+    studies = Studies(tuple(request.study for request, _ in items if request.study))[rows]
+    for row, maps in zip(rows, generator.heat_maps(studies), strict=True):
+        draft, by_finding = items[row][1], dict(zip(generator.findings, maps, strict=True))
         named = [one.finding for one in draft.stated + draft.suggested if one.finding in by_finding]
         named = [name for name in named if np.ptp(by_finding[name])]  # A flat map shows nothing.
-        chosen.append({name: by_finding[name] for name in named[:_MOST_MAPS]})
+        chosen[row] = {name: by_finding[name] for name in named[:_MOST_MAPS]}
     return chosen
 
 

@@ -32,8 +32,8 @@ _MOST_EPOCHS, _FEWEST_EPOCHS, _IMAGES_TO_SEE = 20, 4, 80_000
 _SHARPNESS = 0.6  # 0 would take the mean over the patches, and infinity their maximum.
 _PLACE_GAIN = 3.0  # The few weights that depend on the place learn this much faster.
 _POSITIVE_WEIGHT_POWER = 0.3
-_MAPPED = {"lung lesion", "atelectasis"}
-_FEWEST_CASES_FOR_A_MAP = 50
+# The findings whose maps beat one fixed map in benchmarks/findings_model.py, from this many cases.
+_CASES_FOR_A_MAP = {"atelectasis": 130, "pneumonia": 120, "mass": 170}
 
 Weights = Mapping[str, torch.Tensor]
 
@@ -63,8 +63,8 @@ class PatchNetwork:
 
 
 def worth_a_map(finding: str, cases: int) -> bool:
-    """Whether a finding's heat maps beat one fixed map, by benchmarks/heat_maps.py."""
-    return finding.casefold() in _MAPPED and cases >= _FEWEST_CASES_FOR_A_MAP
+    """Whether heat maps that were learnt from this many cases point better than a fixed map."""
+    return cases >= _CASES_FOR_A_MAP.get(finding.casefold(), np.inf)
 
 
 class PatchEncoder(ImageEncoder):

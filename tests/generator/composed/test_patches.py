@@ -21,7 +21,7 @@ LEARNT, FINDING = 100, "Lung Lesion"
 def few_images_are_enough():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(patches, "_FEWEST_IMAGES", 40)
-        patch.setattr(patches, "_FEWEST_CASES_FOR_A_MAP", 20)
+        patch.setattr(patches, "_CASES_FOR_A_MAP", {"lung lesion": 50, "edema": 1})
         yield
 
 
