@@ -7,6 +7,7 @@ Ours is the loop of a run with `novelty`: it reads cached features, picks, fits,
 scores them. Theirs starts from the same scaled features in memory, and has a logistic regression
 for each finding. Its uncertainty sampling takes one label a study, so the findings' entropies are
 added up. Its penalty is tuned beforehand on the rest of the pool's labels, which is not timed.
+Each seed has its own split, as one test split has too few cases of the rarer findings.
 """
 
 import argparse
@@ -29,13 +30,14 @@ from bical.evaluation.scores import read_probabilities
 from bical.experiment.loop import run_trial
 from bical.experiment.rounds import run_labeler
 from bical.experiment.runs import start_run, trials_of
+from bical.experiment.splits import read_split
 from bical.generator.composed.tuning import Tuning
 from bical.generator.composed.vectors import fit_vectors
 from bical.generator.composed.views import FeatureReader
 from bical.labelers import label_reports
 from bical.store.tables import read_studies
 
-BATCH, ROUNDS, SEEDS, FEWEST_POSITIVES = 200, 5, "0,1,2", 10
+BATCH, ROUNDS, SEEDS, FEWEST_POSITIVES = 200, 5, "0,1,2,3,4,5,6,7", 10
 INVERSE_PENALTIES = (0.1, 0.3, 1, 3, 10)
 
 
@@ -101,18 +103,18 @@ def main() -> None:
     if given.folder.exists():
         parser.error(f"{given.folder} exists")
     chosen = ["strategies=novelty", f"seeds={SEEDS}", f"batch={BATCH}", f"rounds={ROUNDS}"]
-    request = read_request("composed", None, [*chosen, *given.set])
+    request = read_request("composed", None, [*chosen, "scoring.repeated_splits=true", *given.set])
     run, settings = start_run(given.data, request, given.folder)
 
     table = read_studies(run.studies)
     reports = pd.read_parquet(run.reports).set_index("id")["report"].loc[table.index]
     truth = label_reports(run_labeler(settings), reports).drop(columns=NO_FINDING, errors="ignore")
-    labels, in_pool = (truth == 1).to_numpy(int), (table["split"] == "train").to_numpy()
-    vectors = scaled_features(table, settings)
-    pool, test = vectors[in_pool], vectors[~in_pool]
-    c, rows = tune(pool, labels[in_pool]), []
+    labels, vectors, c, rows = (truth == 1).to_numpy(int), scaled_features(table, settings), 0.0, []
 
     for trial in trials_of(run, settings):
+        in_pool = table.index.isin(read_split(run, settings, trial.seed, "train").rows.index)
+        pool, test = vectors[in_pool], vectors[~in_pool]
+        c = c or tune(pool, labels[in_pool])
         start = time.process_time()
         run_trial(run, trial, settings)
         seconds = time.process_time() - start
@@ -128,6 +130,9 @@ def main() -> None:
     results = pd.DataFrame(rows, columns=["tool", "seed", "cpu_seconds", "mean_auc"])
     print(results.round(3).to_string(index=False))
     print(results.drop(columns="seed").groupby("tool").mean().round(3))
+    aucs = results.pivot(index="seed", columns="tool", values="mean_auc")
+    gains = aucs["bical"] - aucs["scikit-activeml"]
+    print(f"Our AUC less theirs: {gains.mean():+.3f}, and higher in {(gains > 0).sum()} splits")
 
 
 if __name__ == "__main__":

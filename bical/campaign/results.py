@@ -48,7 +48,7 @@ log = logging.getLogger(__name__)
 # Raise the number when a `_Point` or an `Evaluation` is worked out in another way.
 _SCORES = Memo(f"campaign-scores-{__version__}-3")
 _FEWEST_TIMED_REPORTS, _FEWEST_TO_ADVISE = 5, 30
-_MANY_ABNORMAL = 0.4  # between IU X-Ray's share, where choosing paid, and NIH's, where it did not
+_MANY_ABNORMAL = 0.2  # between the shares at which choosing did and did not pay in results.md
 
 _Value = TypeVar("_Value")
 
@@ -136,9 +136,9 @@ class Results:
         if self.labeler.name == "rules":  # The public data's shares are by CheXpert's findings.
             labels = labels.filter(FINDINGS)
         share = labels.drop(columns=NO_FINDING, errors="ignore").eq(1).any(axis="columns").mean()
-        evidence = "under a third had one, choosing studies usually saved labels"
+        evidence = "a tenth or fewer had one, choosing studies saved labels"
         if share >= _MANY_ABNORMAL:
-            evidence = "about half had one, choosing studies saved no labels"
+            evidence = "a third or more had one, choosing studies gave no clear gain"
         return (
             f"Of the test studies, {share:.0%} have a finding. On public data where {evidence} "
             "over picking at random."
