@@ -164,7 +164,7 @@ def test_every_change_rewrites_the_page_but_does_not_depend_on_it(three_rounds, 
 
 @pytest.mark.parametrize(
     ("abnormal", "size", "said"),
-    [(6, 30, "20% have a finding.*usually saved"), (15, 30, "50%.*saved no"), (15, 29, "^$")],
+    [(3, 30, "10% have a finding.*saved labels"), (9, 30, "30%.*no clear gain"), (15, 29, "^$")],
 )
 def test_the_advice_on_choosing_follows_the_test_sample(tmp_path, models, abnormal, size, said):
     # Only the wider list has scoliosis, and the pool is no random sample.
