@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import tempfile
 from contextlib import ExitStack
@@ -35,5 +36,8 @@ def launch(
         dispatch = Dispatch(workers, only)
         dispatch.check(request.settings())
         run, settings = start_run(data, request, out)
+        # Otherwise each full collection would go through all the objects of torch and Prefect.
+        gc.freeze()
+        stack.callback(gc.unfreeze)
         ready()
         return experiment(run, settings, dispatch)

@@ -1,5 +1,6 @@
 """The flow of one trial: the library's loop, with a Prefect task for each step."""
 
+import math
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -7,17 +8,19 @@ from pathlib import Path
 from prefect import flow
 
 from bical.compute.runtime import Runtime
+from bical.config.settings import Settings
 from bical.config.stored import recorded_settings
 from bical.experiment.loop import run_trial
-from bical.experiment.rounds import Round
 from bical.experiment.runs import trials_of
 from bical.store import RunFolder
+from bical.store.tables import rebuild_tables
 from tasks.loop import TASK_STEPS
 from tasks.results import gather_results
 from tasks.step import publishing_in_background, redact_errors
 
-# A round can be quicker than drawing the curves, so they are not drawn after every one.
+# Rounds and trials can be quicker than drawing the curves, so those are not drawn after every one.
 _CURVES_EVERY_SECONDS = 60
+_DRAWN_AT: dict[Path, float] = {}
 
 
 @flow(name="trial", flow_run_name="{strategy} seed {seed}")
@@ -25,13 +28,12 @@ def trial(
     run: Path, strategy: str, seed: int, rounds: int | None = None, runtime: Runtime | None = None
 ) -> None:
     """Run one trial of a run that `experiment` has opened."""
-    folder, last_drawn = RunFolder.open(run), time.monotonic()
+    folder, started = RunFolder.open(run), time.monotonic()
 
-    def draw_curves(round_: Round) -> None:
-        nonlocal last_drawn
-        if time.monotonic() - last_drawn > _CURVES_EVERY_SECONDS:
-            gather_results(folder, round_.settings)
-            last_drawn = time.monotonic()
+    def draw_curves(settings: Settings, since: float) -> None:
+        if time.monotonic() - _DRAWN_AT.get(run, since) > _CURVES_EVERY_SECONDS:
+            gather_results(folder, settings)
+            _DRAWN_AT[run] = time.monotonic()
 
     with redact_errors(f"{strategy} seed {seed}", folder):
         settings = recorded_settings(folder)
@@ -46,6 +48,8 @@ def trial(
             }
         )
         (one,) = trials_of(folder, settings)
+        steps = replace(TASK_STEPS, after_round=lambda _: draw_curves(settings, started))
         with publishing_in_background():
-            run_trial(folder, one, settings, replace(TASK_STEPS, after_round=draw_curves))
-        gather_results(folder, settings)
+            run_trial(folder, one, settings, steps)
+        draw_curves(settings, -math.inf)
+        rebuild_tables(folder)

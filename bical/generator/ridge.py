@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 
 class RidgeFit(NamedTuple):
@@ -34,17 +33,21 @@ def ridge(
     its own group. The intercept is a further feature that is always 1, unless the caller has
     `centred` the vectors and the targets instead.
     """
-    system = torch.from_numpy(products).double() + (0 if centred else 1)
-    system.diagonal().add_(penalty)
-    inverse = torch.cholesky_inverse(torch.linalg.cholesky(system)).numpy()
-    duals, diagonal = inverse @ targets, inverse.diagonal()
+    from scipy import linalg  # A bare GPU machine can import this package without it.
+
+    system = np.asfortranarray(products.T, np.float64) + (0 if centred else 1)
+    system[np.diag_indices_from(system)] += penalty
+    # The system's inverse is `root.T @ root`, of which only a few entries are needed.
+    factor = linalg.cholesky(system, lower=True, overwrite_a=True, check_finite=False)
+    root = linalg.lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+    duals, diagonal = root.T @ (root @ targets), np.einsum("rn,rn->n", root, root)
     if centred:  # Each row has then had a share of 1 / N in the mean, which must be left out too.
         diagonal = np.maximum(diagonal - 1 / (len(targets) * penalty), 1e-9 / penalty)
     errors = duals / diagonal[:, None]
     if groups is not None:
         names, sizes = np.unique(groups, return_counts=True)
         for rows in (np.flatnonzero(groups == name) for name in names[sizes > 1]):
-            errors[rows] = np.linalg.solve(inverse[np.ix_(rows, rows)], duals[rows])
+            errors[rows] = np.linalg.solve(root[:, rows].T @ root[:, rows], duals[rows])
     return duals, targets - errors
 
 

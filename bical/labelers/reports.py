@@ -3,11 +3,14 @@
 import json
 import logging
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from bical.compute.cache import Memo, digest
+from bical.compute.cache import Memo, cache_folder, digest
 from bical.compute.progress import track
 from bical.data.findings import NO_FINDING, RENAMED
 from bical.labelers.interface import Labeler
@@ -19,6 +22,7 @@ log = logging.getLogger(__name__)
 
 # Labels are cached after this many reports, so that an interruption loses little work.
 _SAVE_EVERY = 4000
+_MOST_IN_MEMORY = 50_000
 
 
 def label_reports(labeler: Labeler, texts: Iterable[str], strict: bool = False) -> pd.DataFrame:
@@ -93,13 +97,22 @@ def _rules_for(labeler: Labeler) -> RulesLabeler:
 
 def _cached(name: str, read: Callable[[Sequence[str]], np.ndarray], texts: list[str]) -> np.ndarray:
     """Return `read(texts)` as floats, reading only the texts that the cache `name` lacks."""
-    keys = {text: digest(text) for text in dict.fromkeys(texts)}
-    memo = Memo(name)
-    rows = {key: json.loads(row) for key, row in memo.get(keys.values()).items()}
-    missing = [text for text, key in keys.items() if key not in rows]
+    known = _in_memory(cache_folder(), name)
+    rows = {text: known[text] for text in texts if text in known}
+    keys, memo = {text: digest(text) for text in texts if text not in rows}, Memo(name)
+    stored = memo.get(keys.values()) if keys else {}
+    rows |= {text: np.array(json.loads(stored[key])) for text, key in keys.items() if key in stored}
+    missing = [text for text in keys if text not in rows]
     for start in track(range(0, len(missing), _SAVE_EVERY), "Labelling reports"):
         chunk = missing[start : start + _SAVE_EVERY]
-        found = {keys[text]: row for text, row in zip(chunk, read(chunk).tolist(), strict=True)}
-        memo.put({key: json.dumps(row) for key, row in found.items()})
+        found = dict(zip(chunk, read(chunk), strict=True))
+        memo.put({keys[text]: json.dumps(row.tolist()) for text, row in found.items()})
         rows |= found
-    return np.array([rows[keys[text]] for text in texts], dtype=float)
+    known.update(islice(rows.items(), max(_MOST_IN_MEMORY - len(known), 0)))
+    return np.array([rows[text] for text in texts], dtype=float)
+
+
+@lru_cache(maxsize=4)
+def _in_memory(cache: Path, name: str) -> dict[str, np.ndarray]:
+    """The rows that this process has seen, by text. Every round asks for most of them again."""
+    return {}

@@ -11,7 +11,7 @@ four ways, of which the first three matter most when labels are few:
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -50,12 +50,16 @@ class FindingsModel:
 
     def probabilities(self, rows: Rows, patch_scores: np.ndarray | None = None) -> np.ndarray:
         """(N, findings). A study whose patch scores are NaN counts as average in them."""
-        logits = (rows.vectors @ self.weights[self.scaler.used]).astype(float) + self.intercepts
+        logits = (rows.vectors @ self._used_weights).astype(float) + self.intercepts
         logits += rows.distances[:, None] * self.distance_weights
         if patch_scores is not None:
             centred = patch_scores - self.patch_means
             logits += np.where(np.isnan(patch_scores), 0, centred) @ self.patch_weights
         return sigmoid(logits)
+
+    @cached_property
+    def _used_weights(self) -> np.ndarray:
+        return np.asarray(self.weights[self.scaler.used])
 
     def with_dropout(self, rng: np.random.Generator) -> "FindingsModel":
         """The model with half of its features left out, and the rest counted twice."""
@@ -209,6 +213,8 @@ def _fit_ridge(
         block = read(tuple(rows))
         distances[rows] = block.distances
         place(rows, block.vectors)
+        if not tuning.scaled_on_pool:  # No other fit will have the same vectors.
+            return np.asarray(block.vectors @ block.vectors.T)
         return vectors.products(data.studies[rows], block.vectors)
 
     place(slice(count, None), others.vectors)
@@ -262,8 +268,7 @@ def _soft_labels(values: np.ndarray, reports: Sequence[str], tuning: Tuning) -> 
     """Return each label, plus what the other reports' words predict of it."""
     centred = values - values.mean(0)
     counts = term_counts(reports, _REPORT_BUCKETS, pairs=True)
-    weights = inverse_frequencies(counts)
-    words = tf_idf(counts[:, weights > 0], weights[weights > 0]).numpy()
+    words = tf_idf(counts, inverse_frequencies(counts))
     if not words.size:  # The labels came without reports.
         return np.asarray(centred)
     return np.asarray(centred + tuning.report_text * ridge(words @ words.T, centred, 1.0)[1])

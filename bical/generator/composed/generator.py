@@ -11,6 +11,7 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
+from bical.compute.memory import keep_freed_memory
 from bical.compute.models import encoder_width, resolve_model
 from bical.compute.runtime import Runtime
 from bical.compute.seeds import derive_rng
@@ -110,6 +111,7 @@ class Composed:
 
     def fit(self, studies: Studies, reports: Sequence[str]) -> pd.DataFrame:
         """Fit afresh, in one step. The loss is the log loss of the held-out probabilities."""
+        keep_freed_memory()
         options, label, runtime = self._options, self._context.label, self._context.runtime
         studies, reports, strict = _readable(studies, reports, label)
         labels, tuning = label(reports), TUNINGS[options.findings_model]

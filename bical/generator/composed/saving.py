@@ -70,7 +70,7 @@ class Trained:
 def save_trained(trained: Trained, folder: Path) -> None:
     """Also write learnt.md and wording.yaml, which are for people and are never read back."""
     model = trained.model
-    own = vars(model) | vars(model.scaler)
+    own = {f.name: getattr(part, f.name) for part in (model, model.scaler) for f in fields(part)}
     arrays: dict[str, Any] = {n: array for n, array in own.items() if isinstance(array, np.ndarray)}
     if network := trained.network:
         weights = {_NETWORK + name: array for name, array in network.weights.items()}

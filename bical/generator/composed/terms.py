@@ -5,26 +5,29 @@ import zlib
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
-import torch
 
 # The first letters stand for a word, so that "pneumothoraces" is "pneumothorax". A run of X marks
 # what de-identification removed.
 _STEM = re.compile(r"\b(?!xx)([^\W\d_]{2,7})[^\W\d_]*")
 
 
-def term_counts(texts: Sequence[str], buckets: int, pairs: bool = False) -> torch.Tensor:
-    """(N, buckets): the damped count of each word and, with `pairs`, of each two in a row."""
+class TermCounts(NamedTuple):
+    """A sparse table with a row a text and a column a bucket."""
+
+    shape: tuple[int, int]
+    rows: np.ndarray
+    buckets: np.ndarray
+    counts: np.ndarray
+
+
+def term_counts(texts: Sequence[str], buckets: int, pairs: bool = False) -> TermCounts:
+    """Count each word and, with `pairs`, each two in a row."""
     found = [_buckets_of(text, buckets, pairs) for text in texts]
     rows = np.repeat(np.arange(len(texts)), [len(own) for own, _ in found])
-    table = torch.zeros(len(texts), buckets)
-    if len(rows):
-        columns, counts = (
-            torch.from_numpy(np.concatenate(part)) for part in zip(*found, strict=True)
-        )
-        table[rows, columns] = 1 + counts.log()
-    return table
+    return TermCounts((len(texts), buckets), rows, *map(np.concatenate, zip(*found, strict=True)))
 
 
 @lru_cache(maxsize=1 << 14)
@@ -36,11 +39,17 @@ def _buckets_of(text: str, buckets: int, pairs: bool) -> tuple[np.ndarray, np.nd
     return np.unique(hashed, return_counts=True)
 
 
-def inverse_frequencies(counts: torch.Tensor) -> torch.Tensor:
+def inverse_frequencies(table: TermCounts) -> np.ndarray:
     """A weight for each bucket. One that fewer than two texts use can teach nothing, and gets 0."""
-    texts = (counts > 0).sum(0)
-    return (1 + ((1 + len(counts)) / (1 + texts)).log()) * (texts >= 2)
+    texts = np.bincount(table.buckets, minlength=table.shape[1])
+    return np.asarray((1 + np.log((1 + table.shape[0]) / (1 + texts))) * (texts >= 2), np.float32)
 
 
-def tf_idf(counts: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
-    return torch.nn.functional.normalize(counts * weights)
+def tf_idf(table: TermCounts, weights: np.ndarray) -> np.ndarray:
+    """Return a unit vector a text, over the buckets that have a weight."""
+    values = (1 + np.log(table.counts)) * weights[table.buckets]
+    lengths = np.sqrt(np.bincount(table.rows, values**2, table.shape[0]))
+    columns, used = np.cumsum(weights > 0) - 1, values > 0
+    vectors, rows = np.zeros((table.shape[0], columns[-1] + 1), np.float32), table.rows[used]
+    vectors[rows, columns[table.buckets[used]]] = values[used] / lengths[rows]
+    return vectors

@@ -1,7 +1,7 @@
 """Studies as the vectors that the ridge regression reads. All rounds and seeds share them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 from weakref import WeakSet
@@ -21,7 +21,8 @@ CHUNK = 256
 _INDICATION_BUCKETS = 4096
 _SKETCH_WIDTH = 768
 _MOST_BYTES_KEPT = 512 << 20
-_MOST_PRODUCTS_KEPT = 3000
+_MOST_MULTIPLIED = 4000
+_STEPS = 2**11  # A vector is shorter than 2, so a product in these steps is under 2²⁴.
 _USUAL_SHARE, _MARGIN = 0.99, 1.1
 
 
@@ -53,13 +54,13 @@ class Scaler:
         line = 1 - (1 - tuning.edge) * np.linspace(-1, 1, len(mean[FRONTAL])) ** 2
         spread[FRONTAL] /= np.outer(line, line)[..., None] / np.square(line).mean()
         counts = term_counts(studies.indications, _INDICATION_BUCKETS)
-        weights = inverse_frequencies(counts)
+        weights, word_mean = inverse_frequencies(counts), np.zeros(_INDICATION_BUCKETS, np.float32)
         words = tf_idf(counts, weights)
-        word_mean = words.sum(0) / words.any(1).sum().clamp(min=1)
+        word_mean[weights > 0] = words.sum(0) / max(words.any(1).sum(), 1)
         gains = np.sqrt([1, tuning.lateral, tuning.indication], dtype=np.float32)
-        return cls(mean, spread, weights.numpy(), word_mean.numpy(), gains, tuning.mirror)
+        return cls(mean, spread, weights, word_mean, gains, tuning.mirror)
 
-    @property
+    @cached_property
     def used(self) -> np.ndarray:
         """Which of all features a vector holds. The others would be 0 for every study."""
         return np.concatenate([np.isfinite(self.spread).ravel(), self.word_weights > 0])
@@ -89,12 +90,10 @@ class Scaler:
                 images.add_(images.flip(2), alpha=self.mirror)
                 lengths = images.flatten(1).norm(dim=1).clamp(min=1e-6)
             gains = seen * float(self.gains[view]) / lengths
-            parts.append(images.flatten(1).mul_(gains[:, None]))
-        known = self.word_weights > 0
-        counts = term_counts(studies.indications, _INDICATION_BUCKETS)[:, torch.from_numpy(known)]
-        words = tf_idf(counts, torch.from_numpy(self.word_weights[known]))
-        words = (words - torch.from_numpy(self.word_mean[known])) * words.any(1, keepdim=True)
-        return torch.cat([*parts, words * float(self.gains[-1])], 1).numpy(), distances.numpy()
+            parts.append(images.flatten(1).mul_(gains[:, None]).numpy())
+        words = tf_idf(term_counts(studies.indications, _INDICATION_BUCKETS), self.word_weights)
+        words = (words - self.word_mean[self.word_weights > 0]) * words.any(1, keepdims=True)
+        return np.concatenate([*parts, words * self.gains[-1]], 1), distances.numpy()
 
     def _standardise(self, images: np.ndarray, view: int) -> torch.Tensor:
         mean, spread = torch.from_numpy(self.mean[view]), torch.from_numpy(self.spread[view])
@@ -119,7 +118,7 @@ class Vectors:
         self._width = int(scaler.used.sum())
         self._room = _MOST_BYTES_KEPT // (4 * self._width + 1024) if keeps else 0
         self._kept: dict[Study, tuple[np.ndarray, float, bool]] = {}
-        self._last: tuple[dict[Study, int], np.ndarray] = ({}, np.empty((0, 0), np.float32))
+        self._places: dict[Study, int] = {}
 
     def of(self, studies: Studies) -> Rows:
         count = len(studies)
@@ -148,27 +147,33 @@ class Vectors:
             yield self.of(studies[start : start + CHUNK])
 
     def products(self, studies: Studies, vectors: np.ndarray) -> np.ndarray:
-        """Return the dot products of the studies' `vectors`, and reuse those of the last call."""
-        if len(studies) > _MOST_PRODUCTS_KEPT:
+        """Return the dot products of the studies' `vectors`. Each pair is multiplied only once."""
+        new = {study: row for row, study in enumerate(studies) if study not in self._places}
+        if len(self._places) + len(new) > _MOST_MULTIPLIED:
+            self._places, new = {}, {study: row for row, study in enumerate(studies)}
+        if len(new) > _MOST_MULTIPLIED:
             return np.asarray(vectors @ vectors.T)
-        places, earlier = self._last
-        then = np.array([places.get(study, -1) for study in studies])
-        old, new = np.flatnonzero(then >= 0), np.flatnonzero(then < 0)
-        products = np.empty((len(studies), len(studies)), np.float32)
-        products[np.ix_(old, old)] = earlier[np.ix_(then[old], then[old])]
-        # In float32, the last digit would depend on which studies were multiplied together, and a
-        # resumed run would not repeat.
-        added = vectors[new].astype(np.float64)
-        products[np.ix_(new, new)] = added @ added.T
-        for some in np.array_split(old, len(old) // CHUNK + 1):
-            across = added @ vectors[some].astype(np.float64).T
-            products[np.ix_(new, some)], products[np.ix_(some, new)] = across, across.T
-        self._last = ({study: row for row, study in enumerate(studies)}, products)
-        return products
+        (whole, products), start = self._multiplied, len(self._places)
+        stop = start + len(new)
+        # Sums of whole numbers are exact in float32, up to 2²⁴. Otherwise the last digit would
+        # depend on which studies were multiplied together, and a resumed run would not repeat.
+        added = np.rint(vectors[list(new.values())] * _STEPS, out=whole[start:stop])
+        products[start:stop, start:stop] = added @ added.T
+        products[start:stop, :start] = added @ whole[:start].T
+        products[:start, start:stop] = products[start:stop, :start].T
+        self._places |= dict(zip(new, range(start, stop), strict=True))
+        places = [self._places[study] for study in studies]
+        return np.asarray(products[places][:, places] / _STEPS**2)
+
+    @cached_property
+    def _multiplied(self) -> tuple[np.ndarray, np.ndarray]:
+        """Room for the rounded vectors and their products. It takes memory only as it fills."""
+        most = _MOST_MULTIPLIED
+        return np.empty((most, self._width), np.float32), np.empty((most, most), np.float32)
 
     @cached_property
     def _identity(self) -> tuple[object, ...]:
-        arrays = (*vars(self.scaler).values(), self.centres)
+        arrays = (*(getattr(self.scaler, own.name) for own in fields(Scaler)), self.centres)
         return (self.reader, *(np.asarray(array).tobytes() for array in arrays))
 
 
