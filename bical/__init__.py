@@ -1,7 +1,11 @@
 """Active learning for chest X-ray report generation. `docs/api.md` lists what is public."""
 
+import os
 import pkgutil
 from typing import Any
+
+# NumPy's idle threads would otherwise spin after each product, and take a core from other work.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 __version__ = "0.3.0"
 

@@ -13,7 +13,6 @@ from bical.config.stored import recorded_settings
 from bical.experiment.loop import run_trial
 from bical.experiment.runs import trials_of
 from bical.store import RunFolder
-from bical.store.tables import rebuild_tables
 from tasks.loop import TASK_STEPS
 from tasks.results import gather_results
 from tasks.step import publishing_in_background, redact_errors
@@ -52,4 +51,3 @@ def trial(
         with publishing_in_background():
             run_trial(folder, one, settings, steps)
         draw_curves(settings, -math.inf)
-        rebuild_tables(folder)

@@ -18,6 +18,7 @@ from bical.experiment.scoring import added_metrics, score_round
 from bical.experiment.splits import read_split
 from bical.experiment.timing import timed
 from bical.metrics.auc import MEAN_AUC, MEAN_PRECISION
+from bical.store.tables import read_small
 
 log = logging.getLogger(__name__)
 
@@ -99,7 +100,7 @@ def _for_pool(
     with round_.run.lock_round(first):
         if not shared.exists():
             _in_shards(studies, shared, generate)
-    table = pd.read_parquet(shared)
+    table = read_small(shared)
     table = table[table["id"].isin(ids)].reset_index(drop=True)
     write_parquet(table, target)
     return table
@@ -111,7 +112,7 @@ def _in_shards(studies: Studies, target: Path, generate: Generate) -> pd.DataFra
     for number, start in enumerate(track(range(0, len(studies), SHARD), "Generating")):
         path, some = shards_of(target) / f"{number}.parquet", studies[start : start + SHARD]
         if path.exists():
-            part = pd.read_parquet(path)
+            part = read_small(path)
         else:
             part, ids = generate(some, number), pd.Index([study.id for study in some])
             part.insert(0, "id", ids.repeat(len(part) // len(ids)))

@@ -22,7 +22,7 @@ from bical.generator import Context, Generator
 from bical.labelers import Labeler, label_reports, load_labeler
 from bical.labelers.given import LabelledReport, without_labels
 from bical.store import FULL_TUNE, RoundFolder, RunFolder, Trial
-from bical.store.tables import read_arrays
+from bical.store.tables import read_arrays, read_small
 from bical.strategies import Needs, Neighbours, Query, Strategy, Vectors
 from bical.strategies.random import Random
 
@@ -126,7 +126,7 @@ class Round:
     def already_labelled(self) -> pd.DataFrame:
         """The id and report of each study that was labelled before this round."""
         if self.previous:
-            return pd.read_parquet(self.previous.labelled)
+            return read_small(self.previous.labelled)
         return pd.DataFrame({"id": [], "report": []}, dtype=str)
 
     @property
@@ -200,14 +200,14 @@ class Round:
         if needs.neighbours:
             inputs["neighbours"] = self._neighbours()
         if needs.generating:
-            inputs["generations"] = pd.read_parquet(folder.pool_generations).set_index("id")
+            inputs["generations"] = read_small(folder.pool_generations).set_index("id")
         if needs.text_embeddings:
             arrays = read_arrays(folder.text_embeddings)
             texts = Vectors.of(arrays["text"], arrays["embedding"])
             rows = inputs["generations"]["generated"].map(texts.rows)
             inputs["text_embeddings"] = replace(texts, rows=rows)
         if needs.dropout_passes:
-            inputs["dropout_passes"] = pd.read_parquet(folder.dropout_passes).set_index("id")
+            inputs["dropout_passes"] = read_small(folder.dropout_passes).set_index("id")
         reports = answers = self.already_labelled.set_index("id")["report"]
         if self.settings.labeler.given_with_reports:
             texts_only = without_labels(run_labeler(self.settings), answers)
@@ -218,7 +218,7 @@ class Round:
             findings = label_reports(run_labeler(self.settings), answers)
             inputs["labelled_findings"] = findings.set_axis(reports.index)
         if needs.finding_probabilities:
-            table = pd.read_parquet(folder.finding_probabilities)
+            table = read_small(folder.finding_probabilities)
             inputs["finding_probabilities"] = table.set_index("id")
         if needs.log_probabilities:
             model: Any = self.selecting_model()

@@ -30,7 +30,7 @@ from bical.metrics.clinical import CONVENTIONS
 from bical.metrics.protocols import PROTOCOLS, convention_of
 from bical.metrics.radeval import RadEval
 from bical.store import RoundFolder, RunFolder
-from bical.store.tables import rebuild_tables
+from bical.store.tables import read_small, rebuild_tables
 
 # Raise it when a metric is added or its definition changes, so that rounds are scored again.
 _METRICS_VERSION = 2
@@ -46,7 +46,7 @@ def added_metrics(settings: Settings) -> tuple[str, ...]:
 def read_tally(folder: RoundFolder, labeler: Labeler, protocol: str) -> Tally:
     """A scored round's tally, with its studies sorted by id."""
     text, findings, outputs = (
-        pd.read_parquet(path).sort_values("id", ignore_index=True)
+        read_small(path).sort_values("id", ignore_index=True)
         for path in (folder.text_tally(protocol), folder.findings(labeler.name), folder.generations)
     )
     wanted, written = (
@@ -96,11 +96,11 @@ def score_round(
     generations = _generations_digest(folder)
     metrics = read_metrics([*metrics, *_added_earlier(folder, generations)])
     stamp = _stamp(labeler, generations, metrics)
-    pairs, outputs = read_pairs(run, folder), pd.read_parquet(folder.generations)
+    pairs, outputs = read_pairs(run, folder), read_small(folder.generations)
     if has_labels_only(labeler):
         check_no_text_metrics(MEAN_AUC, metrics)
     texts = pairs.assign(reference=without_labels(labeler, pairs["reference"]))
-    template = normal_template(pd.read_parquet(folder.labelled)["report"].tolist(), labeler)
+    template = normal_template(read_small(folder.labelled)["report"].tolist(), labeler)
     # Scores by another version of this labeler are replaced under every protocol that has them.
     outdated = [
         protocol
@@ -144,7 +144,7 @@ def rescore(
 
 def read_pairs(run: RunFolder, folder: RoundFolder) -> pd.DataFrame:
     """id, reference and generated. The reports of other studies are not read."""
-    pairs = pd.read_parquet(folder.generations, columns=["id", "generated"])
+    pairs = read_small(folder.generations, columns=["id", "generated"])
     reports = pd.read_parquet(
         run.reports, columns=["id", "report"], filters=[("id", "in", pairs["id"].tolist())]
     )
@@ -160,7 +160,7 @@ def round_against_template(
     """Compare a round's model with the template, on the studies that the round is scored on."""
     if not folder.generations.exists():
         return TemplateComparison()
-    outputs, references = pd.read_parquet(folder.generations), read_pairs(run, folder)["reference"]
+    outputs, references = read_small(folder.generations), read_pairs(run, folder)["reference"]
     patients = read_patients(run, outputs["id"])
     return compare_with_template(references.tolist(), outputs, patients, labeler)
 
@@ -191,7 +191,7 @@ def score_rows(
         columns=["convention", "metric", "value"],
     )
     shared = {
-        "n_labelled": len(pd.read_parquet(folder.labelled, columns=["id"])),
+        "n_labelled": len(read_small(folder.labelled, columns=["id"])),
         "split": run.record()["settings"]["scoring"]["split"],
         "labeler": labeler,
         "labeler_version": version,
@@ -217,7 +217,7 @@ def _added(
         table = pairs[["id"]].join(scores)
         table.attrs = {"format": _ADDED_FORMAT, "generations": generations, "radeval": version}
         write_parquet(table, path)
-    return pd.read_parquet(path).drop(columns="id")
+    return read_small(path).drop(columns="id")
 
 
 def _added_earlier(folder: RoundFolder, generations: str) -> list[str]:

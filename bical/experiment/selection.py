@@ -8,6 +8,7 @@ from bical.compute.files import write_parquet
 from bical.experiment.rounds import Round
 from bical.experiment.timing import timed
 from bical.store import RunFolder
+from bical.store.tables import read_small
 from bical.strategies.query import Query, acquire
 
 
@@ -23,7 +24,7 @@ def select_batch(round_: Round) -> tuple[Query, pd.DataFrame]:
 @timed("label batch")
 def label_batch(round_: Round) -> pd.DataFrame:
     """Return the id and report of everything that is labelled now."""
-    answers = look_up_reports(round_.run, pd.read_parquet(round_.folder.selection)["id"])
+    answers = look_up_reports(round_.run, read_small(round_.folder.selection)["id"])
     labelled = pd.concat([round_.already_labelled, answers]).sort_values("id")
     write_parquet(labelled, round_.folder.labelled)
     return labelled

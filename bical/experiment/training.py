@@ -23,7 +23,7 @@ from bical.generator import Generator
 from bical.generator.exported import model_id
 from bical.labelers.given import LabelledReport
 from bical.store import RunFolder
-from bical.store.tables import read_studies
+from bical.store.tables import read_small, read_studies
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +84,7 @@ def adapt_decoder(run: RunFolder, settings: Settings) -> pd.DataFrame:
 
 
 def _training_set(round_: Round) -> tuple[Studies, list[str]]:
-    labelled = pd.read_parquet(round_.folder.labelled)
+    labelled = read_small(round_.folder.labelled)
     reports = labelled["report"].tolist()
     if round_.settings.labeler.given:
         reports = list(map(LabelledReport.of, reports))

@@ -34,7 +34,7 @@ def most_typical(reports: Sequence[str]) -> list[str]:
     ordered = sorted(reports)
     sample = ordered[:: -(-len(ordered) // _MOST_COMPARED)]
     tokens = [_words(report)[:_MOST_WORDS] for report in sample]
-    edits = process.cdist(tokens, tokens, scorer=Levenshtein.distance).sum(axis=1)
+    edits = process.cdist(tokens, tokens, scorer=Levenshtein.distance, workers=-1).sum(axis=1)
     return list(dict.fromkeys(sample[place] for place in edits.argsort(kind="stable")))
 
 

@@ -4,8 +4,8 @@ The tests hold these equal to nltk's and rouge-score's. Those libraries count a 
 time, which would take longer than the rest of a round.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import reduce
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache, reduce
 from itertools import chain, islice
 from typing import Any
 
@@ -84,7 +84,7 @@ def _tally(pairs: list[tuple[tuple[str, ...], str]], protocol: Protocol) -> np.n
     # (references, studies). A study with fewer references repeats them, which changes no maximum.
     wanted = np.array([[row_of[own[k % len(own)]] for own, _ in pairs] for k in range(most)])
 
-    tokens = [protocol.bleu_tokens(text) for text in texts]
+    tokens = [_tokens(protocol.bleu_tokens, text) for text in texts]
     lengths = np.array([len(own) for own in tokens])
     shortest_first = np.sort(lengths[wanted], axis=0)
     closest = np.abs(shortest_first - lengths[written]).argmin(axis=0)
@@ -98,13 +98,18 @@ def _tally(pairs: list[tuple[tuple[str, ...], str]], protocol: Protocol) -> np.n
         columns[f"matched_{n}"] = counts[written].minimum(allowed).sum(axis=1)
         columns[f"written_{n}"] = np.maximum(protocol.fewest_ngrams, lengths[written] - n + 1)
 
-    tokens = [protocol.rouge_tokens(text) for text in texts]
+    tokens = [_tokens(protocol.rouge_tokens, text) for text in texts]
     for n, counts in zip((1, 2), ngram_counts(tokens), strict=False):
         common = np.array([counts[written].minimum(counts[rows]).sum(axis=1) for rows in wanted])
         sizes = np.maximum(counts.sum(axis=1), 1)
         columns[f"rouge_{n}"] = _f_measure(common / sizes[written], common / sizes[wanted])
     columns["rouge_l"] = _rouge_l(tokens, written, wanted, protocol)
     return np.column_stack([columns[name] for name in TALLY_COLUMNS])
+
+
+@lru_cache(2**13)  # Every round has the same references.
+def _tokens(split: Callable[[str], Sequence[str]], text: str) -> Sequence[str]:
+    return split(text)
 
 
 def ngram_counts(tokenised: Sequence[Sequence[str]]) -> Iterator[Any]:

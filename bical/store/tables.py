@@ -42,14 +42,14 @@ def rebuild_tables(run: RunFolder) -> None:
         for parts, target in ((metrics, run.metrics), (selections, run.selections)):
             if parts:
                 places, paths = zip(*parts, strict=True)
-                table = pd.concat(map(_read_small, paths), keys=places, names=_PLACE)
+                table = pd.concat(map(read_small, paths), keys=places, names=_PLACE)
                 write_parquet(table.reset_index(_PLACE), target)
 
 
-def _read_small(path: Path) -> pd.DataFrame:
-    """For a file this small, `pd.read_parquet` spends most of its time in setting up."""
+def read_small(path: Path, columns: list[str] | None = None) -> pd.DataFrame:
+    """Read one of a round's tables. `pd.read_parquet` would spend most of its time setting up."""
     with pq.ParquetFile(path) as file:
-        return file.read(use_threads=False).to_pandas(use_threads=False)
+        return file.read(columns, use_threads=False).to_pandas(use_threads=False)
 
 
 def write_arrays(target: Path, **columns: np.ndarray) -> None:

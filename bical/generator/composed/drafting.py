@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import cache, partial
 
+import numpy as np
 import pandas as pd
 
 from bical.data.findings import NO_FINDING
@@ -23,18 +24,30 @@ def drafts_from(
     probabilities: pd.DataFrame, thresholds: Mapping[str, Thresholds], wording: Wording
 ) -> list[Draft]:
     """Return a draft for each row. `probabilities` has a column a finding."""
+
+    def with_numbers(draft: Draft, row: dict[str, float]) -> Draft:
+        stated, suggested = (
+            tuple(replace(one, probability=row[one.finding]) for one in named)
+            for named in (draft.stated, draft.suggested)
+        )
+        return replace(draft, stated=stated, suggested=suggested, probabilities=row)
+
+    drafts = drafts_in_words(probabilities, thresholds, wording)
+    return list(map(with_numbers, drafts, probabilities.to_dict("records")))
+
+
+def drafts_in_words(
+    probabilities: pd.DataFrame, thresholds: Mapping[str, Thresholds], wording: Wording
+) -> list[Draft]:
+    """As `drafts_from`, but quicker, as the drafts hold no probabilities."""
     findings = [name for name in probabilities.columns if name != NO_FINDING]
     denies = cache(lambda text: denied_by(text, findings, wording))
     denials_for = cache(partial(_denials, wording, findings, denies))
     sentences_of = cache(partial(_prediction, wording))
-    critical, drafts = tuple(name for name in findings if thresholds[name].critical), []
-    for row in probabilities.to_dict("records"):
-        chances = {name: 1 - p if name == ANYTHING_ELSE else p for name, p in row.items()}
-        ranked = sorted(findings, key=chances.__getitem__, reverse=True)
-        named = [name for name in ranked if row[name] >= thresholds[name].suggest_from]
-        stated = [name for name in named if row[name] >= thresholds[name].state_from]
-        unlikely = frozenset(name for name in row if chances[name] < thresholds[name].deny_below)
+    critical = tuple(name for name in findings if thresholds[name].critical)
 
+    @cache  # Most studies share what is said of them with others.
+    def write(named: tuple[str, ...], stated: tuple[str, ...], unlikely: frozenset[str]) -> Draft:
         denials = denials_for(unlikely, frozenset(named))
         body = _findings_section(wording, list(denials), stated)
         denied = set().union(*denials.values())
@@ -42,25 +55,37 @@ def drafts_from(
             impression, denied = wording.impression, set(findings)
         else:
             impression = " ".join(filter(None, map(wording.conclusions.get, stated)))
-        predictions = {name: replace(sentences_of(name), probability=row[name]) for name in named}
-        drafts.append(
-            Draft(
-                under_headings(wording, body, impression),
-                body,
-                impression,
-                stated=tuple(predictions[name] for name in stated),
-                suggested=tuple(predictions[name] for name in named if name not in stated),
-                denied=tuple(name for name in findings if name in denied),
-                not_assessed=tuple(
-                    name for name in findings if not (name in named or thresholds[name].deny_below)
-                ),
-                probabilities=row,
-                checked=True,
-                critical=critical,
-                called_normal=is_normal_study,
-            )
+        return Draft(
+            under_headings(wording, body, impression),
+            body,
+            impression,
+            stated=tuple(map(sentences_of, stated)),
+            suggested=tuple(sentences_of(name) for name in named if name not in stated),
+            denied=tuple(name for name in findings if name in denied),
+            not_assessed=tuple(
+                name for name in findings if not (name in named or thresholds[name].deny_below)
+            ),
+            checked=True,
+            critical=critical,
+            called_normal=is_normal_study,
         )
-    return drafts
+
+    columns, limits = probabilities.columns.to_numpy(object), [thresholds[n] for n in probabilities]
+    is_finding, values = columns != ANYTHING_ELSE, probabilities.to_numpy()
+    is_named = is_finding & (values >= [own.suggest_from for own in limits])
+    is_stated = is_named & (values >= [own.state_from for own in limits])
+    is_unlikely = np.where(is_finding, values, 1 - values) < [own.deny_below for own in limits]
+    order = np.argsort(-values, axis=1, kind="stable")
+    return [
+        write(
+            tuple(columns[ranked[named[ranked]]]),
+            tuple(columns[ranked[stated[ranked]]]),
+            frozenset(columns[unlikely]),
+        )
+        for ranked, named, stated, unlikely in zip(
+            order, is_named, is_stated, is_unlikely, strict=True
+        )
+    ]
 
 
 def accept(
@@ -146,7 +171,7 @@ def _denials(
     return kept
 
 
-def _findings_section(wording: Wording, denials: list[str], stated: list[str]) -> str:
+def _findings_section(wording: Wording, denials: list[str], stated: Collection[str]) -> str:
     """The whole template keeps the site's order. Anything else is in anatomical order."""
     lines = [
         (position(wording.built_in(name)), wording.statements[name].findings) for name in stated

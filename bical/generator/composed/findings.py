@@ -143,7 +143,7 @@ def fit_findings(
     overall -= 0.5 * _standard(targets[:, signs < 0].sum(1))
     mixing = tuning.overall * np.sqrt(50 * scarcity) * rarity
     targets = _standard(targets) + mixing * _standard(overall)[:, None]
-    others = vectors.of(data.studies[count:])
+    others = vectors.of(data.studies[count:], "unlabelled")
     fitted, distances, skew = _fit_ridge(vectors, data, others, blocks, targets, tuning)
 
     # From here on, each step is a linear map, which is applied to the scores and to the weights.
@@ -200,7 +200,7 @@ def _fit_ridge(
 
     @lru_cache(maxsize=1)
     def read(rows: tuple[int, ...]) -> Rows:
-        return vectors.of(data.studies[rows])
+        return vectors.of(data.studies[rows], "labelled")
 
     counted = np.flatnonzero(shares[:count]) if len(blocks) > 1 else blocks[0]
     line = shares[counted] @ read(tuple(counted)).vectors + shares[count:] @ others.vectors

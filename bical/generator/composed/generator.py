@@ -22,7 +22,7 @@ from bical.encoders.table import is_table
 from bical.errors import BicalError
 from bical.generator.composed.composer import compose
 from bical.generator.composed.decisions import decide
-from bical.generator.composed.drafting import drafts_from
+from bical.generator.composed.drafting import drafts_from, drafts_in_words
 from bical.generator.composed.findings import TrainingSet, fit_findings
 from bical.generator.composed.learning import learn_wording, misread
 from bical.generator.composed.patches import PatchEncoder, PatchScorer, fit_patches, worth_a_map
@@ -161,7 +161,7 @@ class Composed:
     def generate(self, studies: Studies) -> pd.DataFrame:
         """Return the best guess, with what a draft would have `stated`, `denied` or `suggested`."""
         probabilities = self.finding_probabilities(studies)
-        drafts = drafts_from(probabilities, self._trained.thresholds, self._trained.wording)
+        drafts = drafts_in_words(probabilities, self._trained.thresholds, self._trained.wording)
         return self._best_guesses(probabilities.to_numpy()).assign(
             stated=[names(draft.stated) for draft in drafts],
             denied=["; ".join(draft.denied) for draft in drafts],

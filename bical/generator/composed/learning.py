@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import chain
 
 import pandas as pd
 
@@ -145,7 +146,7 @@ def _template(reports: list[list[str]], candidates: list[str], room: float) -> l
 def _most_typical(reports: list[list[str]]) -> list[str]:
     """The common sentences, ordered by how many reports share their phrases."""
     counts = Counter(sentence for report in reports for sentence in report)
-    shared = Counter(phrase for report in reports for phrase in set().union(*map(_phrases, report)))
+    shared = Counter(chain.from_iterable(set().union(*map(_phrases, own)) for own in reports))
 
     def typicality(sentence: str) -> float:
         return sum(shared[phrase] for phrase in _phrases(sentence)) / len(words_of(sentence)) ** 0.5

@@ -130,23 +130,29 @@ def trim(sentence: str, unwanted: Callable[[str], bool]) -> str | None:
     `unwanted` is asked about each item, and about the words before the list. The result is None if
     the sentence is no such list, or if nothing of it is left.
     """
-    parts = _DENIED_LIST.fullmatch(sentence)
-    if not parts or unwanted(parts["start"]):
-        return None
-    items = _LIST_SEPARATOR.split(parts["items"])
-    # In "no pleural or pericardial effusion", the first item does not stand alone.
-    if not all(lexicon().abnormalities.intersection(words_of(item)) for item in items):
+    start, items, end = _as_list(sentence)
+    if not items or unwanted(start):
         return None
     kept = [item for item in items if not unwanted(item)]
     if not kept:
         return None
     listed = " or ".join(filter(None, [", ".join(kept[:-1]), kept[-1]]))
-    start, end = parts["start"], parts["end"]
     if kept != items and re.search(r"\b(is|are)\b", start + end):
         # The verb agreed with an item that may be gone.
         label = _LABEL.match(start)
         return f"{label[0] if label else ''}No {listed}."
     return f"{start}{listed}{end}"
+
+
+@lru_cache(maxsize=1 << 14)
+def _as_list(sentence: str) -> tuple[str, list[str], str]:
+    """The words before a list of denials, its items, and the words after. No items if no list."""
+    if parts := _DENIED_LIST.fullmatch(sentence):
+        items = _LIST_SEPARATOR.split(parts["items"])
+        # In "no pleural or pericardial effusion", the first item does not stand alone.
+        if all(lexicon().abnormalities.intersection(words_of(item)) for item in items):
+            return parts["start"], items, parts["end"]
+    return "", [], ""
 
 
 def cautious(impression: str) -> str:

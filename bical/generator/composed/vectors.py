@@ -119,14 +119,19 @@ class Vectors:
         self._room = _MOST_BYTES_KEPT // (4 * self._width + 1024) if keeps else 0
         self._kept: dict[Study, tuple[np.ndarray, float, bool]] = {}
         self._places: dict[Study, int] = {}
+        self._buffers: dict[str, np.ndarray] = {}
 
-    def of(self, studies: Studies) -> Rows:
-        count = len(studies)
-        rows = Rows(
-            np.empty((count, self._width), np.float32),
-            np.empty(count, np.float32),
-            np.empty(count, bool),
-        )
+    def of(self, studies: Studies, buffer: str = "") -> Rows:
+        """With the name of a `buffer`, the vectors hold only until the next call with that name.
+
+        It is quicker to fill than memory that is new to the process.
+        """
+        count, room = len(studies), self._buffers.get(buffer)
+        if room is None or len(room) < count:
+            room = np.empty((2 * count if buffer else count, self._width), np.float32)
+        if buffer:
+            self._buffers[buffer] = room
+        rows = Rows(room[:count], np.empty(count, np.float32), np.empty(count, bool))
         missing = []
         for row, study in enumerate(studies):
             if kept := self._kept.get(study):
