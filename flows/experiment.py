@@ -8,6 +8,7 @@ from bical.experiment import runs
 from bical.experiment.rounds import is_finished
 from bical.report import Report
 from bical.store import RunFolder
+from bical.store.tables import rebuild_tables
 from flows.dispatch import Dispatch, Failures, run_trials
 from flows.progress import showing_progress
 from tasks import results
@@ -31,6 +32,7 @@ def finish_run(run: RunFolder, settings: Settings, dispatch: Dispatch) -> Report
     waiting = [trial for trial in mine if not is_finished(run, trial, settings)]
     with showing_progress(run, waiting, settings):
         failures = run_trials(run, waiting, settings, dispatch)
+    rebuild_tables(run)  # A quick trial leaves that to the end.
 
     if failures:
         report = results.write_report(run, settings) if any(run.finished_rounds()) else None

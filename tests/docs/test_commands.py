@@ -38,6 +38,7 @@ NOT_RUN = {
     r"^(serve|worker|campaign serve)\b": "It runs until Ctrl-C.",
     r"^data fetch ": "It downloads a data set.",
     r"--labeler chex(pert|bert)": "It needs Stanford's labeler or weights.",
+    r"^compare-encoders ": "It needs chest-trained weights, and more studies.",
     r"^doctor --preset paper": "It reports the paper's models as missing.",
 }
 DRY_RUN = {r"^run .*--preset paper": "It needs a GPU, and the paper's models."}
