@@ -61,7 +61,7 @@ def compare_encoders(
         if best := steps.winner(comparison):
             _say(
                 f"{best} has the best mean AUC of those that clearly beat the baseline. To use it, "
-                "add this to `bical run` or `bical campaign start`:"
+                "add this to `bical run` or `bical campaign init`:"
             )
             print(steps.set_options(candidates[best].composed))
         else:
