@@ -29,8 +29,8 @@ def trial(
     """Run one trial of a run that `experiment` has opened."""
     folder, started = RunFolder.open(run), time.monotonic()
 
-    def draw_curves(settings: Settings, since: float) -> None:
-        if time.monotonic() - _DRAWN_AT.get(run, since) > _CURVES_EVERY_SECONDS:
+    def draw_curves(settings: Settings, if_never_drawn: float) -> None:
+        if time.monotonic() - _DRAWN_AT.get(run, if_never_drawn) > _CURVES_EVERY_SECONDS:
             gather_results(folder, settings)
             _DRAWN_AT[run] = time.monotonic()
 
@@ -50,4 +50,4 @@ def trial(
         steps = replace(TASK_STEPS, after_round=lambda _: draw_curves(settings, started))
         with publishing_in_background():
             run_trial(folder, one, settings, steps)
-        draw_curves(settings, -math.inf)
+        draw_curves(settings, -math.inf)  # If none have been drawn yet, draw them now.

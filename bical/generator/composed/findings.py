@@ -126,9 +126,11 @@ def fit_findings(
     patch_scores: np.ndarray | None = None,
     abnormal_share: float | None = None,
 ) -> Fit:
-    """`patch_scores` has a row for each of the studies, held out for the labelled ones, or NaN.
+    """Fit the ridge regression, add any patch scores to it, and calibrate the sum.
 
-    Its column for No Finding scores the opposite: whether any patch is abnormal.
+    `patch_scores` has a row for each of `data.studies`, which is NaN if the study has none. Those
+    of labelled studies are held out. The column for No Finding scores the opposite: whether any
+    patch is abnormal.
     """
     count, present = len(data.labels), (data.labels == 1).to_numpy()
     # Every sign of abnormality speaks against No Finding.
@@ -136,9 +138,9 @@ def fit_findings(
     rarity, scarcity = signs / np.sqrt(present.sum(0) + 5), min(100 / count, 1)
     blocks = blocks_of(data.groups, tuning.block)
 
-    targets = np.zeros(present.shape)
+    values, targets = data.values, np.zeros(present.shape)
     for rows in blocks:
-        targets[rows] = _soft_labels(data.values[rows], [data.reports[n] for n in rows], tuning)
+        targets[rows] = _soft_labels(values[rows], [data.reports[n] for n in rows], tuning)
     overall = _standard(targets[:, signs > 0].sum(1))
     overall -= 0.5 * _standard(targets[:, signs < 0].sum(1))
     mixing = tuning.overall * np.sqrt(50 * scarcity) * rarity
@@ -154,7 +156,9 @@ def fit_findings(
     if patch_scores is not None:
         patch_means = np.nanmean(patch_scores[:count], 0)
         centred = np.nan_to_num(patch_scores[:count] - patch_means)
-        per_patch = signs * _patch_odds(scores, signs * centred, present) / (centred.std(0) + 1e-6)
+        per_patch = (
+            signs * _patch_weight(scores, signs * centred, present) / (centred.std(0) + 1e-6)
+        )
         scores += centred * per_patch
     mix, scores = _borrow(scores, present, data.groups, tuning.borrowing)
     weights = np.zeros((len(vectors.scaler.used), len(signs)), np.float32)
@@ -188,10 +192,10 @@ def _fit_ridge(
     targets: np.ndarray,
     tuning: Tuning,
 ) -> tuple[RidgeFit, np.ndarray, np.ndarray]:
-    """Also return the labelled studies' distances, and every study's likeness to the labelled.
+    """Return the fit, the labelled studies' distances, and each study's likeness to the labelled.
 
-    The likeness is its place on the line from the pool's mean to the labelled studies' mean. Both
-    are worked out here, so that no block is read again for them.
+    The likeness is its place on the line from the pool's mean to the labelled studies' mean. The
+    last two are worked out here, so that no block is read again for them.
     """
     count = len(targets)
     distances, places = np.zeros(count, np.float32), np.zeros(len(data.studies), np.float32)
@@ -225,19 +229,20 @@ def _fit_ridge(
     return fitted, distances, places
 
 
-def _patch_odds(scores: np.ndarray, patch_scores: np.ndarray, present: np.ndarray) -> float:
-    """Return the weight of the patch scores, beside 1, by how well the sum ranks."""
+def _patch_weight(scores: np.ndarray, patch_scores: np.ndarray, present: np.ndarray) -> float:
+    """Return how much the patch scores should count, where the ridge's `scores` count 1."""
+    scores, patch_scores = _standard(scores), _standard(patch_scores)
+    cases, others = present.sum(0), (~present).sum(0)
 
-    def mean_auc(share: float) -> float:
-        ranks = pd.DataFrame((1 - share) * _standard(scores) + share * _standard(patch_scores))
-        cases, others = present.sum(0), (~present).sum(0)
+    def weighted_auc(share: float) -> float:
+        ranks = pd.DataFrame((1 - share) * scores + share * patch_scores)
         wins = (ranks.rank().to_numpy() * present).sum(0) - cases * (cases + 1) / 2
         # A finding with few cases has a noisy AUC, so it counts for less.
         return float((wins / (cases + 20) / (others + 20)).sum())
 
     # The best share is a noisy guess, and too low: a held-out score is that of one network, where
     # a new study gets the mean of all. So it is drawn towards a fixed one.
-    share = 0.6 * max(_PATCH_SHARES, key=mean_auc) + 0.4 * _USUAL_PATCH_SHARE
+    share = 0.6 * max(_PATCH_SHARES, key=weighted_auc) + 0.4 * _USUAL_PATCH_SHARE
     return float(share / (1 - share))
 
 

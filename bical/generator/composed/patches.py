@@ -70,7 +70,7 @@ def worth_a_map(finding: str, cases: int) -> bool:
 class PatchEncoder(ImageEncoder):
     """Gives an image's patches after the `projection`, as bytes.
 
-    They are twice the size of its grid's features, so the cache gains them only with `stores`.
+    They take more room than its grid's features, so they are cached only if `stores` is set.
     """
 
     def __init__(self, grid: Encoding, runtime: Runtime, projection: np.ndarray, stores: bool):
@@ -166,8 +166,8 @@ def _fit_projection(grid: Encoding, runtime: Runtime, frontals: Studies) -> np.n
     sample = frontals[:_PROJECTION_IMAGES]
 
     def compute(_: object) -> np.ndarray:
-        # One of them must be readable, and the error for the first then says what is wrong.
         mains = [study.images[0] for study in sample]
+        # If none can be read, asking for the first alone raises an error that says why.
         found = encoder.encode(mains, set(sample.digests)) or encoder.encode(mains[:1])
         patches = torch.from_numpy(np.stack(list(found.values()))).float().flatten(1, 2)
         usual = patches.mean(0)

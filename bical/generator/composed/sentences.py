@@ -33,9 +33,7 @@ def split_sentences(text: str) -> list[str]:
 @lru_cache(maxsize=1 << 14)
 def report_sentences(report: str) -> tuple[str, ...]:
     """The distinct sentences of the findings and impression, or of a report without headings."""
-    sections = [section for section in find_sections(report, keep_unheaded=True) if section] or [
-        report
-    ]
+    sections = list(filter(None, find_sections(report, keep_unheaded=True))) or [report]
     found = (sentence for section in sections for sentence in split_sentences(section))
     return tuple(dict.fromkeys(sentence for sentence in found if len(sentence) <= _LONGEST))
 
@@ -146,7 +144,7 @@ def trim(sentence: str, unwanted: Callable[[str], bool]) -> str | None:
 
 @lru_cache(maxsize=1 << 14)
 def _as_list(sentence: str) -> tuple[str, list[str], str]:
-    """The words before a list of denials, its items, and the words after. No items if no list."""
+    """Split a list of denials into its start, items and end. Any other sentence has no items."""
     if parts := _DENIED_LIST.fullmatch(sentence):
         items = _LIST_SEPARATOR.split(parts["items"])
         # In "no pleural or pericardial effusion", the first item does not stand alone.

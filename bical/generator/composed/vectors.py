@@ -62,7 +62,7 @@ class Scaler:
 
     @cached_property
     def used(self) -> np.ndarray:
-        """Which of all features a vector holds. The others would be 0 for every study."""
+        """A mask of the features that a vector holds. The others would be 0 for every study."""
         return np.concatenate([np.isfinite(self.spread).ravel(), self.word_weights > 0])
 
     def distances(self, images: np.ndarray) -> np.ndarray:
@@ -116,15 +116,16 @@ class Vectors:
     ) -> None:
         self.reader, self.scaler, self.centres = reader, scaler, centres
         self._width = int(scaler.used.sum())
-        self._room = _MOST_BYTES_KEPT // (4 * self._width + 1024) if keeps else 0
+        self._most_kept = _MOST_BYTES_KEPT // (4 * self._width + 1024) if keeps else 0
         self._kept: dict[Study, tuple[np.ndarray, float, bool]] = {}
         self._places: dict[Study, int] = {}
         self._buffers: dict[str, np.ndarray] = {}
 
     def of(self, studies: Studies, buffer: str = "") -> Rows:
-        """With the name of a `buffer`, the vectors hold only until the next call with that name.
+        """Return a row for each study.
 
-        It is quicker to fill than memory that is new to the process.
+        Calls that name the same `buffer` reuse one array, which is quicker than making a new one.
+        Each such call overwrites the vectors that the last one returned.
         """
         count, room = len(studies), self._buffers.get(buffer)
         if room is None or len(room) < count:
@@ -143,7 +144,7 @@ class Vectors:
             features = self.reader.features(studies[some], self.centres, self.scaler.mean.shape)
             read = (*self.scaler(features), features.main_is_frontal)
             rows.vectors[some], rows.distances[some], rows.main_is_frontal[some] = read
-            if len(self._kept) < self._room:
+            if len(self._kept) < self._most_kept:
                 self._kept.update(zip(studies[some], zip(*read, strict=True), strict=True))
         return rows
 
