@@ -32,7 +32,7 @@ class DivergedError(BicalError):
 
 @dataclass(frozen=True)
 class Stage:
-    """Epochs that share one pass through the"""
+    """Epochs that share one pass through the schedules of learning rate and momentum."""
 
     learning_rate: float
     unfrozen: tuple[int, ...]
