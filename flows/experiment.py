@@ -32,13 +32,12 @@ def finish_run(run: RunFolder, settings: Settings, dispatch: Dispatch) -> Report
     waiting = [trial for trial in mine if not is_finished(run, trial, settings)]
     with showing_progress(run, waiting, settings):
         failures = run_trials(run, waiting, settings, dispatch)
-    rebuild_tables(run)  # A quick trial leaves that to the end.
-
     if failures:
         report = results.write_report(run, settings) if any(run.finished_rounds()) else None
         raise _summarise(failures, len(mine), report)
     if all(is_finished(run, trial, settings) for trial in trials):
         return results.write_report(run, settings)
+    rebuild_tables(run)  # A quick trial leaves that to the end, and writing the report does it too.
     return None
 
 

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from bical.compute.memory import starting_up
 from bical.config.resolve import Request
 
 if TYPE_CHECKING:
@@ -25,19 +26,18 @@ def launch(
             os.environ.setdefault(
                 "PREFECT_HOME", stack.enter_context(tempfile.TemporaryDirectory())
             )
-        from flows.runtime.server import any_server
+        stack.callback(gc.unfreeze)  # A notebook's own objects can be garbage again afterwards.
+        with starting_up():
+            from flows.runtime.server import any_server
 
-        # The server starts while the data is read, so a mistake is named without waiting for it.
-        ready = stack.enter_context(any_server())
-        from bical.experiment.runs import start_run
-        from flows.dispatch import Dispatch
-        from flows.experiment import experiment
+            # The server starts while the data is read, so a mistake is named without waiting.
+            ready = stack.enter_context(any_server())
+            from bical.experiment.runs import start_run
+            from flows.dispatch import Dispatch
+            from flows.experiment import experiment
 
         dispatch = Dispatch(workers, only)
         dispatch.check(request.settings())
         run, settings = start_run(data, request, out)
-        # Otherwise each full collection would go through all the objects of torch and Prefect.
-        gc.freeze()
-        stack.callback(gc.unfreeze)
         ready()
         return experiment(run, settings, dispatch)

@@ -35,10 +35,7 @@ def publish_table(key: str, table: pd.DataFrame, description: str) -> None:
 
 
 def publish_facts(key: str, facts: Mapping[str, object], description: str) -> None:
-    table = pd.DataFrame(
-        {"what": list(facts), "value": pd.Series(list(facts.values()), dtype=object)}
-    )
-    publish_table(key, table, description)
+    publish_table(key, pd.DataFrame(facts.items(), None, ["what", "value"], object), description)
 
 
 def publish_plot(key: str, png: bytes, description: str, on_card: bool = False) -> None:

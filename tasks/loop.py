@@ -1,13 +1,15 @@
 """The loop's steps as Prefect tasks. Each calls the library and publishes what it did."""
 
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pandas as pd
+from prefect.utilities.annotations import quote
 
 from bical.config.settings import Settings
 from bical.experiment import embedding, generation, selection, training
-from bical.experiment.loop import Steps
+from bical.experiment.loop import Step, Steps
 from bical.experiment.rounds import Round
 from bical.generator.exported import model_id
 from bical.report.step_plots import loss_curve, score_distributions
@@ -57,7 +59,7 @@ def generate_for_pool(round_: Round) -> None:
 @step("embed texts")
 def embed_texts(round_: Round) -> None:
     embedded = embedding.embed_texts(round_)
-    _publish_embedded("text-embeddings", embedded, f"{round_}: the distinct generated reports")
+    _publish_embedded("text-embeddings", embedded, f"{round_}: the distinct generated texts")
 
 
 @step("generate with dropout")
@@ -97,7 +99,7 @@ def label_batch(round_: Round) -> None:
         "new reports": len(reports) - len(round_.already_labelled),
         "labelled in all": len(reports),
         "distinct reports": reports.nunique(),
-        "median words": float(reports.str.count(r"\S+").median()),
+        "median words": float(np.median([len(text.split()) for text in reports.tolist()])),
     }
     publish_facts("labelled", facts, f"{round_}: the labelled set")
 
@@ -130,21 +132,26 @@ def score(round_: Round) -> None:
     publish_facts("metrics", generation.score(round_), description)
 
 
+def _quoting(task: Step) -> Step:
+    """Prefect would otherwise search all of a round's settings for other tasks' results."""
+    return lambda round_: task(cast(Round, quote(round_)))
+
+
 TASK_STEPS = Steps(
     embed_images,
     find_neighbours,
     adapt_decoder,
-    embed_with_generator,
-    generate_for_pool,
-    embed_texts,
-    generate_with_dropout,
-    predict_findings,
-    select_batch,
-    label_batch,
-    fine_tune,
-    fit_drafting_model,
-    generate_for_scoring,
-    score,
+    _quoting(embed_with_generator),
+    _quoting(generate_for_pool),
+    _quoting(embed_texts),
+    _quoting(generate_with_dropout),
+    _quoting(predict_findings),
+    _quoting(select_batch),
+    _quoting(label_batch),
+    _quoting(fine_tune),
+    _quoting(fit_drafting_model),
+    _quoting(generate_for_scoring),
+    _quoting(score),
 )
 
 
@@ -163,11 +170,12 @@ def _publish_embedded(key: str, embedded: embedding.Embedded, description: str) 
 
 def _publish_generations(key: str, table: pd.DataFrame, round_: Round) -> None:
     counts = table["generated"].value_counts()
+    words = [len(text.split()) for text in counts.index.tolist()]
     facts: dict[str, object] = {
         "outputs": len(table),
         "distinct outputs": len(counts),
         "share of the commonest": float(counts.iloc[0] / len(table)),
-        "mean words": float(table["generated"].str.count(r"\S+").mean()),
+        "mean words": float(np.average(words, weights=counts)),
         "mean sequence probability": float(np.exp(table["log_probability"]).mean()),
     }
     for rank, (text, count) in enumerate(counts.head(round_.settings.report.samples).items(), 1):

@@ -16,10 +16,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from bical.errors import WRITING
+
+if TYPE_CHECKING:  # Prefect's server starts sooner without it.
+    import pandas as pd
 
 log = logging.getLogger(__name__)
 
@@ -130,7 +132,7 @@ def _flush(path: Path) -> None:
         os.close(descriptor)
 
 
-def write_parquet(table: pd.DataFrame, target: Path) -> None:
+def write_parquet(table: "pd.DataFrame", target: Path) -> None:
     with atomic(target) as path:
         table.to_parquet(path, index=False)
 

@@ -1,7 +1,10 @@
-"""Keeping freed memory for the next tensor, which makes small models faster on a CPU."""
+"""Sparing time that would go to freeing memory."""
 
 import ctypes
+import gc
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 # The names and numbers of glibc's options are those of mallopt(3).
@@ -21,3 +24,17 @@ def keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, _LARGEST_BLOCK_REUSED)
         mallopt(_M_TRIM_THRESHOLD, _MOST_KEPT)
+
+
+@contextmanager
+def starting_up() -> Iterator[None]:
+    """Collect no garbage within the block, and never look again at the objects that exist after it.
+
+    Otherwise each full collection would go through all the objects of torch and Prefect.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

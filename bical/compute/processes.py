@@ -16,6 +16,7 @@ from typing import Any
 
 import psutil
 
+from bical.compute.memory import starting_up
 from bical.errors import BicalError
 
 _PARENT, _CALL = "BICAL_PARENT_PID", "BICAL_CALL"
@@ -98,7 +99,9 @@ def end_with_parent(scratch: str = "") -> None:
 
 def _main(function: str, arguments: list[Any], scratch: str) -> None:
     end_with_parent(scratch)
-    pkgutil.resolve_name(function)(*arguments)
+    with starting_up():
+        call = pkgutil.resolve_name(function)
+    call(*arguments)
 
 
 def _watch(pid: int, scratch: str) -> None:

@@ -61,6 +61,8 @@ class EncoderSettings(Section):
     """A hub name, a model folder, a Parquet table of embeddings, `chess` or `generator`."""
     text: str = "sentence-transformers/all-MiniLM-L6-v2"
     """A hub name or a model folder."""
+    by_sentence: bool = True
+    """With `composed`, whose reports share few sentences, a report is the mean of its sentences."""
     chess: AbsolutePath | None = None
     """The CheSS checkpoint, which you download."""
 

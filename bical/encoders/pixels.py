@@ -1,5 +1,6 @@
 """Turning image files into a model's input."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,13 +31,10 @@ class Preprocessing:
     @classmethod
     def of_model(cls, folder: Path) -> "Preprocessing":
         """Read the size, mean and spread from a model folder's image processor."""
-        # This is the reader behind AutoImageProcessor, which would also fill in a crop size.
-        from transformers import ImageProcessingMixin
-
         if not (file := image_processor_file(folder)):
             raise BicalError(f"{folder} is not an image model: it has no preprocessor_config.json.")
-        source = folder if file.name == "processor_config.json" else file
-        config, _ = ImageProcessingMixin.get_image_processor_dict(source)
+        config = json.loads(file.read_bytes())
+        config = config.get("image_processor", config)
         size = config.get("crop_size") or config.get("size") or 224
         if isinstance(size, dict):
             size = size.get("height") or size.get("shortest_edge") or size["longest_edge"]

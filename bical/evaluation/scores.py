@@ -204,12 +204,12 @@ def normal_template(reports: Sequence[str], labeler: Labeler) -> str:
 def read_probabilities(outputs: pd.DataFrame) -> pd.DataFrame:
     """Return a generator's probabilities, with a column for each finding that it gave one for."""
     columns = [name for name in outputs.columns if name.startswith(PROBABILITY)]
-    table = outputs[columns].astype(float).reset_index(drop=True)
-    for name, values in table.items():
-        if bad := int((~np.isfinite(values)).sum()):
+    values = outputs[columns].to_numpy(float, na_value=np.nan)
+    for name, bad in zip(columns, (~np.isfinite(values)).sum(0), strict=True):
+        if bad:
             raise BicalError(
-                f"{name!r} is missing or is not a finite number for {bad:,} of {len(table):,} "
+                f"{name!r} is missing or is not a finite number for {bad:,} of {len(values):,} "
                 "studies, so these outputs cannot be scored. If they are stored, delete that "
                 "round's folder (in a campaign, the folder `work`) to train the model again."
             )
-    return table.rename(columns=lambda name: name.removeprefix(PROBABILITY))
+    return pd.DataFrame(values, columns=[name.removeprefix(PROBABILITY) for name in columns])

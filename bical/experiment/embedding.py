@@ -1,5 +1,6 @@
 """The steps that embed the pool's images, find their neighbours, and embed generated reports."""
 
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from bical.experiment.encoders import CHESS, OWN_ENCODER, encoder_file, encoder_
 from bical.experiment.rounds import Round
 from bical.experiment.splits import read_split
 from bical.experiment.timing import timed
+from bical.generator.composed.sentences import split_sentences
 from bical.store import RunFolder
 from bical.store.tables import read_arrays, read_studies, write_arrays
 from bical.strategies import Needs
@@ -102,14 +104,18 @@ def embed_with_generator(round_: Round) -> Embedded:
 
 @timed("embed texts")
 def embed_texts(round_: Round) -> Embedded:
-    """Embed each distinct report that was generated for the pool."""
+    """Embed each distinct report that was generated for the pool, or each distinct sentence."""
     settings = round_.settings
     texts = sorted(set(pd.read_parquet(round_.folder.pool_generations)["generated"]))
     encoder = TextEncoder(settings.text_encoder(round_.needs), settings.runtime)
-    computed = encoder.prepare(texts)
-    vectors = encoder.embed(texts)
+    by_sentence = settings.encoders.by_sentence and settings.generator.kind == "composed"
+    parts = [(by_sentence and split_sentences(text)) or [text] for text in texts]
+    rows, distinct = pd.factorize(np.array(list(chain.from_iterable(parts)), object))
+    computed, embedded = encoder.prepare(distinct.tolist()), encoder.embed(distinct.tolist())
+    ends = np.cumsum(list(map(len, parts)))
+    vectors = np.stack([embedded[own].mean(0) for own in np.split(rows, ends[:-1])])
     write_arrays(round_.folder.text_embeddings, text=np.array(texts, object), embedding=vectors)
-    return Embedded(len(vectors), vectors.shape[1], computed)
+    return Embedded(len(embedded), embedded.shape[1], computed)
 
 
 def _image_encoder(name: str, checkpoint: Path | None, settings: Settings) -> ImageEncoder:

@@ -28,13 +28,13 @@ class Fact(NamedTuple):
 
 K = TypeVar("K")
 
-_SELECTION = ("candidates", "encoders.image", "encoders.text")
+_SELECTION = ("candidates", "encoders.image", "encoders.text", "encoders.by_sentence")
 
 # The data's settings and the user's files count through their fingerprints, so that they can move.
 _SETTINGS: Any = {
     **dict.fromkeys(["batch", "first_batch", "continue_training", "candidates"], True),
     **dict.fromkeys(GENERATOR_SECTIONS, True),
-    "encoders": {"image", "text"},
+    "encoders": {"image", "text", "by_sentence"},
     "start": {"corpus_column", "corpus_epochs"},
     "scoring": {"split", "repeated_splits"},
 }

@@ -28,8 +28,6 @@ from bical.strategies.random import Random
 
 log = logging.getLogger(__name__)
 
-_POOL_SAMPLE = 1000
-
 
 def run_labeler(settings: Settings) -> Labeler:
     return load_labeler(settings.labeler, str(settings.runtime.torch_device()))
@@ -118,9 +116,7 @@ class Round:
         return read_split(self.run, self.settings, self.trial.seed, "train")
 
     def pool_sample(self) -> Studies:
-        """Sample the pool by its images' digests, so that every round and trial gets the same."""
-        digests = self.pool.rows["digest"].sort_values(kind="stable")
-        return self.pool.with_ids(digests.index[:_POOL_SAMPLE])
+        return self.pool.sample
 
     @cached_property
     def already_labelled(self) -> pd.DataFrame:

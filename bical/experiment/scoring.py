@@ -30,7 +30,7 @@ from bical.metrics.clinical import CONVENTIONS
 from bical.metrics.protocols import PROTOCOLS, convention_of
 from bical.metrics.radeval import RadEval
 from bical.store import RoundFolder, RunFolder
-from bical.store.tables import read_small, rebuild_tables
+from bical.store.tables import read_attributes, read_reports, read_small, rebuild_tables
 
 # Raise it when a metric is added or its definition changes, so that rounds are scored again.
 _METRICS_VERSION = 2
@@ -145,9 +145,7 @@ def rescore(
 def read_pairs(run: RunFolder, folder: RoundFolder) -> pd.DataFrame:
     """id, reference and generated. The reports of other studies are not read."""
     pairs = read_small(folder.generations, columns=["id", "generated"])
-    reports = pd.read_parquet(
-        run.reports, columns=["id", "report"], filters=[("id", "in", pairs["id"].tolist())]
-    )
+    reports = read_reports(run, pairs["id"])
     pairs.insert(1, "reference", pairs["id"].map(reports.set_index("id")["report"]))
     if missing := int(pairs["reference"].isna().sum()):
         raise BicalError(f"{run.reports} has no report for {missing} of the scored studies.")
@@ -256,4 +254,4 @@ def _has_stamp(path: Path, stamp: str) -> bool:
 
 
 def _attributes(path: Path) -> dict[str, Any]:
-    return dict(pd.read_parquet(path, columns=[]).attrs) if path.exists() else {}
+    return read_attributes(path) if path.exists() else {}

@@ -1,14 +1,11 @@
 """The steps that choose a batch and have it labelled."""
 
-from collections.abc import Iterable
-
 import pandas as pd
 
 from bical.compute.files import write_parquet
 from bical.experiment.rounds import Round
 from bical.experiment.timing import timed
-from bical.store import RunFolder
-from bical.store.tables import read_small
+from bical.store.tables import read_reports, read_small
 from bical.strategies.query import Query, acquire
 
 
@@ -23,16 +20,11 @@ def select_batch(round_: Round) -> tuple[Query, pd.DataFrame]:
 
 @timed("label batch")
 def label_batch(round_: Round) -> pd.DataFrame:
-    """Return the id and report of everything that is labelled now."""
-    answers = look_up_reports(round_.run, read_small(round_.folder.selection)["id"])
-    labelled = pd.concat([round_.already_labelled, answers]).sort_values("id")
-    write_parquet(labelled, round_.folder.labelled)
-    return labelled
-
-
-def look_up_reports(run: RunFolder, ids: Iterable[str]) -> pd.DataFrame:
-    """Look up the reports of selected studies, as a radiologist would supply them.
+    """Return the id and report of everything that is labelled now.
 
     This is the only place where the loop reads a report of the pool.
     """
-    return pd.read_parquet(run.reports, columns=["id", "report"], filters=[("id", "in", list(ids))])
+    answers = read_reports(round_.run, read_small(round_.folder.selection)["id"])
+    labelled = pd.concat([round_.already_labelled, answers]).sort_values("id")
+    write_parquet(labelled, round_.folder.labelled)
+    return labelled

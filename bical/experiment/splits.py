@@ -1,11 +1,12 @@
 """A seed's pool and scored studies. With `scoring.repeated_splits`, each seed has its own."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from bical.compute.files import write_parquet
 from bical.compute.seeds import derive_seed
@@ -14,6 +15,8 @@ from bical.data.splits import split_by_patient
 from bical.data.studies import Studies
 from bical.store import RunFolder
 from bical.store.tables import read_studies
+
+_SAMPLE = 1000
 
 
 def draw_splits(run: RunFolder, studies: pd.DataFrame, settings: Settings) -> None:
@@ -37,12 +40,17 @@ class Split:
     def studies(self) -> Studies:
         return Studies.from_table(self.rows)
 
-    def with_ids(self, ids: Iterable[str]) -> Studies:
-        return self.studies[self._places.loc[list(ids)].tolist()]
+    def with_ids(self, ids: ArrayLike) -> Studies:
+        return self.studies[map(self._places.__getitem__, np.asarray(ids))]
 
     @cached_property
-    def _places(self) -> pd.Series:
-        return pd.Series(range(len(self.rows)), self.rows.index)
+    def _places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.rows.index.tolist())}
+
+    @cached_property
+    def sample(self) -> Studies:
+        """It goes by the images' digests, so that every round and trial gets the same."""
+        return self.with_ids(self.rows["digest"].sort_values(kind="stable").index[:_SAMPLE])
 
 
 def read_split(run: RunFolder, settings: Settings, seed: int, split: str) -> Split:

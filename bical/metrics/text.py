@@ -117,7 +117,7 @@ def ngram_counts(tokenised: Sequence[Sequence[str]]) -> Iterator[Any]:
     from scipy.sparse import csr_array  # The strategies import this file, and work without SciPy.
 
     rows = np.repeat(np.arange(len(tokenised)), [len(tokens) for tokens in tokenised])
-    tokens, distinct = pd.factorize(np.array(list(chain.from_iterable(tokenised)), object))
+    tokens, distinct = pd.factorize(np.fromiter(chain.from_iterable(tokenised), object, len(rows)))
     ngrams, ends = tokens, np.arange(len(tokens))
     while True:
         shape = (len(tokenised), ngrams.max(initial=0) + 1)

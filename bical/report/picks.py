@@ -10,6 +10,7 @@ from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from bical.compute.seeds import derive_rng
+from bical.encoders.neighbours import unit
 from bical.labelers import can_read, label_reports
 from bical.metrics.clinical import abnormal_studies
 from bical.report import plots
@@ -141,14 +142,10 @@ def _map(arms: list[Arm], selections: dict[RoundFolder, pd.DataFrame]) -> list[B
     arrays = read_arrays(run.image_embeddings(encoder))
     if min(arrays["embedding"].shape) < 3 or not np.ptp(arrays["embedding"], axis=0).any():
         return []
-    # It takes a second to import, which a campaign's page would otherwise pay too.
-    from sklearn.decomposition import PCA
-    from sklearn.preprocessing import normalize
-
     background = derive_rng(0, "map").permutation(len(arrays["id"]))[:MAP_SAMPLE]
-    unit = normalize(arrays["embedding"])
-    plane = PCA(2, svd_solver="covariance_eigh").fit(unit[background])
-    points, explained = plane.transform(unit), plane.explained_variance_ratio_.sum()
+    vectors = unit(arrays["embedding"])
+    variances, directions = np.linalg.eigh(np.cov(vectors[background], rowvar=False))
+    points, explained = vectors @ directions[:, [-1, -2]], variances[-2:].sum() / variances.sum()
     places = pd.DataFrame(points, index=arrays["id"])
 
     seeds = [seed for arm in arms for seed in arm.trials]

@@ -1,10 +1,10 @@
 """What one run or several have finished, gathered by strategy."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -27,11 +27,13 @@ from bical.metrics.protocols import convention_of
 from bical.report.wording import metric_heading
 from bical.store import FULL_TUNE, RoundFolder, RunFolder
 from bical.store.damage import report_corrupt_files
+from bical.store.tables import read_small
 
 RANDOM = "random"
 
 # These change what a strategy picks, but not what random picks or what full tune learns.
 _SELECTION_SETTINGS = ("encoders", "candidates")
+_TALLIES_KEPT = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +49,7 @@ class Round:
     @cached_property
     def scored(self) -> pd.Index:
         """The sorted ids of its scored studies. With repeated splits, they differ by seed."""
-        ids = pd.read_parquet(self.folder.generations, columns=["id"])["id"]
+        ids = read_small(self.folder.generations, ["id"])["id"]
         return pd.Index(ids).sort_values()
 
 
@@ -150,7 +152,12 @@ class Results:
 
     def tally(self, round_: Round) -> Tally:
         """Its rows are in the order of `round_.scored`."""
-        return read_tally(round_.folder, self.labeler, self.protocol)
+        return self._read_tally(round_.folder)
+
+    @cached_property
+    def _read_tally(self) -> Callable[[RoundFolder], Tally]:
+        """The verdict and the forecast read the same rounds."""
+        return lru_cache(_TALLIES_KEPT)(lambda own: read_tally(own, self.labeler, self.protocol))
 
     def weights(self, round_: Round) -> np.ndarray:
         """Return the round's part of one bootstrap of all patients, which every trial shares."""

@@ -1,5 +1,7 @@
 """Small plots of one step, as PNG, for its task's artifacts."""
 
+from functools import partial
+
 import pandas as pd
 
 from bical.report import plots
@@ -19,8 +21,9 @@ def score_distributions(candidates: pd.DataFrame, picks: pd.DataFrame) -> bytes:
     """A histogram of each column of `candidates`, with the picks' values over it."""
     figure, axes = plots.panels(["Studies"] * candidates.shape[1], candidates.shape[1], 3)
     for panel, name in zip(axes, candidates.columns, strict=True):
-        _, edges, _ = panel.hist(candidates[name], 30, color=plots.PALE, label="Candidates")
-        panel.hist(picks[name], list(edges), color=_BLUE, label="Picked")
+        histogram = partial(panel.hist, histtype="stepfilled")
+        _, edges, _ = histogram(candidates[name], 30, color=plots.PALE, label="Candidates")
+        histogram(picks[name], list(edges), color=_BLUE, label="Picked")
         panel.locator_params(axis="x", integer=False)
         plots.name_axis(panel, name)
     return plots.png(plots.finish(figure))

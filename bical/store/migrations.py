@@ -35,8 +35,11 @@ def earlier_defaults(preset: str | None) -> Record:
     if preset == "demo":
         trained = {"generator": {"kind": "encoder-decoder"}, "training": {"batch": 8, "epochs": 14}}
         return {"data": data, **trained}
-    composed = {"depths": [0.33, 0.5, 0.67], **_EARLIER_COMPOSED}
-    return {"data": data, "batch": 100, "composed": composed if preset == "composed" else {}}
+    if preset == "composed":
+        composed = {"depths": [0.33, 0.5, 0.67], **_EARLIER_COMPOSED}
+        whole_reports = {"by_sentence": False}
+        return {"data": data, "batch": 100, "composed": composed, "encoders": whole_reports}
+    return {"data": data, "batch": 100}
 
 
 def drop_removed_settings(values: Mapping[str, Any], prefix: str = "") -> tuple[Record, Record]:
@@ -96,4 +99,6 @@ def _with_todays_settings(record: Record) -> Record:
     settings, changed = drop_removed_settings(record["settings"])
     if "composed" in settings:
         settings["composed"] |= _EARLIER_COMPOSED
+    # The releases embedded whole reports. Other generators still do, whatever this setting is.
+    settings["encoders"]["by_sentence"] = settings["generator"]["kind"] != "composed"
     return record | {"settings": settings, "removed_settings": changed}

@@ -1,10 +1,13 @@
 """The tables of studies, of results and of vectors that runs and campaigns store."""
 
+import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from bical.compute.files import atomic, write_parquet
@@ -50,6 +53,19 @@ def read_small(path: Path, columns: list[str] | None = None) -> pd.DataFrame:
     """Read one of a round's tables. `pd.read_parquet` would spend most of its time setting up."""
     with pq.ParquetFile(path) as file:
         return file.read(columns, use_threads=False).to_pandas(use_threads=False)
+
+
+def read_attributes(path: Path) -> dict[str, Any]:
+    """Return the `attrs` of a table that pandas wrote, without reading the table."""
+    return dict(json.loads((pq.read_schema(path).metadata or {}).get(b"PANDAS_ATTRS", "{}")))
+
+
+def read_reports(run: RunFolder, ids: pd.Series) -> pd.DataFrame:
+    """Return the id and report of these studies, and of no others."""
+    with pq.ParquetFile(run.reports) as file:
+        table = file.read(["id", "report"], use_threads=False)
+    wanted = pc.is_in(table["id"], pa.array(ids, table["id"].type))
+    return table.filter(wanted).to_pandas(use_threads=False)
 
 
 def write_arrays(target: Path, **columns: np.ndarray) -> None:

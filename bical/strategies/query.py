@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -58,8 +59,12 @@ class Vectors:
 
     def __getitem__(self, ids: np.ndarray) -> np.ndarray:
         """Return an array of shape (*ids.shape, D)."""
-        rows = self.rows.loc[np.ravel(ids)].to_numpy()
+        rows = np.fromiter(map(self._row_of.__getitem__, np.ravel(ids)), np.intp)
         return self.values[rows.reshape(np.shape(ids))]
+
+    @cached_property
+    def _row_of(self) -> dict[Any, int]:
+        return dict(zip(self.rows.index.tolist(), self.rows.tolist(), strict=True))
 
 
 @dataclass(frozen=True)
@@ -73,11 +78,11 @@ class Neighbours:
     def of(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the ids of the nearest and of the furthest, each (len(ids), k)."""
         rows = self.ids.get_indexer(ids)
-        near, far = (
-            self.ids.take(side[rows].ravel()).to_numpy().reshape(len(rows), -1)
-            for side in (self.nearest, self.furthest)
-        )
-        return near, far
+        return self._names[self.nearest[rows]], self._names[self.furthest[rows]]
+
+    @cached_property
+    def _names(self) -> np.ndarray:
+        return self.ids.to_numpy()
 
 
 class _Undeclared:
@@ -146,7 +151,7 @@ def acquire(strategy: Strategy, query: Query) -> pd.DataFrame:
     if not (
         {"id", "score"} <= set(picks.columns)
         and len(picks) == picks["id"].nunique() == query.size
-        and picks["id"].isin(query.candidates).all()
+        and set(picks["id"].tolist()) <= set(query.candidates)
         and picks["score"].notna().all()
     ):
         raise BicalError(

@@ -1,5 +1,6 @@
 """The `bical` command. Commands import what they need when run, so that `--help` is quick."""
 
+import gc
 import sys
 
 import typer
@@ -51,3 +52,5 @@ def main() -> None:
         if ending.code == _INTERRUPTED:
             print("\nStopped. To resume, run the same command again.", file=sys.stderr)
         raise
+    finally:
+        gc.freeze()  # Python would spend a second collecting garbage as it exits.

@@ -16,6 +16,7 @@ import httpx
 from prefect import settings
 
 from bical.compute.files import locked, make_file, make_folder, write_text
+from bical.compute.memory import starting_up
 from bical.compute.processes import start_function
 from bical.errors import BicalError
 from flows.runtime.listening import is_loopback, take_port
@@ -67,6 +68,9 @@ def start_server(
         "PREFECT_SERVER_UI_ENABLED": str(app != _EMBEDDED),
         "PREFECT_SERVER_UI_API_URL": "/api",
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),
+        # One at a time, storing a quick round's task states takes as long as the round.
+        "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "100",
+        "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
     }
     log = home / "bical-server.log"
     with ExitStack() as stack, ExitStack() as starting:
@@ -203,7 +207,7 @@ def _wait(address: str, process: subprocess.Popen[bytes], log: Path) -> None:
         with suppress(httpx.HTTPError):
             if httpx.get(f"{address}/api/health", timeout=5, trust_env=False).is_success:
                 return
-        time.sleep(0.2)
+        time.sleep(0.05)
     raise BicalError(f"Prefect's server did not start. Its output is in {log}.")
 
 
@@ -240,6 +244,7 @@ def _embedded_app() -> object:
 def _serve(descriptor: int, app: str) -> None:
     import uvicorn
 
-    made = pkgutil.resolve_name(app)()
+    with starting_up():
+        made = pkgutil.resolve_name(app)()
     config = uvicorn.Config(made, log_level="warning", lifespan="on", timeout_graceful_shutdown=3)
     uvicorn.Server(config).run(sockets=[socket.socket(fileno=descriptor)])

@@ -55,7 +55,10 @@ def fit_logistic(
         step = np.clip((along_slope - cross * error.sum(0) / total) / curvature, -0.5, 0.5)
         step = np.minimum(step, slope - _LEAST_SLOPE)
         slope -= step
-        intercept -= np.clip((error.sum(0) - cross * step) / total, -1, 1)
+        shift = np.clip((error.sum(0) - cross * step) / total, -1, 1)
+        intercept -= shift
+        if max(abs(step).max(), abs(shift).max()) < 1e-12:
+            break
     return slope, intercept
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
+from itertools import filterfalse
 from typing import NamedTuple
 
 from bical.generator.composed.sentences import trim
@@ -115,8 +116,11 @@ def _normal_sentences(
         else:
             others = (other for other in wording.template if other != sentence)
             covered = {subject for other in others for subject in known.subjects_of(other)}
-            spares = (spare for spare in wording.spares if not unwanted(spare))
-            kept = fill(set(known.subjects_of(sentence)) - covered, spares)
+            gap = set(known.subjects_of(sentence)) - covered
+            fitting = (
+                spare for spare in wording.spares if gap.issuperset(known.subjects_of(spare))
+            )
+            kept = fill(gap, filterfalse(unwanted, fitting))
         slots.append([(known.position(known.subjects_of(text)), text) for text in kept])
     return [*slots, []]
 

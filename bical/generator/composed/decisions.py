@@ -1,10 +1,13 @@
 """What the best-guess report says of each finding. Experiments score it, and no reader sees it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from bical.data.findings import NO_FINDING
 from bical.generator.composed.calibration import safe_risk, thresholds
@@ -40,18 +43,15 @@ class Decisions:
     """The most findings that may be expected of a study whose normal impression is firm."""
 
     def verdicts(self, probabilities: np.ndarray) -> list[Verdict]:
-        names = np.array(self.findings, dtype=object)
         stated = probabilities >= self.state_from
         hedged = (probabilities >= self.hedge_from) & ~stated
         normal = ~(stated | hedged).any(1)
         firm = normal & (_risks(self.findings, probabilities) <= self.firm_up_to)
-        marked = stated & ((probabilities < _MARK_BELOW) | ~np.isin(names, self.assessed))
-        return [
-            Verdict(tuple(names[said]), tuple(names[maybe]), sure, tuple(names[doubtful]))
-            for said, maybe, sure, doubtful in zip(
-                stated, hedged, firm.tolist(), marked, strict=True
-            )
-        ]
+        marked = stated & ((probabilities < _MARK_BELOW) | ~np.isin(self.findings, self.assessed))
+        said, maybe, doubtful = (
+            names_where(self.findings, one) for one in (stated, hedged, marked)
+        )
+        return list(map(Verdict, said, maybe, firm.tolist(), doubtful))
 
     def log_probabilities(self, probabilities: np.ndarray) -> np.ndarray:
         """For each study, the mean log-probability that what is said of a finding is right."""
@@ -80,6 +80,12 @@ def decide(
         hedge_from.tolist(),
         safe_risk(_risks(findings, held_out)[normal], missed, _NORMAL_MISS_RATE),
     )
+
+
+def names_where(names: Iterable[str], mask: ArrayLike) -> list[tuple[str, ...]]:
+    """Return, for each row of an (N, names) mask, the names that it marks."""
+    listed = list(names)
+    return [tuple(compress(listed, row)) for row in np.asarray(mask).tolist()]
 
 
 def _risks(findings: list[str], probabilities: np.ndarray) -> np.ndarray:

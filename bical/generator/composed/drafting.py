@@ -3,12 +3,14 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import cache, partial
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 
 from bical.data.findings import NO_FINDING
 from bical.generator.composed.composer import contradicts, names, position, under_headings
+from bical.generator.composed.decisions import names_where
 from bical.generator.composed.sentences import is_normal, split_sentences, trim, with_sides
 from bical.generator.composed.thresholds import Thresholds
 from bical.generator.composed.wording import Wording
@@ -76,16 +78,12 @@ def drafts_in_words(
     is_stated = is_named & (values >= [own.state_from for own in limits])
     is_unlikely = np.where(is_finding, values, 1 - values) < [own.deny_below for own in limits]
     order = np.argsort(-values, axis=1, kind="stable")
-    return [
-        write(
-            tuple(columns[ranked[named[ranked]]]),
-            tuple(columns[ranked[stated[ranked]]]),
-            frozenset(columns[unlikely]),
-        )
-        for ranked, named, stated, unlikely in zip(
-            order, is_named, is_stated, is_unlikely, strict=True
-        )
-    ]
+    ranked = columns[order].tolist()
+    named, stated = (
+        map(tuple, map(compress, ranked, np.take_along_axis(mask, order, 1).tolist()))
+        for mask in (is_named, is_stated)
+    )
+    return list(map(write, named, stated, map(frozenset, names_where(columns, is_unlikely))))
 
 
 def accept(

@@ -25,7 +25,7 @@ from bical.generator.composed.calibration import (
     sigmoid,
     stratum_weights,
 )
-from bical.generator.composed.terms import inverse_frequencies, term_counts, tf_idf
+from bical.generator.composed.terms import similarities, term_counts
 from bical.generator.composed.tuning import Tuning
 from bical.generator.composed.vectors import Rows, Scaler, Vectors
 from bical.generator.ridge import RidgeFit, blocks_of, ridge, ridge_in_blocks
@@ -272,11 +272,10 @@ def _borrow(
 def _soft_labels(values: np.ndarray, reports: Sequence[str], tuning: Tuning) -> np.ndarray:
     """Return each label, plus what the other reports' words predict of it."""
     centred = values - values.mean(0)
-    counts = term_counts(reports, _REPORT_BUCKETS, pairs=True)
-    words = tf_idf(counts, inverse_frequencies(counts))
-    if not words.size:  # The labels came without reports.
+    alike = similarities(term_counts(reports, _REPORT_BUCKETS, pairs=True))
+    if not alike.any():  # The labels came without reports.
         return np.asarray(centred)
-    return np.asarray(centred + tuning.report_text * ridge(words @ words.T, centred, 1.0)[1])
+    return np.asarray(centred + tuning.report_text * ridge(alike, centred, 1.0)[1])
 
 
 def _standard(values: np.ndarray) -> np.ndarray:

@@ -337,6 +337,8 @@ def _critical(labels: pd.DataFrame, options: ComposedOptions) -> list[str]:
 
 def _as_read(studies: Studies, options: ComposedOptions) -> Studies:
     """The studies without what the settings leave out."""
+    if options.other_views and options.indication:
+        return studies
     last = None if options.other_views else 1
     read = (
         study._replace(

@@ -11,6 +11,7 @@ import pandas as pd
 from bical.data.findings import NO_FINDING, RENAMED
 from bical.data.sections import find_sections
 from bical.generator.composed.composer import compose, fill, names
+from bical.generator.composed.decisions import names_where
 from bical.generator.composed.sentences import (
     as_sentence,
     cautious,
@@ -33,6 +34,7 @@ _MOST_CANDIDATES = 6
 # joins only if there is room.
 _COMMON_SHARE, _USUAL_SHARE = 0.15, 0.35
 _SAYS_NOTHING = "Frontal view."
+_GAP = "\0"
 
 
 def learn_wording(
@@ -180,9 +182,8 @@ def _check_normal(
     read = label(texts).drop(columns=NO_FINDING, errors="ignore").set_axis(texts)
     # A classifier may give a label to any text at all, and that says nothing about the sentence.
     read = read.mask(read == read.loc[_SAYS_NOTHING])
-    abnormal = read.isin([1, -1]).any(axis="columns")
-    denied = (read == 0).to_numpy()
-    denials = {text: list(read.columns[row]) for text, row in zip(texts, denied, strict=True)}
+    abnormal = read.isin([1, -1]).any(axis="columns").to_dict()
+    denials = dict(zip(texts, map(list, names_where(read.columns, read == 0)), strict=True))
     return [text for text in dict.fromkeys(sentences) if not abnormal[text]], denials
 
 
@@ -231,14 +232,13 @@ def _read_back(
 ) -> dict[str, str]:
     """For each finding, the first sentence that gives the wanted label and no other finding."""
     pairs = [(name, text) for name, texts in candidates.items() for text in texts]
-    drafts = [
-        compose(replace(normal, statements={name: Statement(text, text, text)}), [name]).text
-        for name, text in pairs
-    ]
+    blank = replace(normal, statements=dict.fromkeys(candidates, Statement(_GAP, _GAP, _GAP)))
+    with_a_gap = {name: compose(blank, [name]).text for name in candidates}
+    drafts = [with_a_gap[name].replace(_GAP, text) for name, text in pairs]
     table = label(drafts).drop(columns=NO_FINDING, errors="ignore")
-    merits = {}
+    merits, columns = {}, table.columns.to_numpy(object)
     for (name, text), read in zip(pairs, table.to_numpy(), strict=True):
-        is_own = table.columns == name
+        is_own = columns == name
         is_right, is_alone = read[is_own][0] == wanted, not (abs(read[~is_own]) == 1).any()
         merits[name, text] = (is_right, is_right and is_alone)
     return {

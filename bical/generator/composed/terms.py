@@ -5,13 +5,14 @@ import zlib
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 # The first letters stand for a word, so that "pneumothoraces" is "pneumothorax". A run of X marks
 # what de-identification removed.
 _STEM = re.compile(r"\b(?!xx)([^\W\d_]{2,7})[^\W\d_]*")
+_RARE_SHARE = 0.02
 
 
 class TermCounts(NamedTuple):
@@ -47,9 +48,24 @@ def inverse_frequencies(table: TermCounts) -> np.ndarray:
 
 def tf_idf(table: TermCounts, weights: np.ndarray) -> np.ndarray:
     """Return a unit vector a text, over the buckets that have a weight."""
+    return np.asarray(_sparse_tf_idf(table, weights).toarray())
+
+
+def similarities(table: TermCounts) -> np.ndarray:
+    """Return the (texts, texts) dot products of the texts' tf-idf vectors."""
+    vectors = _sparse_tf_idf(table, inverse_frequencies(table))
+    # Most terms are rare, and multiplying their zeros would take most of the time.
+    is_rare = (vectors > 0).sum(0) < _RARE_SHARE * table.shape[0]
+    rare, common = vectors[:, is_rare], vectors[:, ~is_rare].toarray()
+    return np.asarray((rare @ rare.T).toarray() + common @ common.T)
+
+
+def _sparse_tf_idf(table: TermCounts, weights: np.ndarray) -> Any:
+    from scipy.sparse import csr_array  # A bare GPU machine can import this package without it.
+
     values = (1 + np.log(table.counts)) * weights[table.buckets]
     lengths = np.sqrt(np.bincount(table.rows, values**2, table.shape[0]))
     columns, used = np.cumsum(weights > 0) - 1, values > 0
-    vectors, rows = np.zeros((table.shape[0], columns[-1] + 1), np.float32), table.rows[used]
-    vectors[rows, columns[table.buckets[used]]] = values[used] / lengths[rows]
-    return vectors
+    rows, shape = table.rows[used], (table.shape[0], columns[-1] + 1)
+    cells = (values[used] / lengths[rows], (rows, columns[table.buckets[used]]))
+    return csr_array(cells, shape, np.float32)
