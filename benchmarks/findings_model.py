@@ -47,7 +47,7 @@ CANDIDATES: dict[str, tuple[dict, dict]] = {
 """Each has its settings, and its changes to the constants."""
 SITES = {"iu_cxr": [], "nih_cxr": ["data.columns.labels=findings"]}
 CASES = [("nih_cxr", "1000"), ("iu_cxr", "1000"), ("nih_cxr", "all")]
-FOLDS, SIDE = 5, 16
+FOLDS, SIDE = 5, 12
 
 
 @cache

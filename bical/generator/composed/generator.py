@@ -283,7 +283,8 @@ class Composed:
         if network := trained.network:
             # Only a run that uses the network in every round reads the same patches again.
             grid, stores = reader.encoder.encoding, self._options.patch_network == "always"
-            encoder = PatchEncoder(grid, self._context.runtime, network.projection, stores)
+            runtime = self._context.runtime
+            encoder = PatchEncoder(grid, network.pixels, runtime, network.projection, stores)
             self._patches = PatchScorer(network, encoder)
 
     @property
@@ -299,7 +300,7 @@ class Composed:
             self._vectors = stored_vectors(self._reader, trained.model.scaler, trained.view_centres)
         for start in range(0, len(studies), CHUNK):
             some = _as_read(studies[start : start + CHUNK], self._options)
-            # The patches come first, as their pass over a new image also gives its grid.
+            # The patches come first, as their pass over a new image may also give its grid.
             scores = self._patches.scores(some) if self._patches else None
             rows = self._vectors.of(some)
             if scores is not None:

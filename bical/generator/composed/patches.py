@@ -14,22 +14,25 @@ from torch.nn import functional
 
 from bical.compute.array_cache import SHARD, ArrayCache
 from bical.compute.cache import digest, warn_once
+from bical.compute.models import resolve_model
 from bical.compute.runtime import Runtime
 from bical.compute.seeds import derive_seed
 from bical.data.findings import NO_FINDING
 from bical.data.studies import Studies
+from bical.encoders.chest_trained import recognise
 from bical.encoders.image import ImageEncoder
 from bical.encoders.settings import Encoding
 from bical.generator.composed.findings import TrainingSet
 from bical.generator.composed.vectors import Vectors
 
-_FEWEST_IMAGES = 200
-_SIDE, _WIDTH, _HIDDEN, _FOLDS = 16, 192, 64, 4
+FEWEST_IMAGES = 200
+_SIDE, _WIDTH, _HIDDEN, _FOLDS = 12, 256, 64, 4
+_ENLARGEMENT, _LARGEST_ENLARGED = 1.5, 224
 _PROJECTION_IMAGES = 128
 _STEPS_PER_UNIT = 16  # A whitened feature is stored in a byte, which holds ±8 standard deviations.
-_BATCH, _LEARNING_RATE, _WEIGHT_DECAY, _DROPOUT = 32, 0.015, 0.2, 0.45
-_MOST_EPOCHS, _FEWEST_EPOCHS, _IMAGES_TO_SEE = 20, 4, 80_000
-_SHARPNESS = 0.6  # 0 would take the mean over the patches, and infinity their maximum.
+_BATCH, _LEARNING_RATE, _WEIGHT_DECAY, _DROPOUT = 32, 0.015, 0.2, 0.5
+_MOST_EPOCHS, _FEWEST_EPOCHS, _IMAGES_TO_SEE = 40, 4, 80_000
+_SHARPNESS = 0.8  # 0 would take the mean over the patches, and infinity their maximum.
 _PLACE_GAIN = 3.0  # The few weights that depend on the place learn this much faster.
 _POSITIVE_WEIGHT_POWER = 0.3
 # The findings whose maps beat one fixed map in benchmarks/findings_model.py, from this many cases.
@@ -45,6 +48,8 @@ class PatchNetwork:
     projection: np.ndarray
     """(encoder's width + side², width): a whitening matrix, then the usual patch at each place."""
     weights: Mapping[str, np.ndarray]
+    pixels: int
+    """The side of the square that it reads an image at."""
 
     def scores(self, patches: np.ndarray) -> np.ndarray:
         """(N, findings), from (N, side, side, width)."""
@@ -54,7 +59,6 @@ class PatchNetwork:
         """(N, findings, side, side): each place's share in the score."""
         inputs = torch.from_numpy(patches) / _STEPS_PER_UNIT
         maps = torch.stack([_maps(own, inputs) for own in self._folds()]).mean(0)
-        maps = functional.avg_pool2d(maps, 2, 1, padding=1, count_include_pad=False)
         return (_SHARPNESS * maps).flatten(2).softmax(2).view_as(maps).numpy()
 
     def _folds(self) -> list[Weights]:
@@ -70,11 +74,14 @@ def worth_a_map(finding: str, cases: int) -> bool:
 class PatchEncoder(ImageEncoder):
     """Gives an image's patches after the `projection`, as bytes.
 
-    They take more room than its grid's features, so they are cached only if `stores` is set.
+    They take more room than its `grid`'s features, so they are cached only if `stores` is set.
     """
 
-    def __init__(self, grid: Encoding, runtime: Runtime, projection: np.ndarray, stores: bool):
-        super().__init__(replace(grid, grid=_SIDE), runtime, also=grid, needs_cache=False)
+    def __init__(
+        self, grid: Encoding, pixels: int, runtime: Runtime, projection: np.ndarray, stores: bool
+    ) -> None:
+        own = replace(grid, grid=_SIDE, pixels=pixels)
+        super().__init__(own, runtime, also=grid, needs_cache=False)
         self._projection, self._stores = projection, stores
 
     def available(self, studies: Studies) -> np.ndarray:
@@ -138,26 +145,39 @@ def fit_patches(
     """
     is_frontal = np.concatenate([rows.main_is_frontal for rows in vectors.in_chunks(data.studies)])
     count, frontals = len(data.labels), np.flatnonzero(is_frontal)
-    grid = vectors.reader.encoder.encoding
-    if is_frontal[:count].sum() < _FEWEST_IMAGES:
+    if is_frontal[:count].sum() < FEWEST_IMAGES:
         return None, None
     # The pool's sample seldom changes, so neither do the projection and the cached patches.
     sample = data.pool[is_frontal[data.pool]]
-    projection = _fit_projection(grid, runtime, data.studies[sample if len(sample) else frontals])
-    encoder = PatchEncoder(grid, runtime, projection, stores=True)
+    grid, pixels = vectors.reader.encoder.encoding, _pixels(vectors.reader.encoder)
+    projection = _fit_projection(
+        replace(grid, pixels=pixels), runtime, data.studies[sample if len(sample) else frontals]
+    )
+    encoder = PatchEncoder(grid, pixels, runtime, projection, stores=True)
     frontals = frontals[encoder.available(data.studies[frontals])]
     rows = frontals[frontals < count]
-    if len(rows) < _FEWEST_IMAGES or len(np.unique(data.groups[rows])) < _FOLDS:
+    if len(rows) < FEWEST_IMAGES or len(np.unique(data.groups[rows])) < _FOLDS:
         return None, None
     targets = np.where(data.labels.columns == NO_FINDING, 1 - data.values, data.values)
     scores = np.full((len(data.studies), targets.shape[1]), np.nan)
     weights, scores[rows] = _cross_validate(
         encoder, data.studies[rows], targets[rows], data.groups[rows], runtime, seed
     )
-    scorer = PatchScorer(PatchNetwork(projection, weights), encoder)
+    scorer = PatchScorer(PatchNetwork(projection, weights, pixels), encoder)
     if len(rest := frontals[frontals >= count]):
         scores[rest] = scorer.scores(data.studies[rest])
     return scorer, scores
+
+
+def _pixels(encoder: ImageEncoder) -> int:
+    """Return the size to read images at. A DINOv2 of photographs sees more in a larger image.
+
+    Other encoders keep their own size, as no other has been measured, and so does a chosen one.
+    """
+    name, size = encoder.encoding.encoder, encoder.preprocessing.size
+    is_dinov2 = resolve_model(name).config.get("model_type") == "dinov2" and not recognise(name)
+    is_free = not encoder.encoding.pixels and size <= _LARGEST_ENLARGED
+    return round(size * _ENLARGEMENT) if is_dinov2 and is_free else size
 
 
 def _fit_projection(grid: Encoding, runtime: Runtime, frontals: Studies) -> np.ndarray:
@@ -253,16 +273,15 @@ def _train(cache: ArrayCache, keys: np.ndarray, targets: np.ndarray, seed: int) 
 
 
 def _maps(weights: Weights, inputs: torch.Tensor) -> torch.Tensor:
-    """(N, findings, side − 1, side − 1): the score of each two by two patches."""
+    """(N, findings, side, side): the score of each patch."""
 
-    def by_place(name: str, side: int) -> torch.Tensor:
+    def by_place(name: str) -> torch.Tensor:
         coarse = _PLACE_GAIN * weights[name][None]
-        return functional.interpolate(coarse, side, mode="bilinear", align_corners=True)
+        return functional.interpolate(coarse, _SIDE, mode="bilinear", align_corners=True)
 
-    offsets = by_place("hidden_places", _SIDE).permute(0, 2, 3, 1) + weights["hidden_bias"]
+    offsets = by_place("hidden_places").permute(0, 2, 3, 1) + weights["hidden_bias"]
     hidden = (inputs @ weights["hidden"] + offsets).relu_()
-    maps = functional.avg_pool2d((hidden @ weights["output"]).permute(0, 3, 1, 2), 2, 1)
-    return maps + by_place("output_places", _SIDE - 1)
+    return (hidden @ weights["output"]).permute(0, 3, 1, 2) + by_place("output_places")
 
 
 def _pooled(weights: Weights, inputs: torch.Tensor) -> torch.Tensor:

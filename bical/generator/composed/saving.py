@@ -74,7 +74,7 @@ def save_trained(trained: Trained, folder: Path) -> None:
     arrays: dict[str, Any] = {n: array for n, array in own.items() if isinstance(array, np.ndarray)}
     if network := trained.network:
         weights = {_NETWORK + name: array for name, array in network.weights.items()}
-        arrays |= weights | {"projection": network.projection}
+        arrays |= weights | {"projection": network.projection, "patch_pixels": network.pixels}
     if trained.known_images:
         arrays |= {_KNOWN + name: array for name, array in vars(trained.known_images).items()}
     np.savez(folder / _ARRAYS, view_centres=trained.view_centres, **arrays)
@@ -102,7 +102,10 @@ def load_trained(folder: Path) -> Trained:
             arrays = dict(stored, mirror=record["mirror"])
         scaler = Scaler(**{field.name: arrays.pop(field.name) for field in fields(Scaler)})
         known, weights = _take(arrays, _KNOWN), _take(arrays, _NETWORK)
-        network = PatchNetwork(arrays.pop("projection"), weights) if weights else None
+        network = None
+        if weights:
+            projection, pixels = arrays.pop("projection"), int(arrays.pop("patch_pixels"))
+            network = PatchNetwork(projection, weights, pixels)
         centres, encoding = arrays.pop("view_centres"), record["encoding"]
         return Trained(
             Encoding(**encoding | {"depths": tuple(encoding["depths"])}),

@@ -225,7 +225,7 @@ def test_a_single_report_is_enough_to_draft(models, clinic, new, count):
 
 @pytest.mark.parametrize("kind", ["vit", "resnet", "swin", "siglip"])
 def test_other_kinds_of_encoder(models, clinic, tmp_path, kind, monkeypatch):
-    monkeypatch.setattr(patches, "_FEWEST_IMAGES", 20)
+    monkeypatch.setattr(patches, "FEWEST_IMAGES", 20)
     monkeypatch.setattr(patches, "_MOST_EPOCHS", 1)
     monkeypatch.setattr(patches, "_CASES_FOR_A_MAP", {"atelectasis": 1})
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 3}

@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 from bical.compute.cache import cache_folder
 from bical.compute.runtime import Runtime
 from bical.data.studies import Studies
+from bical.encoders.pixels import Preprocessing
 from bical.generator.composed import patches
 from bical.generator.exported import open_export, write_export
 from tests.generator.composed.world import NORMAL, composed
@@ -20,7 +21,7 @@ LEARNT, FINDING = 100, "Lung Lesion"
 @pytest.fixture(autouse=True, scope="module")
 def few_images_are_enough():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(patches, "_FEWEST_IMAGES", 40)
+        patch.setattr(patches, "FEWEST_IMAGES", 40)
         patch.setattr(patches, "_CASES_FOR_A_MAP", {"lung lesion": 50, "edema": 1})
         yield
 
@@ -49,7 +50,7 @@ def world(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def trained(models, world):
-    generator = composed(models, patch_network="always")
+    generator = composed(models, patch_network="always", pixels=32)  # A mark then fills a patch.
     generator.fit(world[0][:LEARNT], reports_of(world[1][:LEARNT]))
     return generator
 
@@ -70,7 +71,7 @@ def test_the_heat_map_is_highest_at_the_mark_and_other_findings_get_none(trained
     studies, has, cells = world
     maps = trained.heat_maps(studies[LEARNT:])[has[LEARNT:]]
     at = trained.findings.index(FINDING)
-    peaks = np.array([np.unravel_index(heat.argmax(), heat.shape) for heat in maps[:, at]]) // 4
+    peaks = np.array([np.unravel_index(heat.argmax(), heat.shape) for heat in maps[:, at]]) // 3
     assert (peaks == cells[LEARNT:][has[LEARNT:]]).all(1).mean() > 0.8
     assert not np.delete(maps, at, 1).any()
 
@@ -97,6 +98,25 @@ def test_it_survives_saving_and_export_and_drafting_adds_no_patches_to_the_cache
     every_round.load(tmp_path / "saved")
     every_round.finding_probabilities(marked_images(tmp_path, 1, seed=3)[0])
     assert cached_patches() != before
+
+
+@pytest.mark.parametrize(
+    ("encoder", "chosen", "read_at"), [("dinov2", None, 48), ("dinov2", 32, 32), ("vit", None, 32)]
+)
+def test_only_a_dinov2_of_no_chosen_size_is_shown_larger_images_and_an_export_keeps_the_size(
+    models, world, tmp_path, monkeypatch, encoder, chosen, read_at
+):
+    studies, has = world[0][:48], world[1][:48]
+    options = {"encoder": str(models / encoder), "pixels": chosen}
+    generator = composed(models, patch_network="always", **options)
+    generator.fit(studies, reports_of(has))
+    write_export("composed", generator, studies[:2], tmp_path / "export")
+    sizes, read = set(), Preprocessing.read
+    monkeypatch.setattr(Preprocessing, "read", lambda p, s: sizes.add(p.size) or read(p, s))
+    new = marked_images(tmp_path, 2, seed=read_at + len(encoder))[0]
+    found = open_export(tmp_path / "export", Runtime(device="cpu")).finding_probabilities(new)
+    assert sizes == {32, read_at}
+    np.testing.assert_allclose(found, generator.finding_probabilities(new), atol=1e-3)
 
 
 def test_held_out_probabilities_gain_nothing_from_a_patients_other_images(models, tmp_path):
