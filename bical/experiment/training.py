@@ -20,6 +20,7 @@ from bical.experiment.preflight import read_corpus, user_file_fingerprints
 from bical.experiment.rounds import Round, drafting_folder, open_generator, run_labeler, with_epochs
 from bical.experiment.timing import timed
 from bical.generator import Generator
+from bical.generator.composed.patches import FEWEST_IMAGES
 from bical.generator.exported import model_id
 from bical.labelers.given import LabelledReport
 from bical.store import RunFolder
@@ -59,11 +60,12 @@ def fit_drafting_model(round_: Round) -> Path:
         if not target.exists():
             studies, reports = _training_set(round_)
             _check_unchanged(round_, studies)
-            log.info(
-                "Fitting the model that drafts on every patch of %s labelled studies. This is done "
-                "once, and can take a few minutes.",
-                f"{len(studies):,}",
-            )
+            if len(studies) >= FEWEST_IMAGES:
+                log.info(
+                    "Fitting the model that drafts on every patch of %s labelled studies. This is "
+                    "done once, and can take some minutes.",
+                    f"{len(studies):,}",
+                )
             options = replace(settings.composed, patch_network="always")
             full = settings.model_copy(update={"composed": options})
             model = open_generator(full, None, round_.seed("generator"), round_.pool_sample)

@@ -13,6 +13,7 @@ import pandas as pd
 from bical.compute.cache import digest
 from bical.compute.seeds import derive_rng
 from bical.config.scoring import ReportSettings
+from bical.config.stored import recorded_settings
 from bical.errors import BicalError
 from bical.evaluation.controls import fixed_report_scores
 from bical.evaluation.intervals import patient_weights
@@ -32,7 +33,7 @@ from bical.store.tables import read_small
 RANDOM = "random"
 
 # These change what a strategy picks, but not what random picks or what full tune learns.
-_SELECTION_SETTINGS = ("encoders", "candidates")
+_SELECTION_SETTINGS = {"encoders", "candidates"}
 _TALLIES_KEPT = 128
 
 
@@ -246,7 +247,7 @@ def gather(
         if setup == len(setups):
             setups.append(record)
         finished = _read_rounds(run, settings, labeler, protocols)
-        selection = [record["settings"].get(name) for name in _SELECTION_SETTINGS]
+        selection = recorded_settings(run).model_dump(include=_SELECTION_SETTINGS)
         for name, strategy in record["strategies"].items():
             kind = strategy["kind"]
             is_baseline = settings.baseline == name or settings.baseline == kind == RANDOM

@@ -7,9 +7,10 @@ from typing import Any
 from bical.schema.section import Section
 
 
-def describe(settings: Section) -> str:
-    schema = settings.model_json_schema()
-    return "\n".join(_lines(settings.model_dump(mode="json"), schema, schema["$defs"], ""))
+def describe(settings: Section, values: dict[str, Any] | None = None) -> str:
+    """`values` are printed in place of the settings' own, if they are given."""
+    schema, values = settings.model_json_schema(), values or settings.model_dump(mode="json")
+    return "\n".join(_lines(values, schema, schema["$defs"], ""))
 
 
 def _lines(

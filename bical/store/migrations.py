@@ -21,6 +21,7 @@ REMOVED_SETTINGS = {
 """The settings that earlier releases had, each with the one value that is now used."""
 
 _EARLIER_COMPOSED = {"findings_model": 1, "patch_network": "never"}
+_WHOLE_REPORTS = {"by_sentence": False}
 
 # Version 1 stored a hash of the rules labeler's source code and of any vocabulary file.
 _RELEASED_RULES = "26c47c4fc98b"
@@ -37,8 +38,7 @@ def earlier_defaults(preset: str | None) -> Record:
         return {"data": data, **trained}
     if preset == "composed":
         composed = {"depths": [0.33, 0.5, 0.67], **_EARLIER_COMPOSED}
-        whole_reports = {"by_sentence": False}
-        return {"data": data, "batch": 100, "composed": composed, "encoders": whole_reports}
+        return {"data": data, "batch": 100, "composed": composed, "encoders": _WHOLE_REPORTS}
     return {"data": data, "batch": 100}
 
 
@@ -99,6 +99,5 @@ def _with_todays_settings(record: Record) -> Record:
     settings, changed = drop_removed_settings(record["settings"])
     if "composed" in settings:
         settings["composed"] |= _EARLIER_COMPOSED
-    # The releases embedded whole reports. Other generators still do, whatever this setting is.
-    settings["encoders"]["by_sentence"] = settings["generator"]["kind"] != "composed"
+        settings["encoders"] = settings.get("encoders", {}) | _WHOLE_REPORTS
     return record | {"settings": settings, "removed_settings": changed}

@@ -74,9 +74,14 @@ def show_settings(
 ) -> None:
     """Print every setting with its value and meaning, as a file for --config."""
     from bical.config.resolve import resolve_settings
+    from bical.encoders.chest_trained import default_depths
     from bical.schema.describe import describe
 
-    print(describe(resolve_settings(preset, config, overrides or [])))
+    settings = resolve_settings(preset, config, overrides or [])
+    values = settings.model_dump(mode="json")
+    if settings.composed.depths == default_depths(settings.composed.encoder):
+        values["composed"]["depths"] = []  # They then follow the encoder, if that is edited.
+    print(describe(settings, values))
 
 
 def _run_and_print(

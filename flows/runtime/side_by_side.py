@@ -1,4 +1,4 @@
-"""Running flows side by side on this machine, each in a process of its own."""
+"""Running flows side by side on this machine, in several processes."""
 
 import json
 import logging
@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,35 +26,54 @@ def run_side_by_side(
 ) -> dict[Key, ReportedError]:
     """Run `module:flow` once for each call, and return the failures.
 
-    A slot is an environment, which one process has at a time. A killed process stops no other.
+    A slot is an environment, which one process has at a time. A process takes one call after
+    another, since starting takes longer than a quick trial. One that fails or is killed loses only
+    the call that it had, and a new one takes its slot.
     """
-    waiting, failures = list(calls), {}
-    running: dict[int, tuple[Key, subprocess.Popen[bytes], Path]] = {}
+    keys, failures = list(calls), {}
+    running: dict[Path, subprocess.Popen[bytes]] = {}
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bical-")))
-        while waiting or running:
-            for slot, env in enumerate(slots):
-                if slot in running and running[slot][1].poll() is not None:
-                    key, process, error_file = running.pop(slot)
-                    if process.returncode:
-                        failures[key] = _read_failure(process.returncode, error_file)
+        for number, call in enumerate(calls.values()):
+            (folder / f"{number:06}.waiting").write_text(json.dumps([number, call]))
+        envs = {folder / f"slot-{number}.json": env for number, env in enumerate(slots)}
+        while running or any(folder.glob("*.waiting")):
+            for slot, env in envs.items():
+                if slot in running and running[slot].poll() is not None:
+                    status = running.pop(slot).returncode
+                    if slot.exists():
+                        key = keys[json.loads(slot.read_text())[0]]
+                        failures[key] = _read_failure(status, slot.with_suffix(".error"))
                         log.warning("%s failed: %s", key, failures[key])
-                if slot not in running and waiting:
-                    key, error_file = waiting.pop(0), folder / f"{len(waiting)}.json"
-                    arguments = (flow, calls[key], str(error_file))
-                    child = start_function(f"{__name__}:_call", *arguments, env=env, scratch=folder)
-                    running[slot] = (key, stack.enter_context(child), error_file)
+                        slot.unlink()
+                if slot not in running and _take_next(slot):
+                    slot.with_suffix(".error").unlink(missing_ok=True)
+                    work = (f"{__name__}:_work", flow, str(slot))
+                    child = start_function(*work, env=env, scratch=folder)
+                    running[slot] = stack.enter_context(child)
             time.sleep(0.1)
     return failures
 
 
-def _call(flow: str, parameters: dict[str, Any], error_file: str) -> None:
+def _take_next(slot: Path) -> bool:
+    """Move the first waiting call to the slot's file, or return False if none is waiting."""
+    for waiting in sorted(slot.parent.glob("*.waiting")):
+        with suppress(FileNotFoundError):  # Another process has just taken it.
+            waiting.replace(slot)
+            return True
+    return False
+
+
+def _work(flow: str, slot_file: str) -> None:
     log_to_console(bars=False)
-    try:
-        pkgutil.resolve_name(flow)(**parameters)
-    except ReportedError as error:
-        Path(error_file).write_text(json.dumps([str(error), error.details]))
-        sys.exit(2 if isinstance(error, BicalError) else 1)
+    slot = Path(slot_file)
+    while slot.exists() or _take_next(slot):
+        try:
+            pkgutil.resolve_name(flow)(**json.loads(slot.read_text())[1])
+        except ReportedError as error:
+            slot.with_suffix(".error").write_text(json.dumps([str(error), error.details]))
+            sys.exit(2 if isinstance(error, BicalError) else 1)
+        slot.unlink()
 
 
 def _read_failure(status: int, error_file: Path) -> ReportedError:

@@ -25,6 +25,7 @@ from bical.encoders.chest_trained import (
 from bical.encoders.image import ImageEncoder
 from bical.encoders.settings import Encoding
 from bical.errors import BicalError
+from tests.release.surface import command
 from tests.tiny import write_images
 
 RAD_DINO, STANFORD = "microsoft/rad-dino", "StanfordAIMI/dinov2-base-xray-224"
@@ -149,3 +150,13 @@ def test_a_gated_model_is_refused_with_the_way_to_get_it(monkeypatch):
     monkeypatch.setattr(huggingface_hub, "snapshot_download", refuse)
     with pytest.raises(BicalError, match=f"is gated: accept its terms at .*/{MEDSIGLIP}, and"):
         resolve_model(MEDSIGLIP)
+
+
+def test_the_layers_follow_an_encoder_that_is_edited_into_printed_settings(tmp_path):
+    def depths(*options):
+        printed = command("settings", *options).replace("facebook/dinov2-small", RAD_DINO)
+        (tmp_path / "all.yaml").write_text(printed)
+        return resolve_settings(config=tmp_path / "all.yaml").composed.depths
+
+    assert depths() == (1.0,)
+    assert depths("--set", "composed.depths=0.5") == (0.5,)

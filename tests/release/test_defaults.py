@@ -44,6 +44,7 @@ def test_the_command_that_made_a_run_finds_it_and_extends_it(prefect, stored_020
     settings = recorded_settings(RunFolder(folder))
     assert (settings.generator.kind, settings.runtime.encoder_precision) == (KINDS[name], "auto")
     assert not settings.has_drafting_model
+    assert not (settings.encoders.by_sentence and name == "composed")
     assert not open_to_others(folder)
     # Once it has today's format, the command still finds it.
     preset, overrides = (name, []) if name == "composed" else (None, COMMANDS[name][1::2])

@@ -66,7 +66,7 @@ def join_reports(
     kept = present.join(texts, on="study_id", how="inner").sort_index()
     kept["indication"] = kept["indication"].map(tidy)
     kept["patient_id"] = kept.get("patient_id", kept["study_id"])
-    kept = kept.reindex(columns=list(COLUMNS)).fillna("").astype(str).reset_index(drop=True)
+    kept = kept.reindex(columns=list(COLUMNS)).astype("str").fillna("").reset_index(drop=True)
     notes = list(notes)
     if missing := sum(study in remaining for study in listed["study_id"].tolist()) - len(kept):
         notes.append(f"Image files missing from studies that have another image: {missing:,}.")

@@ -25,7 +25,13 @@ from bical.generator.composed.decisions import decide
 from bical.generator.composed.drafting import drafts_from, drafts_in_words
 from bical.generator.composed.findings import TrainingSet, fit_findings
 from bical.generator.composed.learning import learn_wording, misread
-from bical.generator.composed.patches import PatchEncoder, PatchScorer, fit_patches, worth_a_map
+from bical.generator.composed.patches import (
+    PATCH_BYTES,
+    PatchEncoder,
+    PatchScorer,
+    fit_patches,
+    worth_a_map,
+)
 from bical.generator.composed.saving import Trained, load_trained, save_trained
 from bical.generator.composed.settings import ComposedOptions
 from bical.generator.composed.thresholds import thresholds_of
@@ -97,7 +103,8 @@ class Composed:
             return 0, 0  # Nothing is cached, and the model is a few vectors.
         width = encoder_width(options.encoder)
         features = width * options.grid**2 * (2 if options.other_views else 1)
-        return 80 * features + 4 * width**2, 2 * features
+        patches = PATCH_BYTES if options.patch_network == "always" else 0
+        return 80 * features + 4 * width**2, 2 * features + patches
 
     @property
     def findings(self) -> list[str]:

@@ -29,6 +29,8 @@ FEWEST_IMAGES = 200
 _SIDE, _WIDTH, _HIDDEN, _FOLDS = 12, 256, 64, 4
 _ENLARGEMENT, _LARGEST_ENLARGED = 1.5, 224
 _PROJECTION_IMAGES = 128
+PATCH_BYTES = _SIDE**2 * _WIDTH
+"""What the cache keeps of an image."""
 _STEPS_PER_UNIT = 16  # A whitened feature is stored in a byte, which holds ±8 standard deviations.
 _BATCH, _LEARNING_RATE, _WEIGHT_DECAY, _DROPOUT = 32, 0.015, 0.2, 0.5
 _MOST_EPOCHS, _FEWEST_EPOCHS, _IMAGES_TO_SEE = 40, 4, 80_000

@@ -80,7 +80,7 @@ def write_evaluation(
         "Method": [Facts(method), every_setting],
     }
     subtitle = (
-        f"{count(len(classifier.labels), 'label')} · {settings.model.encoder} · "
+        f"{count(len(classifier.labels), 'label')} · {Path(settings.model.encoder).name} · "
         f"{count(len(evaluation.examples), evaluation.split + ' text')}"
     )
     write_page("Report classifier", subtitle, sections.items(), target)

@@ -1,3 +1,9 @@
+import os
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
 import pytest
 from prefect.settings import (
     PREFECT_API_AUTH_STRING,
@@ -53,3 +59,22 @@ def test_a_damaged_database_is_named(home, monkeypatch):
     damaged = pytest.raises(BicalError, match=r"database is damaged. Delete \S+prefect.db")
     with damaged, server.start_server("user:secret") as (_, ready):
         ready()
+
+
+@pytest.mark.slow
+def test_the_last_tasks_are_stored_though_the_embedded_server_stops_at_once(tmp_path):
+    script = """
+import tasks
+from prefect import flow, task
+from flows.runtime.server import any_server
+
+with any_server() as ready:
+    ready()
+    flow(lambda: [task(lambda: None, name="quick")() for _ in range(45)], name="many")()
+"""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT")}
+    env["PREFECT_HOME"] = str(tmp_path)
+    subprocess.run([sys.executable, "-c", script], env=env, check=True)
+    with closing(sqlite3.connect(tmp_path / "prefect.db")) as database:
+        states = database.execute("SELECT state_type, count(*) FROM task_run GROUP BY 1").fetchall()
+    assert states == [("COMPLETED", 45)]
