@@ -47,7 +47,7 @@ CANDIDATES: dict[str, tuple[dict, dict]] = {
 """Each has its settings, and its changes to the constants."""
 SITES = {"iu_cxr": [], "nih_cxr": ["data.columns.labels=findings"]}
 CASES = [("nih_cxr", "1000"), ("iu_cxr", "1000"), ("nih_cxr", "all")]
-FOLDS, SIDE = 5, 12
+FOLDS, SIDE, FIXED_SIDE = 5, 12, 48
 
 
 @cache
@@ -109,25 +109,31 @@ def scores(folder: Path, outputs: pd.DataFrame) -> dict[str, float]:
     }
 
 
+def cells_inside(boxes: pd.DataFrame, side: int) -> pd.DataFrame:
+    """For each image, whether each cell's centre is in one of its boxes."""
+    centres = (np.arange(side) + 0.5) / side
+    left, top, width, height = (boxes[[c]].to_numpy() for c in ("left", "top", "width", "height"))
+    down, across = (
+        (start <= centres) & (centres <= start + length)
+        for start, length in ((top, height), (left, width))
+    )
+    inside = (down[:, :, None] & across[:, None]).reshape(len(boxes), -1)
+    return pd.DataFrame(inside, boxes["id"]).groupby(level=0).any()
+
+
 def pointing(folder: Path, outputs: pd.DataFrame) -> pd.DataFrame:
     """How often the strongest cell's centre is in a radiologist's box.
 
-    The fixed map points at the cell that the most boxes of the other folds hold.
+    The fixed map points at the place that the most boxes of the other folds hold. Its grid is
+    finer, so that it loses nothing to ours.
     """
-    rows, centres = read_site(folder)[1], (np.arange(SIDE) + 0.5) / SIDE
+    rows, table = read_site(folder)[1], {}
     boxes = pd.read_csv(folder / "boxes.csv").replace({"Infiltrate": "Infiltration"})
-    table = {}
     for finding, own in boxes[boxes["id"].isin(rows.index)].groupby("finding"):
-        left, top, width, height = (own[[c]].to_numpy() for c in ("left", "top", "width", "height"))
-        down, across = (
-            (start <= centres) & (centres <= start + length)
-            for start, length in ((top, height), (left, width))
-        )
-        inside = pd.DataFrame((down[:, :, None] & across[:, None]).reshape(len(own), -1), own["id"])
-        inside = inside.groupby(level=0).any()
+        inside, fine = cells_inside(own, SIDE), cells_inside(own, FIXED_SIDE)
         folds, at = rows.loc[inside.index, "fold"], np.arange(len(inside))
-        best = {fold: inside[folds != fold].sum().idxmax() for fold in folds.unique()}
-        fixed = inside.to_numpy()[at, folds.map(best)]
+        best = {fold: fine[folds != fold].sum().idxmax() for fold in folds.unique()}
+        fixed = fine.to_numpy()[at, folds.map(best)]
         ours = inside.to_numpy()[at, outputs.loc[inside.index, f"cell {finding}"]]
         differ = max(int((ours != fixed).sum()), 1)
         chance = binomtest(int((ours & ~fixed).sum()), differ, alternative="greater").pvalue

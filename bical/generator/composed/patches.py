@@ -38,6 +38,7 @@ _SHARPNESS = 0.8  # 0 would take the mean over the patches, and infinity their m
 _PLACE_GAIN = 3.0  # The few weights that depend on the place learn this much faster.
 _POSITIVE_WEIGHT_POWER = 0.3
 # The findings whose maps beat one fixed map in benchmarks/findings_model.py, from this many cases.
+# Those of nodules do too, but miss six in seven.
 _CASES_FOR_A_MAP = {"atelectasis": 130, "pneumonia": 120, "mass": 170}
 
 Weights = Mapping[str, torch.Tensor]

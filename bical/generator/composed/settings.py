@@ -24,7 +24,11 @@ class ComposedOptions:
         "ones, or the last of a chest-trained encoder that bical knows.",
     )
     pixels: int | None = option(
-        None, "Images are resized to this square. Empty: the encoder's own size.", ge=16, le=1024
+        None,
+        "Images are resized to this square. Empty: the encoder's own size, or for DINOv2's patch "
+        "network 1.5 times that.",
+        ge=16,
+        le=1024,
     )
     grid: int = option(5, "A layer's patches are pooled to grid × grid.", ge=1, le=16)
     patch_network: Literal["drafts", "always", "never"] = option(
