@@ -1,10 +1,11 @@
 """`bical run` against an earlier release's, in turns, as a user runs it.
 
-    python benchmarks/rounds.py DATA EARLIER_BICAL [--turns 3] [--cache FOLDER] [--new-seeds]
+    python benchmarks/rounds.py DATA EARLIER_BICAL [--turns 3] [--cache FOLDER]
 
 EARLIER_BICAL is the `bical` command in that release's environment. Each side runs the preset
 `composed`, with a cache and a Prefect database of its own. The first run starts with both empty.
-The later ones find the images' features in the cache, and each starts a new run folder.
+The later ones find the images' features in the cache, and each starts a new run folder. The last
+has other seeds, so the reports that it generates are not in the cache.
 """
 
 import argparse
@@ -31,11 +32,10 @@ class Side:
     given: argparse.Namespace
     runs: int = 0
 
-    def run(self, strategies: str, *changes: str) -> int:
+    def run(self, strategies: str, *changes: str, first_seed: int = 0) -> int:
         """Run one experiment, and return how many studies it picked."""
         given, out = self.given, self.folder / f"run-{self.runs}"
-        first = self.runs * given.seeds if given.new_seeds else 0
-        seeds = ",".join(map(str, range(first, first + given.seeds)))
+        seeds = ",".join(map(str, range(first_seed, first_seed + given.seeds)))
         self.runs += 1
         command = [self.command, "run", given.data, "--preset", "composed", "--out", out]
         command += ["--strategies", strategies, "--seeds", seeds]
@@ -63,19 +63,16 @@ def main() -> None:
     parser.add_argument("--turns", type=int, default=3, help="Of each cached run.")
     parser.add_argument("--set", action="append", default=[], help="A setting, for both sides.")
     parser.add_argument("--cache", type=Path, help="Start from a copy of it, with no first run.")
-    parser.add_argument(
-        "--new-seeds",
-        action="store_true",
-        help="Give each turn other seeds, so that the reports that it generates are not cached.",
-    )
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         ours = Side(Path(sys.executable).with_name("bical"), Path(scratch, "ours"), given)
         earlier = Side(given.earlier, Path(scratch, "earlier"), given)
 
-        def compare(title: str, strategies: str, turns: int) -> None:
+        def compare(title: str, strategies: str, turns: int, first_seed: int = 0) -> None:
             work = f"{title}: {strategies}, {given.seeds} seed(s), {given.rounds} round(s)"
-            jobs = (partial(side.run, strategies) for side in (ours, earlier))
+            jobs = (
+                partial(side.run, strategies, first_seed=first_seed) for side in (ours, earlier)
+            )
             print(in_turns(work, *jobs, same_work, turns), flush=True)
 
         if given.cache:
@@ -87,6 +84,7 @@ def main() -> None:
             compare("A first run", given.strategies[0], 1)
         for strategies in given.strategies:
             compare("With cached features", strategies, given.turns)
+        compare("With new seeds", given.strategies[0], 1, first_seed=given.seeds)
 
 
 if __name__ == "__main__":
