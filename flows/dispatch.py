@@ -11,6 +11,7 @@ from bical.store import RunFolder, Trial
 from flows.runtime import pools
 from flows.runtime.hardware import share_machine
 from flows.runtime.side_by_side import run_side_by_side
+from flows.trial import postpone_curves
 from flows.trial import trial as trial_flow
 
 log = logging.getLogger("bical")
@@ -57,6 +58,7 @@ def run_trials(
         slots = share_machine(dispatch.workers, settings.runtime.device)
         return run_side_by_side("flows.trial:trial", calls, slots)
     failures: Failures = {}
+    postpone_curves(run)
     for trial, call in calls.items():
         try:
             trial_flow(**call)

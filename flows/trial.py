@@ -22,6 +22,11 @@ _CURVES_EVERY_SECONDS = 60
 _DRAWN_AT: dict[Path, float] = {}
 
 
+def postpone_curves(run: RunFolder) -> None:
+    """Draw no curves for a minute in this process. The report may well come first."""
+    _DRAWN_AT[run.path] = time.monotonic()
+
+
 @flow(name="trial", flow_run_name="{strategy} seed {seed}")
 def trial(
     run: Path, strategy: str, seed: int, rounds: int | None = None, runtime: Runtime | None = None

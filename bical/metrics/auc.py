@@ -25,7 +25,7 @@ def auc_metrics(
     each: dict[str, dict[str, np.ndarray]] = {name: {} for name in measures}
     for finding, truth in zip(references, present(references, convention).T, strict=True):
         if finding in probabilities and 0 < truth.sum() < len(truth):
-            counts = _counts_by_probability(truth, probabilities[finding], weights)
+            counts = _counts_by_probability(truth, probabilities[finding].to_numpy(), weights)
             for name, measure in measures.items():
                 each[name][finding_metric(finding, name)] = measure(*counts)
     metrics: dict[str, np.ndarray] = {}
@@ -36,11 +36,11 @@ def auc_metrics(
 
 
 def _counts_by_probability(
-    truth: np.ndarray, probabilities: pd.Series, weights: np.ndarray
+    truth: np.ndarray, probabilities: np.ndarray, weights: np.ndarray
 ) -> list[np.ndarray]:
     """Count the positive and the negative studies at each probability, from the lowest."""
-    order = np.argsort(probabilities.to_numpy())
-    _, starts = np.unique(probabilities.to_numpy()[order], return_index=True)
+    order = np.argsort(probabilities)
+    starts = np.flatnonzero(np.diff(probabilities[order], prepend=-np.inf))
     return [np.add.reduceat((weights * side)[:, order], starts, axis=1) for side in (truth, ~truth)]
 
 

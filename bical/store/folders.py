@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-from bical.compute.files import locked, remove, write_text
+from bical.compute.files import locked, make_file, remove, write_text
 from bical.compute.records import Entry, RecordedFolder, RecordFormat
 from bical.store.migrations import run_from_version_1, run_from_version_2
 
@@ -195,10 +195,11 @@ def is_free(folder: Path) -> bool:
 
 def _read_timings(folder: Path) -> dict[str, float]:
     path = folder / "timings.json"
-    return dict(json.loads(path.read_bytes())) if path.exists() else {}
+    return dict(json.loads(path.read_bytes() or "{}")) if path.exists() else {}
 
 
 def _record_time(folder: Path, step: str, seconds: float) -> None:
     timings = _read_timings(folder)
     timings[step] = round(timings.get(step, 0) + seconds, 3)
-    write_text(json.dumps(timings, indent=2), folder / "timings.json")
+    # A safe write would slow every quick step. A crash can only empty this file.
+    make_file(folder / "timings.json").write_text(json.dumps(timings, indent=2))

@@ -84,8 +84,10 @@ def decide(
 
 def names_where(names: Iterable[str], mask: ArrayLike) -> list[tuple[str, ...]]:
     """Return, for each row of an (N, names) mask, the names that it marks."""
-    listed = list(names)
-    return [tuple(compress(listed, row)) for row in np.asarray(mask).tolist()]
+    listed, cells = list(names), np.ascontiguousarray(mask, bool)
+    rows = [row.tobytes() for row in cells]
+    found = {row: tuple(compress(listed, row)) for row in set(rows)}  # Most rows are alike.
+    return [found[row] for row in rows]
 
 
 def _risks(findings: list[str], probabilities: np.ndarray) -> np.ndarray:

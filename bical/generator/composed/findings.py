@@ -211,7 +211,7 @@ def _fit_ridge(
 
     def place(rows: np.ndarray | slice, own: np.ndarray) -> None:
         # Leave each study out of both means, or labelled studies would score too high.
-        places[rows] = own @ line - shares[rows] * np.einsum("nd,nd->n", own, own)
+        places[rows] = own @ line - shares[rows] * np.vecdot(own, own)
 
     def products_of(rows: np.ndarray) -> np.ndarray:
         block = read(tuple(rows))

@@ -169,7 +169,7 @@ class Vectors:
         products[:start, start:stop] = products[start:stop, :start].T
         self._places |= dict(zip(new, range(start, stop), strict=True))
         places = [self._places[study] for study in studies]
-        return np.asarray(products[places][:, places] / _STEPS**2)
+        return np.asarray(products[places].take(places, 1) / _STEPS**2)
 
     @cached_property
     def _multiplied(self) -> tuple[np.ndarray, np.ndarray]:
