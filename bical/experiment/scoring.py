@@ -143,7 +143,7 @@ def rescore(
 
 
 def read_pairs(run: RunFolder, folder: RoundFolder) -> pd.DataFrame:
-    """id, reference and generated. The reports of other studies are not read."""
+    """id, reference and generated. No report of another study is returned."""
     pairs = read_small(folder.generations, columns=["id", "generated"])
     reports = read_reports(run, pairs["id"])
     pairs.insert(1, "reference", pairs["id"].map(reports.set_index("id")["report"]))
