@@ -242,7 +242,7 @@ def test_other_kinds_of_encoder(models, clinic, tmp_path, kind, monkeypatch):
     shutil.copy(models / "vit/preprocessor_config.json", tmp_path)
     generator = composed(models, encoder=str(tmp_path), pixels=48, patch_network="always")
     generator.fit(studies_of(clinic[:20]), clinic["report"][:20].tolist())
-    assert generator.heat_maps(studies_of(clinic[:2])).shape == (2, 14, 16, 16)
+    assert generator.heat_maps(studies_of(clinic[:2])).shape == (2, 14, 12, 12)
 
 
 def test_every_label_is_learnt_from_when_they_are_fitted_in_blocks(
