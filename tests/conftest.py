@@ -16,6 +16,7 @@ for name in ("BICAL_MODELS", "BICAL_RUNS"):
 _scratch = tempfile.TemporaryDirectory(prefix="bical-tests-")
 os.environ.update(
     HF_HUB_OFFLINE="1",
+    HF_HUB_CACHE=f"{_scratch.name}/hub",
     OMP_NUM_THREADS="1",
     PREFECT_HOME=f"{_scratch.name}/prefect",
     BICAL_CACHE=f"{_scratch.name}/cache",

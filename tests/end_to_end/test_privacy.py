@@ -95,6 +95,7 @@ def test_no_output_log_or_prefect_record_has_the_name_or_the_number(
     drafts = ["--out", out / "draft.html", "--out", out / "draft.csv", "--fhir", out / "fhir.json"]
     said.append(command("draft", out / "model", new, *drafts))
     run, short = tmp_path / "run", ["--rounds", 1, "--batch", 24, "--seeds", 0]
+    short += flags([f"encoders.image={models / 'dinov2'}", f"encoders.text={models / 'megatron'}"])
     said.append(command("run", data / "reported.csv", "--out", run, *short, *small))
 
     _send_queued_records()

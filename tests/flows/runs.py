@@ -10,6 +10,7 @@ from prefect import get_client
 
 from bical.config.resolve import read_request
 from bical.experiment.runs import start_run
+from bical.store.tables import rebuild_tables
 
 BICAL = str(Path(sys.executable).parent / "bical")
 
@@ -17,7 +18,7 @@ BICAL = str(Path(sys.executable).parent / "bical")
 @contextmanager
 def undrawn():
     with (
-        patch("tasks.results.write_report"),
+        patch("tasks.results.write_report", side_effect=lambda run, *_: rebuild_tables(run)),
         patch("tasks.loop.loss_curve", return_value=b""),
         patch("tasks.loop.score_distributions", return_value=b""),
         patch("bical.report.learning_curves_png", return_value=b""),

@@ -99,8 +99,9 @@ def test_an_older_radeval_is_refused(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.skipif(PYTHON_VARIABLE not in os.environ, reason=f"{PYTHON_VARIABLE} is not set")
-def test_the_real_bertscore():
-    """It needs DistilBERT in Hugging Face's cache."""
+def test_the_real_bertscore(monkeypatch):
+    """It needs DistilBERT in the developer's own Hugging Face cache."""
+    monkeypatch.delenv("HF_HUB_CACHE")
     generated = ["The lungs are clear.", "Both lungs are clear.", "Rib fracture.", ""]
     found = scores("bertscore", ["The lungs are clear."] * 4, generated)["bertscore"]
     assert found[0] == pytest.approx(1, abs=1e-4)
