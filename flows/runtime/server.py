@@ -246,5 +246,11 @@ def _serve(descriptor: int, app: str) -> None:
 
     with starting_up():
         made = pkgutil.resolve_name(app)()
-    config = uvicorn.Config(made, log_level="warning", lifespan="on", timeout_graceful_shutdown=3)
+    config = uvicorn.Config(
+        made,
+        log_level="warning",
+        lifespan="on",
+        timeout_graceful_shutdown=3,
+        ws_per_message_deflate=False,  # Compressing each task's small events only slows a trial.
+    )
     uvicorn.Server(config).run(sockets=[socket.socket(fileno=descriptor)])
