@@ -71,6 +71,8 @@ def start_server(
         # One at a time, storing a quick round's task states takes as long as the round.
         "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "100",
         "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
+        # Events repeat the states, which are stored anyway, and take three quarters of the space.
+        "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_ENABLED": str(app != _EMBEDDED),
     }
     log = home / "bical-server.log"
     with ExitStack() as stack, ExitStack() as starting:

@@ -77,4 +77,6 @@ with any_server() as ready:
     subprocess.run([sys.executable, "-c", script], env=env, check=True)
     with closing(sqlite3.connect(tmp_path / "prefect.db")) as database:
         states = database.execute("SELECT state_type, count(*) FROM task_run GROUP BY 1").fetchall()
+        events = database.execute("SELECT count(*) FROM events").fetchone()
     assert states == [("COMPLETED", 45)]
+    assert events == (0,)  # They would take three times the space of all else.
