@@ -14,6 +14,7 @@ from bical.experiment.rounds import Round
 from bical.generator.exported import model_id
 from bical.report.step_plots import loss_curve, score_distributions
 from bical.store import RunFolder
+from bical.store.tables import read_small
 from tasks import artifacts
 from tasks.step import in_background, step
 
@@ -76,7 +77,7 @@ def predict_findings(round_: Round) -> None:
 @step("select batch")
 def select_batch(round_: Round) -> None:
     query, picks = selection.select_batch(round_)
-    ids = pd.Index(pd.read_parquet(round_.run.studies, columns=["id"])["id"])
+    ids = pd.Index(read_small(round_.run.studies, ["id"])["id"])
     # Another package's strategy may have put anything in its own text columns.
     shown = picks.drop(columns="id").select_dtypes(["number", "bool", "category"])
     shown.insert(0, "row", ids.get_indexer(picks["id"]))

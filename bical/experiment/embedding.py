@@ -22,7 +22,7 @@ from bical.experiment.splits import read_split
 from bical.experiment.timing import timed
 from bical.generator.composed.sentences import split_sentences
 from bical.store import RunFolder
-from bical.store.tables import read_arrays, read_studies, write_arrays
+from bical.store.tables import read_arrays, read_small, read_studies, write_arrays
 from bical.strategies import Needs
 
 
@@ -106,7 +106,8 @@ def embed_with_generator(round_: Round) -> Embedded:
 def embed_texts(round_: Round) -> Embedded:
     """Embed each distinct report that was generated for the pool, or each distinct sentence."""
     settings = round_.settings
-    texts = sorted(set(pd.read_parquet(round_.folder.pool_generations)["generated"]))
+    generated = read_small(round_.folder.pool_generations, ["generated"])["generated"]
+    texts = sorted(generated.unique())
     encoder = TextEncoder(settings.text_encoder(round_.needs), settings.runtime)
     by_sentence = settings.encoders.by_sentence and settings.generator.kind == "composed"
     parts = [(by_sentence and split_sentences(text)) or [text] for text in texts]
