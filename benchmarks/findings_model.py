@@ -1,10 +1,13 @@
 """How well the findings model ranks at two hospitals, and whether its heat maps beat a fixed map.
 
-    python benchmarks/findings_model.py DATA WORK_FOLDER [--only WORD ...]
+    python benchmarks/findings_model.py DATA WORK_FOLDER [--only WORD ...] [--parts N]
 
 DATA holds iu_cxr and nih_cxr, each with a manifest.csv, and nih_cxr/boxes.csv. The patients are
 dealt into five folds. Each fold is scored by a model of 1,000 random studies of the others, or of
 all of them. Every fit's outputs are kept in the work folder, so a second start goes on from there.
+
+--parts measures only NIH, with more labels. It scores each fold in that many parts, each by a model
+of all the studies outside that part.
 """
 
 import argparse
@@ -24,7 +27,7 @@ from bical.config.resolve import resolve_settings
 from bical.config.settings import Settings
 from bical.data.findings import NO_FINDING
 from bical.data.intake import load_studies
-from bical.data.splits import split_by_patient
+from bical.data.splits import patient_groups, split_by_patient
 from bical.data.studies import Studies
 from bical.experiment.rounds import open_generator, run_labeler
 from bical.experiment.runs import prepare_data
@@ -63,19 +66,21 @@ def read_site(folder: Path) -> tuple[Settings, pd.DataFrame, pd.DataFrame, Studi
     rows = pd.concat(parts).drop_duplicates("id").set_index("id", drop=False).sort_index()
     sizes = {str(number): len(rows) // FOLDS for number in range(1, FOLDS)}
     rows["fold"] = split_by_patient(rows, rows["digest"], sizes, 1).replace("train", "0")
+    rows["group"] = patient_groups(rows, rows["digest"])
     labels = label_reports(run_labeler(settings), rows["report"]).set_axis(rows.index) == 1
     sample = rows[rows["split"] == "train"].sort_values("digest", kind="stable")[:1000]
     return settings, rows, labels, Studies.from_table(sample)
 
 
-def fit_fold(folder: Path, size: str, name: str, fold: str) -> pd.DataFrame:
-    """Return the fold's probabilities, and the strongest cell of each heat map."""
+def fit_fold(folder: Path, size: str, name: str, fold: int, part: int, parts: int) -> pd.DataFrame:
+    """Return the probabilities for a part of a fold, and the strongest cell of each heat map."""
     settings, rows, _, sample = read_site(folder)
     options, constants = CANDIDATES[name]
     settings = settings.model_copy(update={"composed": replace(settings.composed, **options)})
-    tested, learnt = rows[rows["fold"] == fold], rows[rows["fold"] != fold]
+    is_tested = (rows["fold"] == str(fold)) & (rows["group"] % parts == part)
+    tested, learnt = rows[is_tested], rows[~is_tested]
     if size != "all":
-        learnt = learnt.sample(int(size), random_state=int(fold)).sort_index()
+        learnt = learnt.sample(int(size), random_state=fold).sort_index()
     reports = [LabelledReport.of(r) if settings.labeler.given else r for r in learnt["report"]]
     model, studies = open_generator(settings, pool=lambda: sample), Studies.from_table(tested)
     with patch.dict(TUNINGS, {2: replace(TUNINGS[2], **constants)}):
@@ -148,14 +153,16 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--only", nargs="*", default=[""], help="Words in the candidates to run.")
+    parser.add_argument("--parts", type=int, default=1)
     given = parser.parse_args()
-    for site, size in CASES:
+    places = [(fold, part, given.parts) for fold in range(FOLDS) for part in range(given.parts)]
+    for site, size in CASES if given.parts == 1 else CASES[-1:]:
         folder, table = given.data / site, {}
         for name in [name for name in CANDIDATES if any(word in name for word in given.only)]:
-            files = [given.work / f"{site}-{size}-{name}-{fold}.parquet" for fold in range(FOLDS)]
-            for fold, file in enumerate(files):
+            files = [given.work / f"{site}-{size}-{name}-{place}.parquet" for place in places]
+            for place, file in zip(places, files, strict=True):
                 if not file.exists():
-                    write_parquet(fit_fold(folder, size, name, str(fold)), file)
+                    write_parquet(fit_fold(folder, size, name, *place), file)
                     print(time.strftime("%X"), file.stem, flush=True)
             outputs = pd.concat(map(pd.read_parquet, files)).set_index("id").sort_index()
             table[name] = scores(folder, outputs)
