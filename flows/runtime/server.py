@@ -71,9 +71,10 @@ def start_server(
         # One at a time, storing a quick round's task states takes as long as the round.
         "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "100",
         "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
-        # Events repeat the states, which are stored anyway, and take three quarters of the space.
-        "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_ENABLED": str(app != _EMBEDDED),
     }
+    if app == _EMBEDDED:
+        # Events repeat the states, which are stored anyway, and take three quarters of the space.
+        env["PREFECT_SERVER_SERVICES_EVENT_PERSISTER_ENABLED"] = "False"
     log = home / "bical-server.log"
     with ExitStack() as stack, ExitStack() as starting:
         # Two servers that set up one new database at once would trip over each other.
