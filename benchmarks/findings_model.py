@@ -6,8 +6,8 @@ DATA holds iu_cxr and nih_cxr, each with a manifest.csv, and nih_cxr/boxes.csv. 
 dealt into five folds. Each fold is scored by a model of 1,000 random studies of the others, or of
 all of them. Every fit's outputs are kept in the work folder, so a second start goes on from there.
 
---parts measures only NIH, with more labels. It scores each fold in that many parts, each by a model
-of all the studies outside that part.
+--parts N gives the models more labels, and measures only NIH. Each fold is cut into N parts, and
+each part is scored by a model that learnt from all the studies outside it.
 """
 
 import argparse
@@ -49,7 +49,8 @@ CANDIDATES: dict[str, tuple[dict, dict]] = {
 }
 """Each has its settings, and its changes to the constants."""
 SITES = {"iu_cxr": [], "nih_cxr": ["data.columns.labels=findings"]}
-CASES = [("nih_cxr", "1000"), ("iu_cxr", "1000"), ("nih_cxr", "all")]
+ALL_OF_NIH = ("nih_cxr", "all")
+CASES = [("nih_cxr", "1000"), ("iu_cxr", "1000"), ALL_OF_NIH]
 FOLDS, SIDE, FIXED_SIDE = 5, 12, 48
 
 
@@ -156,7 +157,7 @@ def main() -> None:
     parser.add_argument("--parts", type=int, default=1)
     given = parser.parse_args()
     places = [(fold, part, given.parts) for fold in range(FOLDS) for part in range(given.parts)]
-    for site, size in CASES if given.parts == 1 else CASES[-1:]:
+    for site, size in CASES if given.parts == 1 else [ALL_OF_NIH]:
         folder, table = given.data / site, {}
         for name in [name for name in CANDIDATES if any(word in name for word in given.only)]:
             files = [given.work / f"{site}-{size}-{name}-{place}.parquet" for place in places]
